@@ -1,0 +1,1 @@
+"""Forecast sensor data on a causal graph, and see which causes matter."""

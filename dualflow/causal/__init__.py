@@ -1,0 +1,1 @@
+"""Causal questions, one to a module."""

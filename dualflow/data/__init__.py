@@ -1,0 +1,1 @@
+"""Files in; a named table, a graph and model inputs out."""

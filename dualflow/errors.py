@@ -1,0 +1,22 @@
+"""The error that stands for a user's mistake, and help in wording it."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class DualFlowError(ValueError):
+    """Something the user can put right. The message names the place and the remedy."""
+
+
+def suggest(name: str, known: Iterable[str]) -> str:
+    """A sentence that offers the known name nearest to `name`, or "" if none is near."""
+    folded = {candidate.casefold(): candidate for candidate in known}
+    nearest = get_close_matches(name.casefold(), folded, n=1, cutoff=0.5)
+    return f" Did you mean '{folded[nearest[0]]}'?" if nearest else ""
+
+
+def listing(names: Iterable[str], most: int = 5) -> str:
+    """The first few names, and a count of the rest."""
+    items = list(names)
+    rest = f" and {len(items) - most} more" if len(items) > most else ""
+    return ", ".join(items[:most]) + rest

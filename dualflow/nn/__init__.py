@@ -1,0 +1,1 @@
+"""Layers and models. Tensors only: no files and no pandas."""

@@ -1,0 +1,1 @@
+"""Attention operators: each in plain torch, with its CPU kernel beside it."""

@@ -1,0 +1,1 @@
+"""Fitting, saving and using a model."""
