@@ -1,0 +1,21 @@
+"""What lies between two attention layers: a projection, ELU, dropout and the next projection."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+
+def activate(x: Tensor, inner: Tensor, outer: Tensor | None, dropout: float) -> Tensor:
+    """outer . dropout(elu(the heads' inner_h . x_h, side by side)), for each node and sample.
+
+    Takes `x` (nodes, batch, heads, features), `inner` (heads, width, features) and `outer`
+    (channels, heads * width). Returns (nodes, batch, channels), or without `outer` the hidden
+    units (nodes, batch, heads * width).
+    """
+    return activate_plain(x, inner, outer, dropout)
+
+
+def activate_plain(x: Tensor, inner: Tensor, outer: Tensor | None, dropout: float) -> Tensor:
+    """The definition of `activate`, for any device and type."""
+    hidden = F.dropout(F.elu(torch.einsum("nbhf,hwf->nbhw", x, inner).flatten(2)), dropout)
+    return hidden if outer is None else F.linear(hidden, outer)

@@ -1,0 +1,44 @@
+"""Graph attention: score each edge, softmax over each node's causes, and sum their values."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from dualflow.ops.graph import Edges
+
+
+def attend(
+    values: Tensor, att: Tensor, edges: Edges, slope: float, dropout: float
+) -> tuple[Tensor, Tensor]:
+    """For each sample and head, with j running over the causes of i:
+
+        w_ji = dropout(softmax_j(leaky_relu(att[0] . v_j + att[1] . v_i)))
+        out_i = sum_j w_ji v_j
+
+    Takes `values` (nodes, batch, heads, width) and `att` (2, heads, width). Returns `out`
+    (effects, batch, heads, width) and `w` (edges, batch, heads).
+    """
+    return attend_plain(values, att, edges, slope, dropout)
+
+
+def attend_plain(
+    values: Tensor, att: Tensor, edges: Edges, slope: float, dropout: float
+) -> tuple[Tensor, Tensor]:
+    """The definition of `attend`, for any device and type. Half precision is summed as float32."""
+    dtype = values.dtype
+    values = values.to(torch.promote_types(dtype, torch.float32))
+
+    def total(per_edge: Tensor) -> Tensor:
+        zeros = per_edge.new_zeros(edges.effects, *per_edge.shape[1:])
+        return zeros.index_add_(0, edges.effect, per_edge)
+
+    as_cause, as_effect = ((values * side).sum(-1) for side in att)
+    score = as_cause.index_select(0, edges.cause) + as_effect.index_select(0, edges.effect)
+    score = F.leaky_relu(score, slope)
+    effect = edges.effect[:, None, None].expand_as(score)
+    top = torch.zeros_like(as_effect)
+    top.scatter_reduce_(0, effect, score.detach(), "amax", include_self=False)
+    weights = (score - top.index_select(0, edges.effect)).exp()
+    weights = F.dropout(weights / total(weights).index_select(0, edges.effect), dropout)
+    out = total(weights[..., None] * values.index_select(0, edges.cause))
+    return out.to(dtype), weights.to(dtype)
