@@ -4,6 +4,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from dualflow.ops.runtime import use_kernels
+
 
 def activate(x: Tensor, inner: Tensor, outer: Tensor | None, dropout: float) -> Tensor:
     """outer . dropout(elu(the heads' inner_h . x_h, side by side)), for each node and sample.
@@ -12,6 +14,10 @@ def activate(x: Tensor, inner: Tensor, outer: Tensor | None, dropout: float) -> 
     (channels, heads * width). Returns (nodes, batch, channels), or without `outer` the hidden
     units (nodes, batch, heads * width).
     """
+    if use_kernels(x, inner, inner if outer is None else outer):
+        from dualflow.ops.activate_kernel import Activate
+
+        return Activate.apply(x.contiguous(), inner, outer, dropout)
     return activate_plain(x, inner, outer, dropout)
 
 

@@ -5,6 +5,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from dualflow.ops.graph import Edges
+from dualflow.ops.runtime import use_kernels
 
 
 def attend(
@@ -18,6 +19,10 @@ def attend(
     Takes `values` (nodes, batch, heads, width) and `att` (2, heads, width). Returns `out`
     (effects, batch, heads, width) and `w` (edges, batch, heads).
     """
+    if use_kernels(values, att):
+        from dualflow.ops.attend_kernel import Attend
+
+        return Attend.apply(values.contiguous(), att, edges, slope, dropout)
     return attend_plain(values, att, edges, slope, dropout)
 
 

@@ -8,8 +8,10 @@ import logging
 import os
 import sys
 import threading
+import zlib
 from collections.abc import Callable
 from functools import cache, wraps
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -19,7 +21,11 @@ from torch import Tensor
 from dualflow.errors import DualFlowError
 
 # Sums may be reordered and fused, but NaN and infinity keep their meaning.
-FASTMATH = {"reassoc", "contract", "nsz", "arcp"}
+OPTIONS = {
+    "fastmath": {"reassoc", "contract", "nsz", "arcp"},
+    "error_model": "numpy",
+    "no_cfunc_wrapper": True,
+}
 
 _launching = threading.Lock()  # numba's own thread pool aborts if two threads enter it
 _pool_owner: int | None = None  # the process that started the pool: a forked child cannot use it
@@ -55,7 +61,9 @@ def kernel(function: Callable[..., None]) -> Callable[..., None]:
     Machine code is cached beside the source or, if that is read-only, in the user's cache folder.
     """
     numba = _start_numba()
-    compiled = numba.njit(function, parallel=True, fastmath=FASTMATH, error_model="numpy")
+    # numba's cache watches only the kernel's own file, so the shared code goes into its name.
+    function.__qualname__ += f"_{zlib.crc32(Path(__file__).with_name('simd.py').read_bytes()):x}"
+    compiled = numba.njit(function, parallel=True, **OPTIONS)
     try:
         compiled.enable_caching()
     except RuntimeError:
@@ -97,6 +105,9 @@ def _start_numba() -> Any:
     if torch.get_num_threads() != threads:
         torch.set_num_threads(threads)
     _pool_owner = os.getpid()
+    # glibc keeps freed blocks up to the largest it has seen. Showing it a large one saves each
+    # step from handing its tensors' pages back to the system and faulting them in again.
+    np.empty(30 << 20, np.uint8)
     return numba
 
 
