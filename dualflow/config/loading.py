@@ -1,0 +1,142 @@
+"""The whole config, from and to YAML."""
+
+import os
+import re
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, Self
+
+import yaml
+from pydantic import Field, ValidationError, model_validator
+
+from dualflow.config.data import DataConfig
+from dualflow.config.model import ModelConfig, TrainConfig
+from dualflow.config.section import Section
+from dualflow.errors import DualFlowError
+
+
+class Config(Section):
+    """Everything that decides a run."""
+
+    data: DataConfig = Field(default_factory=DataConfig, description="The files and the task.")
+    model: ModelConfig = Field(default_factory=ModelConfig, description="The two flows.")
+    train: TrainConfig = Field(default_factory=TrainConfig, description="The optimisation.")
+
+    @model_validator(mode="after")
+    def _no_target_reads_itself(self) -> Self:
+        if self.model.kind == "gat" and self.data.horizon == 0 and not self.data.soft_sensor:
+            raise ValueError(
+                "model.kind gat with data.horizon 0 would read the very value it predicts. Use "
+                "model.kind: edge, or data.soft_sensor: true."
+            )
+        return self
+
+
+class _TextLoader(yaml.BaseLoader):
+    """Leaves values as text for the schema to type: `NO` and `010` stay names, `1e-3` a number."""
+
+    def construct_scalar(self, node: Any) -> Any:
+        empty = node.style is None and node.value in {"", "~", "null", "Null", "NULL"}
+        return None if empty else super().construct_scalar(node)
+
+    def construct_mapping(self, node: Any, deep: bool = False) -> Any:
+        keys = [key.value for key, _ in node.value]
+        for at, (key, _) in enumerate(node.value):
+            if key.value in keys[:at]:
+                raise yaml.MarkedYAMLError(
+                    problem=f"'{key.value}' is given twice", problem_mark=key.start_mark
+                )
+        return super().construct_mapping(node, deep)
+
+
+def _parse(text: str, origin: str) -> Any:
+    # Editors and web pages put tabs and no-break spaces where YAML wants plain spaces.
+    text = re.sub(r"(?m)^[ \t\xa0]+|(?<=:)[\t\xa0]", lambda m: " " * len(m[0].expandtabs(4)), text)
+    try:
+        return yaml.load(text, _TextLoader)
+    except yaml.YAMLError as error:
+        mark = getattr(error, "problem_mark", None)
+        raise DualFlowError(
+            f"{origin}{f', line {mark.line + 1}' if mark else ''}: "
+            f"{getattr(error, 'problem', error)}. Write each key once, as 'key: value', indented "
+            "alike, with single quotes round a value that holds punctuation."
+        ) from None
+
+
+def _read(path: Path) -> dict[str, Any]:
+    try:
+        tree = _parse(path.read_text(encoding="utf-8-sig"), str(path))
+    except OSError as error:
+        raise DualFlowError(
+            f"Cannot read the config {path}: {error.strerror}. `dualflow init` writes one."
+        ) from None
+    except UnicodeError:
+        raise DualFlowError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
+    if not isinstance(tree, dict):
+        raise DualFlowError(f"{path} is not a config: it needs 'data:' with 'series' and 'graph'.")
+
+    def anchored(value: Any) -> Any:
+        if isinstance(value, list):
+            return [anchored(item) for item in value]
+        if isinstance(value, str):
+            return path.parent.resolve() / Path(value.replace("\\", "/")).expanduser()
+        return value
+
+    if isinstance(data := tree.get("data"), dict):
+        data.update({key: anchored(data.get(key)) for key in ("series", "graph")})
+    return tree
+
+
+def _explain(problem: Mapping[str, Any]) -> str:
+    key = ".".join(map(str, problem["loc"][:2]))
+    if problem["type"] == "value_error":
+        return f"{key}: {problem['ctx']['error']}".removeprefix(": ")
+    if problem["type"] == "model_type":
+        return f"{key}: expected indented 'key: value' lines, got {problem['input']!r}."
+    return f"{key}: {problem['msg'].removeprefix('Input ')}, got {problem['input']!r}."
+
+
+def load_config(
+    source: str | os.PathLike[str] | Mapping[str, Any] | Config, overrides: Sequence[str] = ()
+) -> Config:
+    """Read and check a config, after applying `overrides` such as "train.epochs=3".
+
+    Paths in a file are relative to that file; all others are relative to the working folder.
+    """
+    origin = "config"
+    if isinstance(source, Config):
+        tree = source.model_dump()
+    elif isinstance(source, Mapping):
+        tree = dict(source)
+    else:
+        origin, tree = str(source), _read(Path(source).expanduser())
+    for override in overrides:
+        if not (parts := re.fullmatch(r"\s*(\w+)\.(\w+)\s*=(.*)", override, re.DOTALL)):
+            raise DualFlowError(f"Write '{override}' as section.key=value, like train.epochs=3.")
+        section, key, text = parts.groups()
+        value = text if text.startswith(("%", ",")) else _parse(text, f"'{override}'")
+        keys = tree.get(section) or {}
+        if isinstance(keys, Mapping | Section):
+            tree[section] = {**dict(keys), key: value}
+    try:
+        return Config.model_validate(tree)
+    except ValidationError as error:
+        problems = " ".join(_explain(problem) for problem in error.errors())
+        raise DualFlowError(f"{origin}: {problems}") from None
+
+
+def dump_config(config: Config, relative_to: Path | None = None) -> str:
+    """YAML that `load_config` reads back, with paths as seen from the folder `relative_to`."""
+
+    def shown(path: Path) -> str:
+        if relative_to is not None:
+            with suppress(ValueError):  # on another drive
+                path = Path(os.path.relpath(path, relative_to.resolve()))
+        return path.as_posix()
+
+    tree = config.model_dump(mode="json")
+    series = [shown(path) for path in config.data.series]
+    tree["data"]["series"] = series[0] if len(series) == 1 else series
+    tree["data"]["graph"] = config.data.graph and shown(config.data.graph)
+    return yaml.safe_dump(tree, sort_keys=False, allow_unicode=True)

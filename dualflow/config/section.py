@@ -1,0 +1,34 @@
+"""What every part of the config has in common."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict, model_validator
+
+from dualflow.errors import suggest
+
+
+class Section(BaseModel):
+    """A frozen group of keys. An unknown key is an error, and an empty one takes its default."""
+
+    model_config = ConfigDict(
+        frozen=True, allow_inf_nan=False, coerce_numbers_to_str=True, str_strip_whitespace=True
+    )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _known_keys(cls, given: Any) -> Any:
+        if not isinstance(given, Mapping):
+            return given
+        for key in given:
+            if key not in cls.model_fields:
+                raise ValueError(f"unknown key '{key}'.{cls._hint(str(key))}")
+        return {key: value for key, value in given.items() if value is not None}
+
+    @classmethod
+    def _hint(cls, key: str) -> str:
+        """Where a misplaced key belongs, or else the nearest key of this section."""
+        for section in Section.__subclasses__():
+            if key in section.model_fields and (home := section.__name__.removesuffix("Config")):
+                return f" It belongs under '{home.lower()}:'."
+        return suggest(key, cls.model_fields) or f" The keys are {', '.join(cls.model_fields)}."

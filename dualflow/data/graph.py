@@ -1,0 +1,234 @@
+"""The causal graph, from a matrix or an edge list."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from dualflow.config import DataConfig
+from dualflow.data.limits import within_limit
+from dualflow.data.names import fold, spelled
+from dualflow.data.numbers import number
+from dualflow.data.sheets import Row, Sheet, Source, open_sheets, text_rows
+from dualflow.errors import DualFlowError, listing, suggest
+
+_ENDS = (
+    ("cause", "effect"),
+    ("source", "target"),
+    ("from", "to"),
+    ("parent", "child"),
+    ("src", "dst"),
+)
+_WEIGHTS = ("weight", "coefficient", "coef", "strength", "value")
+_NOTHING = {"", "na", "nan", "n/a", "null", "none", "-", "."}
+
+
+@dataclass(frozen=True)
+class CausalGraph:
+    """Nodes in the file's order, and sorted (cause, effect) pairs without self-loops."""
+
+    nodes: tuple[str, ...]
+    edges: tuple[tuple[str, str], ...]
+    notes: tuple[str, ...] = ()
+
+    def renamed(self, names: Sequence[str]) -> "CausalGraph":
+        """The same graph with its nodes called `names`. Nodes given one name become one."""
+        new = dict(zip(self.nodes, names, strict=True))
+        edges = sorted({(new[a], new[b]) for a, b in self.edges if new[a] != new[b]})
+        return replace(self, nodes=tuple(dict.fromkeys(names)), edges=tuple(edges))
+
+
+@dataclass(frozen=True)
+class GraphFile:
+    """A graph as read. If its nodes are only `numbered`, they may stand for columns in order."""
+
+    graph: CausalGraph
+    source: str
+    labelled: bool = True
+    numbered: bool = False
+    listed: bool = False
+
+
+def _rows(sheet: Sheet) -> list[Row]:
+    """Every filled row, stripped, without comments and without columns that are wholly empty."""
+    width = max(map(len, sheet.head))
+    within_limit(sum(map(bool, max(sheet.head, key=len))) - 1, "nodes", sheet.name)
+    rows = sheet.head[:1] if sheet.typed else []
+    for block in sheet.blocks(0, width):
+        rows += text_rows(block)
+        within_limit(len(rows) - 1, "edges", sheet.name)
+    rows = [[cell.strip().strip('"') for cell in row] for row in rows]
+    rows = [row for row in rows if any(row) and not row[0].startswith("# ")]
+    filled = [any(column) for column in zip(*rows, strict=True)]
+    return (
+        rows
+        if all(filled)
+        else [[c for c, f in zip(row, filled, strict=True) if f] for row in rows]
+    )
+
+
+def _weight(cell: str, where: str) -> float:
+    value = 0.0 if cell.lower() in _NOTHING else 1.0 if cell.lower() == "x" else number(cell)
+    if value is None:
+        raise DualFlowError(
+            f"{where}: '{cell}' is not a number. Write 0 for no edge, 1 for an edge."
+        )
+    return value
+
+
+def _edge_list(
+    rows: list[Row], ends: Sequence[int], weight: int | None, where: str
+) -> tuple[Row, set]:
+    nodes: dict[str, str] = {}
+    edges = set()
+    for row in rows:
+        pair = tuple(nodes.setdefault(spelled(row[at]), spelled(row[at])) for at in ends if row[at])
+        cell = "" if weight is None else re.sub(r"^\{.*", "", row[weight])
+        if len(pair) == 2 and (not cell or _weight(cell, f"{where}, edge {' → '.join(pair)}")):
+            edges.add(pair)
+    return list(nodes.values()), edges
+
+
+def _numbered(names: Row) -> bool:
+    """Whether these are the labels that pandas or R make up: 0, 1, 2 or V1, V2, V3."""
+    digits = [re.sub(r"^[VX]", "", name) for name in names]
+    return any(digits == [str(at + first) for at in range(len(names))] for first in (0, 1))
+
+
+def _as_r_writes(name: str) -> str:
+    return re.sub(r"\W", ".", fold(name if re.match(r"[^\W\d_]", name) else f"X{name}"))
+
+
+def _labels(rows: list[Row], where: str) -> tuple[Row | None, list[Row]]:
+    """A matrix's node names, if it has any, and its cells with columns in the order of the rows."""
+    top, *body = rows
+    size, width = len(rows), len(top)
+    if top[0] and not top[-1] and size == width and len(set(top)) == width > 2:
+        top = ["", *top[:-1]]  # R leaves the corner out
+    numeric = [number(cell) is not None or cell.lower() in _NOTHING for cell in top]
+    sides = [row[0] for row in body]
+    if size == width and all(numeric) and (top[0] or set(top[1:]) != set(sides)):
+        return None, rows
+    if (
+        size == width + 1
+        and top[0]
+        and not any(fold(side) in map(fold, top) for side in sides if number(side) is None)
+    ):
+        return top, body
+    if size == width - 1 and all(numeric[1:]) and not numeric[0]:
+        return [row[0] for row in rows], [row[1:] for row in rows]
+    if size != width:
+        plain = all(numeric) and top[0]
+        raise DualFlowError(
+            f"{where} has {size - (not plain)} rows and {width - (not plain)} columns, but a matrix "
+            "needs one of each per node. An edge list needs the header 'cause,effect'."
+        )
+    heads, cells = top[1:], [row[1:] for row in body]
+    for key in (spelled, fold, _as_r_writes):
+        at = {key(name): column for column, name in enumerate(heads, 1)}
+        if set(at) == set(map(key, sides)) and len(at) == len(heads):
+            return sides, [[row[at[key(name)]] for name in sides] for row in body]
+    if _numbered(sides) or _numbered(heads):
+        return (heads if _numbered(sides) else sides), cells
+    for names in (heads, sides):
+        _require_distinct(names, where)
+    stray = next(name for name in sides if fold(name) not in map(fold, heads))
+    raise DualFlowError(
+        f"{where}: the row '{stray}' has no column of that name.{suggest(stray, heads)} Rows and "
+        "columns must name the same nodes."
+    )
+
+
+def _require_distinct(names: Row, where: str) -> None:
+    counts = Counter(names)
+    if twice := [name for name, count in counts.items() if count > 1]:
+        raise DualFlowError(f"{where} names a node twice: {listing(twice)}. Keep one of each.")
+
+
+def _matrix(names: Row, cells: list[Row], data: DataConfig, where: str) -> set:
+    matrix = np.zeros((len(names), len(names)))
+    for name, row, weights in zip(names, cells, matrix, strict=True):
+        values = {cell: _weight(cell, f"{where}, row '{name}'") for cell in set(row)}
+        weights[:] = [values[cell] for cell in row]
+    np.fill_diagonal(matrix, 0)
+    linked = matrix != 0
+    marks = np.isin(matrix, (-1, 0, 1, 2)).all() and (linked == linked.T).all()
+    if data.graph_notation == "causal-learn":  # a 1 is an arrowhead at the row's node
+        linked &= matrix != 1
+    elif data.graph_notation is None and marks and (matrix * matrix.T == -1).any():
+        raise DualFlowError(
+            f"{where}: each edge has a partner the other way, with a -1 facing a 1. Set "
+            "data.graph_notation to causal-learn if each pair is one arrow, or to weights if it "
+            "is negative feedback."
+        )
+    elif data.graph_rows == "effect":
+        linked = linked.T
+    within_limit(int(linked.sum()), "edges", where)
+    return {(names[cause], names[effect]) for cause, effect in np.argwhere(linked)}
+
+
+def _parse(sheet: Sheet, data: DataConfig) -> GraphFile:
+    rows, where = _rows(sheet), sheet.name
+    if not rows:
+        raise DualFlowError(f"{where} holds no graph. Give a matrix or an edge list.")
+    sides = {fold(row[0]) for row in rows[1:]}
+    names: Row | None
+    headers = [(at, [fold(cell) for cell in row]) for at, row in enumerate(rows[:60])]
+    listed = [(at, keys, ends) for at, keys in headers for ends in _ENDS if {*ends} <= {*keys}]
+    counts = [sum(map(bool, row)) for row in rows]
+    start = next(
+        at for at, count in enumerate(counts) if count >= max(max(counts) - 1, min(max(counts), 2))
+    )
+    labelled, numbered, cells = True, False, None
+    if listed and not {*listed[0][2]} <= sides:
+        at, keys, ends = listed[0]
+        weight = next((keys.index(name) for name in _WEIGHTS if name in keys), None)
+        names, edges = _edge_list(rows[at + 1 :], [keys.index(end) for end in ends], weight, where)
+    elif (
+        2 <= len(rows[0]) <= 4
+        and all(
+            number(row[1]) is None and row[1].lower() not in {*_NOTHING, "x"}
+            for row in rows[start:][-1:]
+        )
+        and rows[start][0]
+    ):
+        names, edges = _edge_list(
+            rows[start:], (0, 1), len(rows[0]) - 1 if len(rows[0]) == 3 else None, where
+        )
+    else:
+        names, cells = _labels(rows[start:], where)
+        labelled, numbered = names is not None, names is None or _numbered(names)
+        names = [spelled(name) for name in names or map(str, range(1, len(cells) + 1))]
+        _require_distinct(names, where)
+        edges = _matrix(names, cells, data, where)
+    within_limit(len(names), "nodes", where)
+    if not names:
+        raise DualFlowError(f"{where} lists no edges. Add a row per edge below the header.")
+    edges = {(cause, effect) for cause, effect in edges if cause != effect}
+    notes = []
+    if edges and all((effect, cause) in edges for cause, effect in edges):
+        notes.append("The graph is symmetric, so it has no direction: every edge runs both ways.")
+    return GraphFile(
+        CausalGraph(tuple(names), tuple(sorted(edges)), tuple(notes)),
+        where,
+        labelled,
+        numbered,
+        cells is None,
+    )
+
+
+def read_graph(source: Source, data: DataConfig) -> GraphFile:
+    """Read a graph on its own. Of a workbook, the first sheet that holds one is taken."""
+    key = "data.encoding (or data.graph_encoding, for the graph alone)"
+    errors = []
+    for sheet in open_sheets(source, data.graph_encoding or data.encoding, key):
+        try:
+            found = _parse(sheet, data)
+        except DualFlowError as error:
+            errors.append((len(sheet.head), error))
+            continue
+        if found.graph.edges or not errors:
+            return found
+    raise max(errors, key=lambda failure: failure[0])[1]

@@ -1,0 +1,88 @@
+"""Times of samples to rows of a regular grid. Times are int64 microseconds throughout."""
+
+import numpy as np
+
+SECOND = 1_000_000
+HOUR = 3600 * SECOND
+DAY = 24 * HOUR
+JITTER = 0.25  # of a step
+_EARLY = 500  # intervals that decide the step, so that later rows cannot change it
+_ROUND_STEPS = np.concatenate(
+    [
+        np.outer([1, 10, 100, 1000, 10_000, 100_000], [1, 2, 2.5, 4, 5]).ravel(),
+        np.outer([SECOND, 60 * SECOND], [1, 2, 3, 4, 5, 6, 10, 12, 15, 20, 30]).ravel(),
+        HOUR * np.array([1, 2, 3, 4, 6, 8, 12]),
+        DAY * np.array([1, 7, 365.25 / 12, 365.25 / 4, 365.25]),
+    ]
+).astype(np.int64)
+
+
+def find_step(intervals: np.ndarray, series: int = 1) -> int | None:
+    """The sampling step behind the intervals between samples, which come in time order."""
+    early = intervals[intervals > 0][: _EARLY * series]
+    if not len(early):
+        return None
+    usual, short = np.quantile(early, [0.5, 0.1], method="lower")
+    for step in (usual, short):
+        if np.mean(early % step == 0) > 0.9 and (step == usual or step * 20 >= usual):
+            return int(step)
+    mean = early[abs(early / usual - 1) < 2 * JITTER].mean()
+    nearest = _ROUND_STEPS[np.argmin(abs(_ROUND_STEPS / mean - 1))]
+    close = abs(nearest / mean - 1) < 0.02 + JITTER / len(early)
+    return int(nearest if close else usual if np.mean(early == usual) > 0.5 else round(mean))
+
+
+def irregular(intervals: np.ndarray, step: int) -> bool:
+    """Whether more than a few intervals are no whole number of steps, give or take jitter."""
+    steps = intervals[intervals > 0] / step
+    return bool(np.mean(abs(steps - np.rint(steps).clip(1)) > 1.2 * JITTER) > 0.1)
+
+
+def _origin(times: np.ndarray, step: int) -> int:
+    """A point of the grid that the first stamps of a stretch lie on or around."""
+    first = int(times[0])
+    late = (times[:50] - first + step // 2) % step - step // 2
+    if np.mean(late == 0) > 0.6 or step >= DAY:
+        return first
+    centre = first + int(np.median(late))
+    on_the_dot = (centre + step // 2) // step * step
+    return on_the_dot if abs(on_the_dot - centre) < JITTER * step else centre
+
+
+def place(
+    times: np.ndarray,
+    intervals: np.ndarray,
+    parts: np.ndarray,
+    step: int,
+    max_gap: int,
+    bins_from: int | None,
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The row of each sample, the grid time of each sample, and which samples begin a stretch.
+
+    Samples are sorted by part, then time. Each goes to the first grid point at or after it, so no
+    row holds a later reading, but one that is only slightly late keeps its own point. With
+    `bins_from`, the grid passes through that time and nothing counts as slightly late.
+    """
+    begins = np.concatenate([[True], np.diff(parts) != 0])
+    if bins_from is None:
+        begins[1:] |= np.diff(times) / step > max_gap + 1.5
+        first = np.flatnonzero(begins)
+        origins = [_origin(stretch, step) for stretch in np.split(times, first[1:])]
+        origin = np.repeat(origins, np.diff(first, append=len(times)))
+        on_beat = (intervals <= 0) | (intervals > step // 2)
+        due = times - np.where(on_beat, int(JITTER * step), 0)
+        points = origin - (origin - due) // step * step
+    else:
+        points = bins_from - (bins_from - times) // step * step
+        begins[1:] |= np.diff(points) // step > max_gap + 1
+    advance = np.where(begins, 1, np.diff(points, prepend=points[0]) // step)
+    return np.cumsum(advance) - 1, points, begins
+
+
+def clock_went_back(times: np.ndarray, intervals: np.ndarray) -> np.ndarray:
+    """Where local times, in file order, step back an hour early on a weekend: summer time ends."""
+    weekday = (times // DAY + 3) % 7
+    night = ((weekday == 6) & (times % DAY <= 4 * HOUR)) | (
+        (weekday == 5) & (times % DAY >= 23 * HOUR)
+    )
+    return night & (intervals < 0) & (intervals >= -HOUR)

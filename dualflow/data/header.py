@@ -1,0 +1,201 @@
+"""What the first rows of a sheet say: where the header is, and what each column is for."""
+
+import re
+from collections import Counter
+from dataclasses import dataclass, field
+from itertools import pairwise
+
+from dualflow.config import DataConfig
+from dualflow.data.names import Names, fold, match_name, spelled
+from dualflow.data.numbers import is_state, number
+from dualflow.data.sheets import Row, Sheet
+from dualflow.data.times import CLOCK, DATE
+from dualflow.errors import DualFlowError, listing
+
+_TIME_NAMES = (  # the likeliest first
+    r"(date)?time(stamp|string)?|t?stamp|zeit(stempel)?",
+    r"date|datum|ts|t|epoch|unix(time)?|(time(stamp)?|t|epoch|elapsed)(ms|s|secs?|seconds|min|h|utc)",
+    r"elapsed(time)?|seconds|(utc|local|sample)time",
+)
+_LONG = {
+    "tag": r"tag(name|path|id)?|path|var(name|iable)|(sensor|signal|point|item)(name|id)?|name|metric",
+    "value": r"(var|tag|float)?value|val|reading|wert",
+    "quality": r"quality(code)?|validity|status(code)?",
+}
+
+
+@dataclass
+class Header:
+    """Column numbers by role. A long sheet has `tag` and `value`; a wide one has `sensors`."""
+
+    names: Row
+    first: int  # the first row of data
+    sample: list[Row]
+    sensors: dict[int, str] = field(default_factory=dict)  # each with the name asked for
+    time: list[int] = field(default_factory=list)  # one column, or a date and a time of day
+    roles: dict[str, int] = field(default_factory=dict)  # episode, tag, value, quality
+    units: dict[str, str] = field(default_factory=dict)
+
+    def cells(self, column: int) -> Row:
+        """The filled cells of a column in the first rows."""
+        return [row[column].strip() for row in self.sample if row[column].strip()]
+
+
+def _letters(name: str) -> str:
+    return re.sub(r"[\W_]", "", fold(name))
+
+
+def _long_roles(row: Row) -> dict[str, int]:
+    roles = {}
+    for role, pattern in _LONG.items():
+        words = [(re.fullmatch(pattern, _letters(cell)), at) for at, cell in enumerate(row)]
+        if found := [(match[0] == "name", at) for match, at in words if match]:
+            roles[role] = min(found)[1]
+    return roles if {"tag", "value"} <= set(roles) else {}
+
+
+def _filled(row: Row) -> int:
+    return sum(bool(cell.strip()) for cell in row)
+
+
+def _header_row(sheet: Sheet, wanted: Names) -> tuple[int, dict[str, int]]:
+    """The row with the most wanted names, or that of a long layout, or the first full row."""
+    rows = sheet.head[: 1 if sheet.typed else 60]
+    found = [len({wanted.find(cell) for cell in row} - {None}) for row in rows]
+    for at, row in enumerate(rows):
+        if _filled(row) > 2 and found[at] < 2 and (roles := _long_roles(row)):
+            tags = [below[roles["tag"] :][:1] for below in sheet.head[at + 1 :]]
+            if not found[at] or any(wanted.find(cell) for tag in tags for cell in tag):
+                return at, roles
+    widths = [_filled(row) for row in rows]
+    if any(found):
+        return max(range(len(found)), key=lambda at: (found[at], widths[at], -at)), {}
+    return next(at for at, width in enumerate(widths) if width >= max(widths) * 0.75), {}
+
+
+def _mostly(cells: Row, pattern: str) -> bool:
+    return 2 * sum(bool(re.match(pattern, cell.lower())) for cell in cells) > len(cells)
+
+
+def _counts_time(cells: Row) -> bool:
+    """Whether these cells are numbers that mostly move one way."""
+    values = [value for value in map(number, cells) if value is not None]
+    rises = [b > a for a, b in pairwise(values) if a != b]
+    steady = not rises or not 0.25 < sum(rises) / len(rises) < 0.75
+    return 2 * len(values) > len(cells) and steady and (bool(rises) or len(values) < 200)
+
+
+def _time_columns(header: Header, free: list[int], where: str) -> list[int]:
+    """The time column among `free`, by its cells and its name, whatever its position."""
+    cells = {at: header.cells(at)[:200] for at in free}
+    names = {at: _letters(re.sub(r"[(\[].*", "", header.names[at])) for at in free}
+    rank = {
+        at: next((n for n, known in enumerate(_TIME_NAMES) if re.fullmatch(known, names[at])), 9)
+        for at in free
+    }
+    dated = [at for at in free if _mostly(cells[at], rf"{DATE}(\D|$)|\d{{8}}t\d{{4}}")]
+    clocks = [at for at in free if _mostly(cells[at], CLOCK + "$")]
+    stamped = [at for at in dated if _mostly(cells[at], r".*\d:\d")]
+    if len(dated) == len(clocks) == 1:
+        midnights = _mostly(cells[dated[0]], ".* 00:00:00$") and len(set(cells[clocks[0]])) > 1
+        if midnights or not stamped:
+            return dated + clocks
+    named = [at for at in free if rank[at] < 9 and _counts_time(cells[at])]
+    named += [at for at in free if rank[at] == 0 and _mostly(cells[at], r"\d.*[-/:]")]
+    epochs = [
+        at for at in free if _mostly(cells[at], r"1\d{9}(\d{3})?$") and _counts_time(cells[at])
+    ]
+    varied = [at for at in stamped or dated if len(set(cells[at])) > 1]
+    epochs = [at for at in epochs if re.search("time|stamp|date|^$", names[at])]
+    found = sorted(set(varied or stamped or named or dated or clocks or epochs))
+    best = [at for at in found if rank[at] == min(rank[other] for other in found)]
+    if len({tuple(cells[at]) for at in best}) > 1:
+        raise DualFlowError(
+            f"{where} has several time columns: {listing(header.names[at] for at in best)}. Name "
+            "one in data.time."
+        )
+    return best[:1]
+
+
+def _skip_units(header: Header) -> None:
+    """Step over rows of descriptions and units below the header, and keep the units."""
+    labels: list[Row] = []
+    for row in header.sample[:4]:
+        cells = [row[at] for at in list(header.sensors) or [header.roles["value"]]]
+        if header.time:
+            is_data = (
+                bool(re.search(r"\d", row[header.time[0]]))
+                and "utc" not in fold(row[header.time[0]])[:5]
+            )
+            is_data |= 2 * sum(number(cell) is not None for cell in cells) > len(cells)
+        else:
+            is_data = any(number(cell) is not None for cell in cells)
+            is_data |= any(row) and all(is_state(cell) and cell.strip() != "%" for cell in cells)
+        if is_data:
+            break
+        labels.append(row)
+    header.first += len(labels)
+    del header.sample[: len(labels)]
+    if rows := [row for row in labels if _filled(row)]:
+        units = min(rows, key=lambda row: len("".join(row)) / _filled(row))
+        found = {name: units[at].strip() for at, name in header.sensors.items()}
+        found = {name: re.sub(r"^[(\[](.*)[)\]]$", r"\1", unit) for name, unit in found.items()}
+        header.units = {name: unit for name, unit in found.items() if unit not in {"", "-"}}
+
+
+def _wanted_columns(names: Row, wanted: Names, where: str) -> dict[int, str]:
+    """The column of each wanted name that has one. Other spellings yield to the exact one."""
+    columns: dict[str, list[int]] = {}
+    for at, cell in enumerate(names):
+        if name := wanted.find(cell):
+            columns.setdefault(name, []).append(at)
+    chosen = {}
+    for name, alike in columns.items():
+        first, *more = [at for at in alike if names[at] == spelled(name)] or alike
+        if more:
+            raise DualFlowError(
+                f"{where} has the name '{name}' twice, in columns {first + 1} and {more[0] + 1}. "
+                "Rename or remove one."
+            )
+        chosen[first] = name
+    return chosen
+
+
+def read_header(
+    sheet: Sheet, data: DataConfig, wanted: Names, others: bool, stored: bool
+) -> Header:
+    """Find the columns of the `wanted` names, and with `others` the remaining ones.
+
+    With `stored`, `data` was written for another file, whose time and episode may not be here.
+    """
+    row, roles = _header_row(sheet, wanted)
+    names = [spelled(cell) for cell in sheet.head[row]]
+    sample = [(cells + [""] * len(names))[: len(names)] for cells in sheet.head[row + 1 :]]
+    header = Header(names, row + 1, sample, roles=roles)
+    if "tag" not in roles:
+        header.sensors = _wanted_columns(names, wanted, sheet.name)
+    for role, name in (("episode", data.episode), ("time", data.time)):
+        if name is not None and (Names(names).find(name) or not stored):
+            roles[role] = names.index(match_name(name, names, f"data.{role}, in {sheet.name}"))
+    chosen = roles.pop("time", None)
+    free = [at for at in range(len(names)) if at not in roles.values() and at not in header.sensors]
+    if chosen is None:
+        header.time = _time_columns(header, free, sheet.name)
+    else:  # a date needs its time of day, and the other way round
+        halves = [at for at in free if _mostly(header.cells(at)[:20], f"({DATE}|{CLOCK})$")]
+        pair = _time_columns(header, halves, sheet.name) if len(halves) == 2 else []
+        header.time = pair if chosen in pair and len(pair) == 2 else [chosen]
+    if others and "tag" not in roles:
+        counts = Counter(names)
+        spare = {
+            at: names[at]
+            for at in free
+            if at not in header.time
+            and not re.fullmatch(r"(Unnamed: \d+)?", names[at])
+            and (counts[names[at]] == 1 or not stored)
+        }
+        _wanted_columns(names, Names(spare.values()), sheet.name)  # refuses duplicates
+        header.sensors = dict(sorted((header.sensors | spare).items()))
+    if not sheet.typed and (header.sensors or "tag" in roles):
+        _skip_units(header)
+    return header

@@ -1,0 +1,114 @@
+"""Cells to numbers: decimal commas, on/off words, historian states and sentinels."""
+
+import math
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Iterable
+from contextlib import suppress
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from dualflow.errors import DualFlowError
+
+_WORDS = dict.fromkeys(("on", "true", "yes", "open", "running", "wahr", "ein"), 1.0)
+_WORDS |= dict.fromkeys(("off", "false", "no", "closed", "stopped", "falsch", "aus"), 0.0)
+_PLAIN = r"^[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$"
+_EITHER = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")  # 1,234 is a thousand times 1,234 elsewhere
+_WRITTEN = {
+    ".": re.compile(r"[-+]?((\d+|\d{1,3}([, ']\d{3})+)(\.\d*)?|\.\d+)(e[-+]?\d+)?"),
+    ",": re.compile(r"[-+]?((\d+|\d{1,3}([. ']\d{3})+)(,\d*)?|,\d+)(e[-+]?\d+)?"),
+}
+_STATE = re.compile(
+    r"bad|time ?out|fail|err|fault|no ?(data|sample|result|value)|not |shutdown|scan off|offline|"
+    r"out of|range|configure|pt created|invalid|missing|unknown|comm|inf|^#|^\W*(n/?an?|n\.a\.|"
+    r"null|none)?\W*$",
+    re.IGNORECASE,
+)
+
+
+def _tidy(cell: str) -> str:
+    text = unicodedata.normalize("NFKC", cell).strip().strip('"').lower()
+    text = text.replace("−", "-").replace("\u2019", "'")
+    return re.sub(r"^\((\d.*)\)$|^(\d.*)-$", r"-\1\2", text)
+
+
+def number(cell: str, mark: str | None = ".") -> float | None:
+    """The value of a cell, or None for text. `mark` decides only cells such as 1,234."""
+    text = _tidy(cell)
+    for decimal in ",." if mark == "," else ".,":
+        if _WRITTEN[decimal].fullmatch(text):
+            return float(re.sub(rf"[^-+e\d{decimal}]", "", text).replace(",", "."))
+    return _WORDS.get(text)
+
+
+def is_state(cell: str) -> bool:
+    """Whether a cell is empty, or one of the ways in which systems say "no reading"."""
+    return bool(_STATE.search(cell))
+
+
+def decimal_mark(cells: Iterable[str]) -> str | None:
+    """The decimal mark that these cells show, or None if they leave it open."""
+    shown = set()
+    for text in map(_tidy, set(cells)):
+        marks = [mark for mark, pattern in _WRITTEN.items() if pattern.fullmatch(text)]
+        shown.update(marks if len(marks) == 1 else ())
+    return shown.pop() if len(shown) == 1 else None
+
+
+def unit_in_cells(cells: Iterable[str]) -> str:
+    """The unit that follows the number in most of these cells, as in "3.5 bar", or ""."""
+    filled = [cell.strip() for cell in cells if not is_state(cell)]
+    found = (re.fullmatch(r"[-+−]?[\d.,]+\s*((?![eE][-+\d])[^-\d\s.,:/']\S*)", c) for c in filled)
+    units = Counter(match[1] for match in found if match)
+    return next((unit for unit, count in units.items() if 2 * count > len(filled)), "")
+
+
+def to_numbers(
+    cells: pa.Array, mark: str | None, where: str, unit: str = ""
+) -> tuple[np.ndarray, Counter[str]]:
+    """A column as float64, NaN where it holds no number, and a count of the text found there."""
+    if pa.types.is_floating(cells.type) or pa.types.is_integer(cells.type):
+        return np.asarray(cells.to_numpy(zero_copy_only=False), np.float64), Counter()
+    text = cells if cells.type == pa.string() else pc.cast(cells, pa.string())
+    if unit:
+        text = pc.replace_substring(text, unit, "")
+    plain = text
+    if mark == ",":  # points may group thousands: leave such cells to `number`
+        plain = pc.replace_substring(pc.replace_substring(text, ".", "_"), ",", ".")
+    with suppress(pa.ArrowInvalid):
+        pc.cast(plain[:8], pa.float64())  # a cast is slow to fail, so try a few cells first
+        return pc.cast(plain, pa.float64()).to_numpy(zero_copy_only=False), Counter()
+    plain = pc.ascii_trim_whitespace(plain)
+    simple = pc.match_substring_regex(plain, _PLAIN)
+    values = pc.cast(pc.if_else(simple, plain, None), pa.float64())
+    values = values.to_numpy(zero_copy_only=False, writable=True)
+    rows = pc.indices_nonzero(pc.invert(simple))
+    rest = text.take(rows).dictionary_encode()
+    codes, words = rest.indices.to_numpy(), rest.dictionary.to_pylist()
+    parsed = [number(word, mark) for word in words]
+    states: Counter[str] = Counter()
+    for word, value, count in zip(words, parsed, np.bincount(codes), strict=True):
+        if mark is None and "," in word and _EITHER.fullmatch(_tidy(word)):
+            raise DualFlowError(
+                f"{where}: the comma in '{word}' may mark decimals or thousands. Set data.decimal "
+                "to ',' or '.'."
+            )
+        if value is None and word.strip():
+            states[word.strip()] += int(count)
+    values[rows.to_numpy()] = np.array([math.nan if v is None else v for v in parsed])[codes]
+    return values, states
+
+
+def blank_invalid(values: np.ndarray, states: Counter[str], missing: Iterable[str]) -> None:
+    """Set infinities and the sentinels in `missing` to NaN, and count them in `states`."""
+    found = {"infinite": np.isinf(values)}
+    for word in missing:
+        if (sentinel := number(word)) is not None:  # it may have passed through float32
+            found[word] = (values == sentinel) | (values == float(np.float32(sentinel)))
+    for word, rows in found.items():
+        if rows.any():
+            values[rows] = np.nan
+            states[word] += int(rows.sum())

@@ -1,0 +1,115 @@
+"""Readings on a regular grid of times."""
+
+import re
+from dataclasses import dataclass, field
+from datetime import date, datetime
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from dualflow.data.times import parse_dates
+from dualflow.errors import DualFlowError
+
+
+def describe_step(step: pd.Timedelta | float) -> str:
+    """A sampling step as people write it, and as `data.resample` takes it: "5min", "0.5"."""
+    if not isinstance(step, pd.Timedelta):
+        return f"{step:.10g}"
+    seconds = step.total_seconds()
+    units = {"D": 86400, "h": 3600, "min": 60}
+    unit = next((unit for unit, size in units.items() if seconds % size == 0), "s")
+    return f"{seconds / units.get(unit, 1):.10g}{unit}"
+
+
+@dataclass
+class Table:
+    """One row per sampling step, in time order within each episode.
+
+    frame: float64 columns, NaN where missing, indexed by dates, numbers or row numbers.
+    starts: the first row of each unbroken stretch; episodes: the episode of each stretch.
+    step: None without a time column or with a single row.
+    settled: the reading options that this file made evident, to be stored with a run.
+    """
+
+    frame: pd.DataFrame
+    starts: np.ndarray = field(default_factory=lambda: np.zeros(1, np.int64))
+    episodes: tuple[str, ...] | None = None
+    step: pd.Timedelta | float | None = None
+    units: dict[str, str] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+    source: str = "the table"
+    settled: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def step_seconds(self) -> float | None:
+        """The step in seconds, or in the time column's own unit if that holds plain numbers."""
+        return self.step.total_seconds() if isinstance(self.step, pd.Timedelta) else self.step
+
+    def require_step(self, stored: float | None) -> None:
+        """Refuse this table if its step is not `stored`, the `step_seconds` of a model's data."""
+        if self.step is None or stored is None or abs((self.step_seconds or 0) / stored - 1) < 0.02:
+            return
+        wanted = pd.Timedelta(seconds=stored) if isinstance(self.step, pd.Timedelta) else stored
+        raise DualFlowError(
+            f"{self.source} has a row every {describe_step(self.step)}, but the model was trained "
+            f"on one every {describe_step(wanted)}. Export the data at that step, or train with "
+            "data.resample, which puts every file on the same step."
+        )
+
+    def locate(self, when: object, what: str) -> int:
+        """The first row at or after a time that the user gave as `what`; len(frame) if none."""
+        reached = np.asarray(self.frame.index >= self._time(when, what))
+        return int(reached.argmax()) if reached.any() else len(reached)
+
+    def rows_between(self, start: object, end: object, what: str) -> np.ndarray:
+        """A mask of the rows from `start` to `end` inclusive; a bare date ends with its day.
+
+        None leaves that side open.
+        """
+        index = self.frame.index
+        first = index.min() if start is None else self._time(start, what)
+        last = index.max() if end is None else self._time(end, what)
+        if end is not None and isinstance(last, pd.Timestamp) and not re.search(r":|\dT", str(end)):
+            last = last + pd.DateOffset(days=1) - pd.Timedelta(microseconds=1)
+        if start is not None and end is not None and last < first:
+            raise DualFlowError(f"{what}: {start} is after {end}. Give the earlier time first.")
+        return np.asarray((index >= first) & (index <= last))
+
+    def times_after(self, rows: np.ndarray, steps: int | np.ndarray) -> pd.Index:
+        """The time `steps` after each of `rows`, which may lie past the end of the table."""
+        times: Any = self.frame.index[rows]
+        steps = np.broadcast_to(steps, len(times)).astype(np.int64)
+        if isinstance(times, pd.DatetimeIndex):
+            if not isinstance(self.step, pd.Timedelta):
+                return times.where(steps == 0)
+            return times + pd.to_timedelta(steps * self.step.to_timedelta64())
+        later = times.to_numpy() + steps * (self.step or 1)
+        return pd.Index(np.round(later, 9).astype(times.dtype), name=times.name)
+
+    def _time(self, when: object, what: str) -> Any:
+        """What the user typed, as a value of the index."""
+        index = self.frame.index
+        if not isinstance(index, pd.DatetimeIndex):
+            try:
+                return float(str(when))
+            except ValueError:
+                raise DualFlowError(
+                    f"{what}: {self.source} has no dates, so give a number from {index.min()} to "
+                    f"{index.max()} in place of '{when}'."
+                ) from None
+        text = when.isoformat() if isinstance(when, date | datetime) else str(when)
+        try:
+            moment = parse_dates(pa.array([text]), self.settled.get("time_format"), what)[0][0]
+        except DualFlowError:
+            moment = pd.NaT
+        if pd.isna(moment):
+            raise DualFlowError(
+                f"{what}: '{when}' is not a clear time. Write it like {index[0]:%Y-%m-%d %H:%M}."
+            )
+        if index.tz is None:
+            return moment.tz_localize(None)
+        if moment.tz is None:
+            return moment.tz_localize(index.tz, ambiguous=True, nonexistent="shift_forward")
+        return moment

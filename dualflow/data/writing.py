@@ -1,0 +1,94 @@
+"""Files that appear whole or not at all, and tables that are safe to open in a spreadsheet."""
+
+import os
+import re
+import secrets
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from dualflow.data.names import guard
+from dualflow.errors import DualFlowError
+
+_BLOCK_CELLS = 1 << 20
+
+
+@contextmanager
+def atomic(path: str | os.PathLike[str]) -> Iterator[Path]:
+    """Yield a temporary path that replaces `path` once the block has written it."""
+    target = Path(os.path.realpath(path))
+    if target.exists() and not target.is_file():
+        raise DualFlowError(f"Cannot write {path}: it is a folder or a device. Name a file.")
+    temporary = target.with_name(f".{secrets.token_hex(6)}.tmp{target.suffix}")
+    try:
+        target.parent.mkdir(parents=True, exist_ok=True)
+        yield temporary
+        with temporary.open("rb+") as file:
+            os.fsync(file.fileno())
+        temporary.replace(target)
+    except OSError as error:
+        raise DualFlowError(
+            f"Cannot write {path}: {error.strerror or error}. Check that the folder is writable "
+            "and has room, and that no other program has the file open."
+        ) from error
+    finally:
+        with suppress(OSError):
+            temporary.unlink()
+
+
+def _cell(value: object) -> str:
+    text = guard(value) if isinstance(value, str) else str(value)
+    return '"' + text.replace('"', '""') + '"' if re.search(r'[",;\t\r\n]', text) else text
+
+
+def _times(column: pd.Series) -> pa.Array:
+    """Times as 2024-01-02 03:04:05, with a fraction and an offset only where there is one."""
+    clock = column.dt.tz_localize(None)
+    text = pc.cast(pa.array(clock.to_numpy("datetime64[us]")), pa.string())
+    whole = not (clock.dt.microsecond > 0).any()
+    text = pc.utf8_slice_codeunits(text, 0, 19) if whole else text
+    if column.dt.tz is None:
+        return text
+    codes, offsets = pd.factorize((clock - column.dt.tz_convert(None)).dt.total_seconds() // 60)
+    names = [f"{'-' if m < 0 else '+'}{abs(m) // 60:02.0f}:{abs(m) % 60:02.0f}" for m in offsets]
+    return pc.binary_join_element_wise(text, pa.array([*names, ""]).take(codes.clip(0)), "")
+
+
+def _texts(column: pd.Series) -> pa.Array:
+    """A column as CSV cells, null where it is missing."""
+    if column.dtype.kind in "iuf":
+        text = pc.cast(pa.array(column, from_pandas=True), pa.string())
+        if column.dtype.kind != "f":
+            return text
+        whole = pc.ascii_is_decimal(pc.ascii_ltrim(text, "-"))
+        return pc.binary_join_element_wise(text, pc.if_else(whole, ".0", ""), "")
+    codes, values = pd.factorize(column)
+    distinct = pd.Series(values)
+    cells = _times(distinct) if distinct.dtype.kind == "M" else [_cell(v) for v in distinct]
+    return pa.array(cells, pa.string()).take(pa.array(codes, mask=codes < 0))
+
+
+def write_table(frame: pd.DataFrame, path: str | os.PathLike[str], index: bool = False) -> None:
+    """Write UTF-8 CSV, or Parquet if `path` ends in .parquet."""
+    with atomic(path) as temporary:
+        if Path(path).suffix.lower() == ".parquet":
+            frame.to_parquet(temporary, index=index)
+            return
+        if index:
+            corner = [name or "" for name in frame.index.names]
+            frame = frame.reset_index(names=corner, allow_duplicates=True)
+        rows = max(_BLOCK_CELLS // max(frame.shape[1], 1), 1024)
+        with temporary.open("wb") as file:
+            file.write((",".join(map(_cell, frame.columns)) + "\n").encode())
+            for start in range(0, len(frame), rows):
+                cells = [_texts(column) for _, column in frame.iloc[start : start + rows].items()]
+                lines = pc.binary_join_element_wise(*cells, ",", null_handling="replace")
+                if isinstance(lines, pa.ChunkedArray):
+                    lines = lines.combine_chunks()
+                block = pa.ListArray.from_arrays(np.array([0, len(lines)], np.int32), lines)
+                file.writelines([pc.binary_join(block, "\n")[0].as_buffer(), b"\n"])
