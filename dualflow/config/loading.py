@@ -52,7 +52,9 @@ class _TextLoader(yaml.BaseLoader):
 
 def _parse(text: str, origin: str) -> Any:
     # Editors and web pages put tabs and no-break spaces where YAML wants plain spaces.
-    text = re.sub(r"(?m)^[ \t\xa0]+|(?<=:)[\t\xa0]", lambda m: " " * len(m[0].expandtabs(4)), text)
+    tab = min(map(len, re.findall(r"(?m)^ +(?=\w)", text)), default=2)
+    blanks = r"(?m)^[ \t\xa0]+|(?<=:)[\t\xa0]"
+    text = re.sub(blanks, lambda blank: " " * len(blank[0].expandtabs(tab)), text)
     try:
         return yaml.load(text, _TextLoader)
     except yaml.YAMLError as error:

@@ -14,8 +14,8 @@ class ModelConfig(Section):
     linear: bool = Field(True, description="Add the linear flow, a ridge regression.")
     hops: int = Field(1, ge=1, le=2, description="How far upstream an edge model reads: 1 or 2.")
     nfeat: int = Field(8, ge=1, le=1024, description="Readings per node that the model sees.")
-    nhid: int = Field(8, ge=1, le=1024, description="Hidden units per head.")
-    nheads: int = Field(4, ge=1, le=64, description="Attention heads.")
+    nhid: int = Field(4, ge=1, le=1024, description="Hidden units per head.")
+    nheads: int = Field(8, ge=1, le=64, description="Attention heads.")
     noutput: int | None = Field(None, ge=1, description="If given, the number of targets.")
     dropout: float = Field(0.0, ge=0, lt=1, description="Share of units dropped in training.")
     alpha: float = Field(0.2, ge=0, le=1, description="Negative slope of the LeakyReLU.")
@@ -33,9 +33,11 @@ class ModelConfig(Section):
 class TrainConfig(Section):
     """The optimisation."""
 
-    epochs: int = Field(30, ge=1, description="Most passes over the training rows.")
+    epochs: int | None = Field(
+        None, ge=1, description="Passes over the training rows; by default, fewer for more rows."
+    )
     batch_size: int = Field(64, ge=1, description="Windows per step.")
-    lr: float = Field(0.005, gt=0, description="Learning rate.")
+    lr: float = Field(0.01, gt=0, description="Learning rate.")
     patience: int = Field(8, ge=1, description="Epochs without improvement before stopping.")
     seed: int = Field(0, ge=0, lt=2**32, description="Seed of every random choice.")
     device: str = Field(

@@ -23,7 +23,13 @@ class Section(BaseModel):
         for key in given:
             if key not in cls.model_fields:
                 raise ValueError(f"unknown key '{key}'.{cls._hint(str(key))}")
-        return {key: value for key, value in given.items() if value is not None}
+        choices = {key for key in given if "Literal" in str(cls.model_fields[key].annotation)}
+        choices.discard("targets")  # which holds names as well
+        return {
+            key: value.strip().lower() if key in choices and isinstance(value, str) else value
+            for key, value in given.items()
+            if value is not None
+        }
 
     @classmethod
     def _hint(cls, key: str) -> str:

@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import compress
 
 import numpy as np
 
@@ -13,6 +14,8 @@ from dualflow.data.names import fold, spelled
 from dualflow.data.numbers import number
 from dualflow.data.sheets import Row, Sheet, Source, open_sheets, text_rows
 from dualflow.errors import DualFlowError, listing, suggest
+
+Edges = set[tuple[str, str]]
 
 _ENDS = (
     ("cause", "effect"),
@@ -42,13 +45,16 @@ class CausalGraph:
 
 @dataclass(frozen=True)
 class GraphFile:
-    """A graph as read. If its nodes are only `numbered`, they may stand for columns in order."""
+    """A graph as read. Its `kind` is list, labelled, unlabelled, or numbered (0, 1 or V1, V2)."""
 
     graph: CausalGraph
     source: str
-    labelled: bool = True
-    numbered: bool = False
-    listed: bool = False
+    kind: str
+
+
+def _without_empty_columns(rows: list[Row]) -> list[Row]:
+    filled = [any(column) for column in zip(*rows, strict=True)]
+    return [list(compress(row, filled)) for row in rows]
 
 
 def _rows(sheet: Sheet) -> list[Row]:
@@ -60,17 +66,16 @@ def _rows(sheet: Sheet) -> list[Row]:
         rows += text_rows(block)
         within_limit(len(rows) - 1, "edges", sheet.name)
     rows = [[cell.strip().strip('"') for cell in row] for row in rows]
-    rows = [row for row in rows if any(row) and not row[0].startswith("# ")]
-    filled = [any(column) for column in zip(*rows, strict=True)]
-    return (
-        rows
-        if all(filled)
-        else [[c for c, f in zip(row, filled, strict=True) if f] for row in rows]
-    )
+    rows = [row for row in rows if any(row) and not row[0].startswith(("# ", "```"))]
+    return _without_empty_columns(rows)
+
+
+def _is_weight(cell: str) -> bool:
+    return cell.lower() in _NOTHING or number(cell) is not None
 
 
 def _weight(cell: str, where: str) -> float:
-    value = 0.0 if cell.lower() in _NOTHING else 1.0 if cell.lower() == "x" else number(cell)
+    value = 0.0 if cell.lower() in _NOTHING else number(cell)
     if value is None:
         raise DualFlowError(
             f"{where}: '{cell}' is not a number. Write 0 for no edge, 1 for an edge."
@@ -80,15 +85,14 @@ def _weight(cell: str, where: str) -> float:
 
 def _edge_list(
     rows: list[Row], ends: Sequence[int], weight: int | None, where: str
-) -> tuple[Row, set]:
-    nodes: dict[str, str] = {}
+) -> tuple[Row, Edges]:
     edges = set()
     for row in rows:
-        pair = tuple(nodes.setdefault(spelled(row[at]), spelled(row[at])) for at in ends if row[at])
-        cell = "" if weight is None else re.sub(r"^\{.*", "", row[weight])
-        if len(pair) == 2 and (not cell or _weight(cell, f"{where}, edge {' → '.join(pair)}")):
-            edges.add(pair)
-    return list(nodes.values()), edges
+        cause, effect = (spelled(row[at]) for at in ends)
+        cell = "" if weight is None or row[weight].startswith("{") else row[weight]
+        if cause and effect and (not cell or _weight(cell, f"{where}, edge {cause} → {effect}")):
+            edges.add((cause, effect))
+    return list(dict.fromkeys(spelled(row[at]) for row in rows for at in ends if row[at])), edges
 
 
 def _numbered(names: Row) -> bool:
@@ -107,9 +111,14 @@ def _labels(rows: list[Row], where: str) -> tuple[Row | None, list[Row]]:
     size, width = len(rows), len(top)
     if top[0] and not top[-1] and size == width and len(set(top)) == width > 2:
         top = ["", *top[:-1]]  # R leaves the corner out
-    numeric = [number(cell) is not None or cell.lower() in _NOTHING for cell in top]
+    numeric = [_is_weight(cell) for cell in top]
     sides = [row[0] for row in body]
-    if size == width and all(numeric) and (top[0] or set(top[1:]) != set(sides)):
+    mostly_numbers = 2 * sum(numeric) > width and not _numbered(top[1:]) and len(set(top)) < width
+    if (
+        size == width
+        and (all(numeric) or mostly_numbers)
+        and (top[0] or set(top[1:]) != set(sides))
+    ):
         return None, rows
     if (
         size == width + 1
@@ -122,8 +131,8 @@ def _labels(rows: list[Row], where: str) -> tuple[Row | None, list[Row]]:
     if size != width:
         plain = all(numeric) and top[0]
         raise DualFlowError(
-            f"{where} has {size - (not plain)} rows and {width - (not plain)} columns, but a matrix "
-            "needs one of each per node. An edge list needs the header 'cause,effect'."
+            f"{where} has {size - (not plain)} rows and {width - (not plain)} columns, but a "
+            "matrix needs one of each per node. An edge list needs the header 'cause,effect'."
         )
     heads, cells = top[1:], [row[1:] for row in body]
     for key in (spelled, fold, _as_r_writes):
@@ -147,7 +156,7 @@ def _require_distinct(names: Row, where: str) -> None:
         raise DualFlowError(f"{where} names a node twice: {listing(twice)}. Keep one of each.")
 
 
-def _matrix(names: Row, cells: list[Row], data: DataConfig, where: str) -> set:
+def _matrix(names: Row, cells: list[Row], data: DataConfig, where: str) -> Edges:
     matrix = np.zeros((len(names), len(names)))
     for name, row, weights in zip(names, cells, matrix, strict=True):
         values = {cell: _weight(cell, f"{where}, row '{name}'") for cell in set(row)}
@@ -169,54 +178,49 @@ def _matrix(names: Row, cells: list[Row], data: DataConfig, where: str) -> set:
     return {(names[cause], names[effect]) for cause, effect in np.argwhere(linked)}
 
 
+def _edge_columns(rows: list[Row]) -> tuple[int, list[int], int | None] | None:
+    """An edge list's first row, its cause and effect columns and its weights; None for a matrix."""
+    sides = {fold(row[0]) for row in rows[1:]}
+    for at, row in enumerate(rows[:60]):
+        keys = [fold(cell) for cell in row]
+        for ends in _ENDS:
+            if {*ends} <= {*keys} and not {*ends} <= sides:
+                weight = next((keys.index(name) for name in _WEIGHTS if name in keys), None)
+                return at + 1, [keys.index(end) for end in ends], weight
+    if len(rows[0]) > 1 and all(row[0] and row[1] and not _is_weight(row[1]) for row in rows):
+        third = [cell for row in rows for cell in row[2:3]]
+        if all(cell.startswith("{") or _is_weight(cell) for cell in third):
+            return 0, [0, 1], 2 if len(rows[0]) == 3 else None
+    return None
+
+
 def _parse(sheet: Sheet, data: DataConfig) -> GraphFile:
     rows, where = _rows(sheet), sheet.name
-    if not rows:
-        raise DualFlowError(f"{where} holds no graph. Give a matrix or an edge list.")
-    sides = {fold(row[0]) for row in rows[1:]}
-    names: Row | None
-    headers = [(at, [fold(cell) for cell in row]) for at, row in enumerate(rows[:60])]
-    listed = [(at, keys, ends) for at, keys in headers for ends in _ENDS if {*ends} <= {*keys}]
-    counts = [sum(map(bool, row)) for row in rows]
-    start = next(
-        at for at, count in enumerate(counts) if count >= max(max(counts) - 1, min(max(counts), 2))
-    )
-    labelled, numbered, cells = True, False, None
-    if listed and not {*listed[0][2]} <= sides:
-        at, keys, ends = listed[0]
-        weight = next((keys.index(name) for name in _WEIGHTS if name in keys), None)
-        names, edges = _edge_list(rows[at + 1 :], [keys.index(end) for end in ends], weight, where)
-    elif (
-        2 <= len(rows[0]) <= 4
-        and all(
-            number(row[1]) is None and row[1].lower() not in {*_NOTHING, "x"}
-            for row in rows[start:][-1:]
+    names: Row | None = None
+    if rows and (columns := _edge_columns(rows)):
+        names, edges = _edge_list(rows[columns[0] :], columns[1], columns[2], where)
+        kind = "list"
+    elif len(rows) > 1:
+        counts = [sum(map(bool, row)) for row in rows]
+        below_titles = next(
+            at for at, n in enumerate(counts) if n >= max(max(counts) - 1, 2) or n == max(counts)
         )
-        and rows[start][0]
-    ):
-        names, edges = _edge_list(
-            rows[start:], (0, 1), len(rows[0]) - 1 if len(rows[0]) == 3 else None, where
-        )
-    else:
-        names, cells = _labels(rows[start:], where)
-        labelled, numbered = names is not None, names is None or _numbered(names)
+        names, cells = _labels(_without_empty_columns(rows[below_titles:]), where)
+        kind = "unlabelled" if names is None else "numbered" if _numbered(names) else "labelled"
         names = [spelled(name) for name in names or map(str, range(1, len(cells) + 1))]
         _require_distinct(names, where)
         edges = _matrix(names, cells, data, where)
-    within_limit(len(names), "nodes", where)
     if not names:
-        raise DualFlowError(f"{where} lists no edges. Add a row per edge below the header.")
+        raise DualFlowError(
+            f"{where} holds no graph. Give a square matrix, or a row per edge below the header "
+            "'cause,effect'."
+        )
+    within_limit(len(names), "nodes", where)
     edges = {(cause, effect) for cause, effect in edges if cause != effect}
-    notes = []
-    if edges and all((effect, cause) in edges for cause, effect in edges):
-        notes.append("The graph is symmetric, so it has no direction: every edge runs both ways.")
-    return GraphFile(
-        CausalGraph(tuple(names), tuple(sorted(edges)), tuple(notes)),
-        where,
-        labelled,
-        numbered,
-        cells is None,
-    )
+    symmetric = edges and all((effect, cause) in edges for cause, effect in edges)
+    notes = ("The graph is symmetric, so it has no direction: every edge runs both ways.",)
+    graph = CausalGraph(tuple(names), tuple(sorted(edges)), notes if symmetric else ())
+    return GraphFile(graph, where, kind)
 
 
 def read_graph(source: Source, data: DataConfig) -> GraphFile:

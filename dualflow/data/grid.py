@@ -79,10 +79,35 @@ def place(
     return np.cumsum(advance) - 1, points, begins
 
 
-def clock_went_back(times: np.ndarray, intervals: np.ndarray) -> np.ndarray:
-    """Where local times, in file order, step back an hour early on a weekend: summer time ends."""
-    weekday = (times // DAY + 3) % 7
-    night = ((weekday == 6) & (times % DAY <= 4 * HOUR)) | (
-        (weekday == 5) & (times % DAY >= 23 * HOUR)
-    )
-    return night & (intervals < 0) & (intervals >= -HOUR)
+def since_previous(times: np.ndarray, series: np.ndarray) -> np.ndarray:
+    """The time since the previous sample of the same series; 0 for its first."""
+    order = np.argsort(series, kind="stable")
+    since = np.zeros_like(times)
+    since[order[1:]] = np.where(np.diff(series[order]) == 0, np.diff(times[order]), 0)
+    return since
+
+
+def oldest_first(times: np.ndarray, series: np.ndarray) -> np.ndarray:
+    """The order of recording: that of the file, reversed for series that run newest first."""
+    backwards = np.bincount(series, np.sign(since_previous(times, series)))[series] < 0
+    return np.concatenate([np.flatnonzero(~backwards), np.flatnonzero(backwards)[::-1]])
+
+
+def clock_turns(times: np.ndarray, series: np.ndarray) -> np.ndarray:
+    """How often summer time has ended before each sample, from local times in recording order.
+
+    It shows as a step back to the start of an hour, early on a Sunday in spring or autumn.
+    """
+    since = since_previous(times, series)
+    turns = np.zeros_like(times)
+    sunday = (times + HOUR - 3 * DAY) % (7 * DAY) <= 5 * HOUR  # 23:00 on Saturday to 04:00
+    back = sunday & (since <= -HOUR // 2) & (since >= -HOUR) & (times % HOUR < HOUR // 2)
+    if back.any() and 4 * np.sum(since < 0) < np.sum(since > 0):
+        for hour in np.unique(times[back] // HOUR):
+            if np.datetime64(int(hour), "h").item().month in (3, 4, 9, 10, 11):
+                turned = np.full(series.max() + 1, len(times))
+                here = np.flatnonzero(back & (times // HOUR == hour))
+                np.minimum.at(turned, series[here], here)
+                after = (np.arange(len(times)) >= turned[series]) & (times // HOUR == hour)
+                turns += after | (times // HOUR > hour)
+    return turns

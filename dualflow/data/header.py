@@ -3,25 +3,22 @@
 import re
 from collections import Counter
 from dataclasses import dataclass, field
-from itertools import pairwise
+from itertools import pairwise, takewhile
 
 from dualflow.config import DataConfig
 from dualflow.data.names import Names, fold, match_name, spelled
-from dualflow.data.numbers import is_state, number
+from dualflow.data.numbers import is_state, number, unit_in_cells
 from dualflow.data.sheets import Row, Sheet
+from dualflow.data.tags import long_roles
 from dualflow.data.times import CLOCK, DATE
 from dualflow.errors import DualFlowError, listing
 
 _TIME_NAMES = (  # the likeliest first
     r"(date)?time(stamp|string)?|t?stamp|zeit(stempel)?",
-    r"date|datum|ts|t|epoch|unix(time)?|(time(stamp)?|t|epoch|elapsed)(ms|s|secs?|seconds|min|h|utc)",
+    r"date|datum|ts|t|epoch|unix(time)?|"
+    r"(time(stamp)?|t|epoch|elapsed)(ms|s|secs?|seconds|min|h|utc)",
     r"elapsed(time)?|seconds|(utc|local|sample)time",
 )
-_LONG = {
-    "tag": r"tag(name|path|id)?|path|var(name|iable)|(sensor|signal|point|item)(name|id)?|name|metric",
-    "value": r"(var|tag|float)?value|val|reading|wert",
-    "quality": r"quality(code)?|validity|status(code)?",
-}
 
 
 @dataclass
@@ -45,15 +42,6 @@ def _letters(name: str) -> str:
     return re.sub(r"[\W_]", "", fold(name))
 
 
-def _long_roles(row: Row) -> dict[str, int]:
-    roles = {}
-    for role, pattern in _LONG.items():
-        words = [(re.fullmatch(pattern, _letters(cell)), at) for at, cell in enumerate(row)]
-        if found := [(match[0] == "name", at) for match, at in words if match]:
-            roles[role] = min(found)[1]
-    return roles if {"tag", "value"} <= set(roles) else {}
-
-
 def _filled(row: Row) -> int:
     return sum(bool(cell.strip()) for cell in row)
 
@@ -63,7 +51,7 @@ def _header_row(sheet: Sheet, wanted: Names) -> tuple[int, dict[str, int]]:
     rows = sheet.head[: 1 if sheet.typed else 60]
     found = [len({wanted.find(cell) for cell in row} - {None}) for row in rows]
     for at, row in enumerate(rows):
-        if _filled(row) > 2 and found[at] < 2 and (roles := _long_roles(row)):
+        if _filled(row) > 2 and found[at] < 2 and (roles := long_roles(row)):
             tags = [below[roles["tag"] :][:1] for below in sheet.head[at + 1 :]]
             if not found[at] or any(wanted.find(cell) for tag in tags for cell in tag):
                 return at, roles
@@ -117,23 +105,21 @@ def _time_columns(header: Header, free: list[int], where: str) -> list[int]:
     return best[:1]
 
 
+def _is_data(row: Row, header: Header) -> bool:
+    """Whether a row holds a time or readings, rather than units or descriptions."""
+    cells = [row[at].strip() for at in list(header.sensors) or [header.roles["value"]]]
+    numbers = sum(number(cell) is not None or bool(unit_in_cells([cell])) for cell in cells)
+    if header.time:
+        stamp = re.sub(r"(utc|gmt)\W*[\d:]*", "", fold(row[header.time[0]]))
+        return bool(re.search(r"\d", stamp)) or 2 * numbers > len(cells)
+    words = [cell for cell in cells if number(cell) is None and not is_state(cell)]
+    only_ones = all(cell == "1" or number(cell) is None for cell in cells)  # the unit of a ratio
+    return _filled(row) > 0 and (not words or (numbers > 0 and not (only_ones and words[1:])))
+
+
 def _skip_units(header: Header) -> None:
     """Step over rows of descriptions and units below the header, and keep the units."""
-    labels: list[Row] = []
-    for row in header.sample[:4]:
-        cells = [row[at] for at in list(header.sensors) or [header.roles["value"]]]
-        if header.time:
-            is_data = (
-                bool(re.search(r"\d", row[header.time[0]]))
-                and "utc" not in fold(row[header.time[0]])[:5]
-            )
-            is_data |= 2 * sum(number(cell) is not None for cell in cells) > len(cells)
-        else:
-            is_data = any(number(cell) is not None for cell in cells)
-            is_data |= any(row) and all(is_state(cell) and cell.strip() != "%" for cell in cells)
-        if is_data:
-            break
-        labels.append(row)
+    labels = list(takewhile(lambda row: not _is_data(row, header), header.sample[:4]))
     header.first += len(labels)
     del header.sample[: len(labels)]
     if rows := [row for row in labels if _filled(row)]:

@@ -22,9 +22,9 @@ _WRITTEN = {
     ",": re.compile(r"[-+]?((\d+|\d{1,3}([. ']\d{3})+)(,\d*)?|,\d+)(e[-+]?\d+)?"),
 }
 _STATE = re.compile(
-    r"bad|time ?out|fail|err|fault|no ?(data|sample|result|value)|not |shutdown|scan off|offline|"
-    r"out of|range|configure|pt created|invalid|missing|unknown|comm|inf|^#|^\W*(n/?an?|n\.a\.|"
-    r"null|none)?\W*$",
+    r"bad|time ?out|fail|error|fault|no ?(data|sample|result|value)|\bnot |shutdown|scan off|"
+    r"offline|out of|range$|configure|pt created|invalid|missing|unknown|^#|"
+    r"^[-–—?*.\s]*(n/?an?|n\.a|null|none|err|[+]?inf(inity)?)?[-?*.\s]*$",
     re.IGNORECASE,
 )
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from dualflow.config import DataConfig
 from dualflow.data.graph import CausalGraph, GraphFile, read_graph
-from dualflow.data.merging import fill, timeline
+from dualflow.data.merging import merge, source_of
 from dualflow.data.names import Names, fold, match_name
 from dualflow.data.numbers import blank_invalid, is_state
 from dualflow.data.samples import Samples, read_samples
@@ -48,10 +48,6 @@ def _read(
     return found
 
 
-def _source(sheets: list[Samples]) -> str:
-    return listing(dict.fromkeys(sheet.source for sheet in sheets), 2)
-
-
 def _spellings(sheets: list[Samples]) -> dict[str, str]:
     """Each column that was read, with its spelling in the first sheet that has it."""
     names: dict[str, str] = {}
@@ -68,7 +64,7 @@ def _require(sheets: list[Samples], names: Sequence[str], why: str) -> None:
         hint = suggest(absent[0], spare) or (f" It has {listing(spare)}." if spare else "")
         more = f" Also absent: {listing(absent[1:])}." if absent[1:] else ""
         raise DualFlowError(
-            f"{_source(sheets)} has no column '{absent[0]}', which {why}.{hint}{more}"
+            f"{source_of(sheets)} has no column '{absent[0]}', which {why}.{hint}{more}"
         )
     for sheet in sheets:
         if not sheet.columns:
@@ -86,7 +82,7 @@ def _clean(sheets: list[Samples], data: DataConfig, needed: Sequence[str]) -> No
             text = Counter(
                 {s: n for s, n in states.items() if not is_state(s) and fold(s) not in listed}
             )
-            if text and text.total() > np.count_nonzero(~np.isnan(values)):
+            if text.total() > np.count_nonzero(~np.isnan(values)):
                 if name in needed:
                     raise DualFlowError(
                         f"{sheet.source}, column '{name}' holds text such as "
@@ -97,35 +93,12 @@ def _clean(sheets: list[Samples], data: DataConfig, needed: Sequence[str]) -> No
             blank_invalid(values, states, data.missing)
 
 
-def _table(sheets: list[Samples], data: DataConfig, labels: dict[str, str], stored: bool) -> Table:
-    """Merge the sheets into a table that has a column for each of `labels`."""
-    line = timeline(sheets, data, _source(sheets), stored)
-    table = fill(line, sheets, labels, average=bool(data.resample))
-    states: dict[str, Counter[str]] = {key: Counter() for key in labels}
-    for sheet in sheets:
-        table.notes += sheet.notes
-        table.settled |= sheet.settled
-        for name, unit in sheet.units.items():
-            if name in labels and table.units.setdefault(labels[name], unit) != unit:
-                raise DualFlowError(
-                    f"{sheet.source} gives '{name}' in {unit}, and an earlier file in "
-                    f"{table.units[labels[name]]}. Export them in the same unit."
-                )
-        for name, counts in sheet.states.items():
-            states.get(name, Counter()).update(counts)
-    for key, counts in states.items():
-        if counts:
-            found = listing((f"{count:,} × {state}" for state, count in counts.most_common()), 3)
-            table.notes.append(f"{labels[key]}: read as missing: {found}.")
-    return table
-
-
 def _in_column_order(
     file: GraphFile, sheets: list[Samples], estimated: Sequence[str]
 ) -> CausalGraph:
     """Name the nodes of an unlabelled matrix after the table's columns."""
     columns, size = _spellings(sheets), len(file.graph.nodes)
-    if file.labelled and all(map(Names(columns).find, file.graph.nodes)):
+    if file.kind == "numbered" and all(map(Names(columns).find, file.graph.nodes)):
         return file.graph
     left_out = set(map(Names(columns).find, estimated))
     inputs = [name for name in columns if name not in left_out]
@@ -135,7 +108,7 @@ def _in_column_order(
             note = "The graph has no names, so its nodes are the table's columns in order."
             return replace(graph, notes=(note, *graph.notes))
     raise DualFlowError(
-        f"{file.source} is a {size} × {size} matrix without names, but {_source(sheets)} has "
+        f"{file.source} is a {size} × {size} matrix without names, but {source_of(sheets)} has "
         f"{len(columns)} columns of readings ({listing(columns.values())}). Label the matrix's "
         "rows and columns, or name a column that is no sensor in data.time or data.episode."
     )
@@ -153,26 +126,27 @@ def read_inputs(
         raise DualFlowError("No graph was given. Name its file in data.graph.")
     file = read_graph(graph, data)
     targets = data.targets if isinstance(data.targets, tuple) else ()
+    by_position = file.kind in {"numbered", "unlabelled"}
     nodes = Names(file.graph.nodes)
-    known = [*file.graph.nodes, *(target for target in targets if target not in nodes.exact)]
-    known = [] if file.numbered else known
-    sheets = _read(data.series if series is None else series, data, known, file.numbered, False)
+    extra = [target for target in targets if not nodes.find(target)]
+    known = () if by_position else (*file.graph.nodes, *extra)
+    sheets = _read(data.series if series is None else series, data, known, by_position, False)
     _clean(sheets, data, (*known, *targets))
     causal = file.graph
-    if file.numbered:
+    if by_position:
         causal = _in_column_order(file, sheets, targets if data.soft_sensor else ())
     columns = _spellings(sheets)
     present = Names(columns)
-    if file.numbered or file.listed:  # an edge list may spell one node in several ways
+    if file.kind != "labelled":  # an edge list may spell one node in several ways
         causal = causal.renamed([present.find(node) or node for node in causal.nodes])
     _require(sheets, causal.nodes, f"the graph in {file.source} names")
     spellings = [*columns.values(), *(name for sheet in sheets for name in sheet.names)]
-    where = f"data.targets, in {_source(sheets)}"
+    where = f"data.targets, in {source_of(sheets)}"
     targets = tuple(
         dict.fromkeys(present.find(t) or match_name(t, spellings, where) for t in targets)
     )
     _require(sheets, targets, "data.targets names")
-    table = _table(sheets, data, {name: columns[name] for name in (*causal.nodes, *targets)}, False)
+    table = merge(sheets, data, {name: columns[name] for name in (*causal.nodes, *targets)}, False)
     causal = causal.renamed([columns[node] for node in causal.nodes])
     return table, causal, tuple(columns[target] for target in targets) or None
 
@@ -198,4 +172,4 @@ def read_table(
     _require(sheets, required, "the model reads")
     columns = _spellings(sheets)
     names = [name for name in (*required, *optional, *columns) if name in columns]
-    return _table(sheets, data, {name: name for name in names}, True)
+    return merge(sheets, data, {name: name for name in names}, True)

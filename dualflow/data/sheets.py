@@ -12,8 +12,10 @@ from itertools import islice, zip_longest
 from pathlib import Path
 from typing import IO, Any
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.csv
 
 from dualflow.errors import DualFlowError, suggest
@@ -52,6 +54,20 @@ def text_rows(block: Block) -> list[Row]:
     """A block of columns as rows of text."""
     cells = (column.to_pylist() for column in block)
     return [[text_of(cell) for cell in row] for row in zip(*cells, strict=True)]
+
+
+def trimmed(cells: pa.Array) -> pa.Array:
+    """A column as text without outer spaces, "" where it is empty."""
+    return pc.utf8_trim(pc.cast(cells, pa.string()), ' \t\xa0"').fill_null("")
+
+
+def distinct(cells: pa.Array) -> tuple[pa.Array, np.ndarray]:
+    """The distinct texts of a column, and which of them each row holds."""
+    encoded = cells.dictionary_encode()
+    text, rows = trimmed(encoded.dictionary), encoded.indices.cast(pa.int64())
+    if rows.null_count:
+        text, rows = pa.concat_arrays([text, pa.array([""])]), rows.fill_null(len(text))
+    return text, rows.to_numpy()
 
 
 def _block(rows: list[Row], width: int, name: str) -> Block:
@@ -93,15 +109,13 @@ def _separator(lines: list[str]) -> str:
     if lines and lines[0].lower().startswith("sep="):
         return lines[0][4]
 
-    def agreement(separator: str) -> tuple[float, int]:
+    def agreement(separator: str) -> int:
         rows = csv.reader(lines, delimiter=separator, skipinitialspace=True)
         widths = Counter(len(row) for row in rows if len(row) > 1)
-        width, count = max(widths.items(), key=lambda item: item[::-1], default=(0, 0))
-        share = widths.total() / max(len(lines), 1)
-        return (count + widths.total() if share > 0.1 else 0), (width if separator != "," else 0)
+        return max(widths.values()) + widths.total() if widths.total() > len(lines) / 10 else 0
 
-    best = max("\t;,|", key=lambda separator: agreement(separator)[0])
-    return best if agreement(best)[0] else " "
+    best = max("\t;,|", key=agreement)
+    return best if agreement(best) else " "
 
 
 def _text(path: Path, encoding: str, key: str) -> Sheet:

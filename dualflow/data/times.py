@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from dualflow.data.numbers import decimal_mark, number, to_numbers
+from dualflow.data.sheets import distinct
 from dualflow.errors import DualFlowError
 
 DATE = (
@@ -24,7 +25,9 @@ _COMPACT = r"^((?:19|20)\d\d(?:0[1-9]|1[0-2])[0-3]\d)(?:[t _]?(\d\d)(\d\d)(\d\d)
 _ORDERS = {"year-first": "{y} {m} %d", "day-first": "%d {m} {y}", "month-first": "{m} %d {y}"}
 
 
-def _days(dates: list[str], timed: bool, hint: str | None, where: str, stored: bool) -> tuple:
+def _days(
+    dates: list[str], timed: bool, hint: str | None, where: str, stored: bool
+) -> tuple[np.ndarray, str | None]:
     """Distinct dates as datetime64, and the one order of day, month and year that fits them."""
     text = pd.Series(dates, dtype="str").str.replace(
         r"^(\d{4})(\d\d)(\d\d)$", r"\1 \2 \3", regex=True
@@ -134,8 +137,7 @@ def parse_times(
     """The column `name` as dates or numbers, missing where it holds neither, and its format."""
     if pa.types.is_timestamp(cells.type):
         return pd.DatetimeIndex(cells.to_pandas()), None
-    distinct = pc.cast(cells, pa.string()).fill_null("").dictionary_encode()
-    text, rows = distinct.dictionary, distinct.indices.to_numpy()
+    text, rows = distinct(cells)
     sample = [cell.strip().lower() for cell in text[:50].to_pylist() if re.search(r"\d", cell)]
 
     def mostly(pattern: str) -> bool:
@@ -154,10 +156,16 @@ def parse_times(
     return times[rows], found
 
 
-def in_zone(times: pd.DatetimeIndex, zone: str, series: np.ndarray) -> pd.DatetimeIndex:
+def in_zone(times: pd.DatetimeIndex, zone: str, series: np.ndarray, where: str) -> pd.DatetimeIndex:
     """Times on the clock of `zone`. Of a stamp that a series repeats, the first is summer time."""
     if times.tz is not None:
         return times.tz_convert(zone)
     clock = pd.Series(times)
     again = (clock <= clock.groupby(series).cummax().groupby(series).shift()).to_numpy()
-    return times.tz_localize(zone, ambiguous=~again, nonexistent="NaT")
+    local = times.tz_localize(zone, ambiguous=~again, nonexistent="NaT")
+    if local.hasnans:
+        raise DualFlowError(
+            f"{where}: the clocks of {zone} skip {times[local.isna()][0]}. Correct data.timezone "
+            "or leave it out."
+        )
+    return local

@@ -1,0 +1,74 @@
+"""The long layout: one reading a row, with its tag and perhaps a quality code."""
+
+import re
+from collections import Counter
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from dualflow.config import DataConfig
+from dualflow.data.names import Names, fold, spelled
+from dualflow.data.sheets import Row, distinct
+from dualflow.errors import DualFlowError, listing
+
+_ROLES = {
+    "tag": r"tag(name|path|id)?|path|var(name|iable)|(sensor|signal|point|item)(name|id)?|"
+    r"metric|channel|parameter|name",
+    "value": r"(var|tag|float)?value|val|reading|wert",
+    "quality": r"quality(code)?|(data)?integrity|validity|status(code)?",
+    "unit": r"(eng)?units?|uom",
+}
+
+
+def long_roles(header: Row) -> dict[str, int]:
+    """The columns of tag, value, quality and unit, or nothing if this is no long layout."""
+    words = [re.sub(r"[\W_]", "", fold(cell)) for cell in header]
+    roles = {}
+    for role, pattern in _ROLES.items():
+        ranked = (
+            at
+            for option in re.split(r"\|(?![^(]*\))", pattern)
+            for at, word in enumerate(words)
+            if re.fullmatch(option, word)
+        )
+        if (column := next(ranked, None)) is not None:
+            roles[role] = column
+    return roles if {"tag", "value"} <= set(roles) else {}
+
+
+def good_rows(quality: pa.Array, data: DataConfig, where: str, stored: bool) -> np.ndarray:
+    """Which readings to keep: those without a quality code, and those with a good one.
+
+    The word Good and OPC's 192 need no `data.good_quality`. Other codes differ between systems.
+    """
+    text, rows = distinct(quality)
+    codes = [fold(code).removesuffix(".0") for code in text.to_pylist()]
+    shown = set(codes) - {""}
+    good = shown.intersection(map(fold, data.good_quality))
+    if not good and (stored or not data.good_quality):
+        good = {code for code in shown if re.match(r"good|ok$|192$", code)}
+        if len(shown) == 1 and not data.good_quality and not min(shown).startswith("bad"):
+            good = shown
+    if shown and not good:
+        raise DualFlowError(
+            f"{where} holds the codes {listing(sorted(shown))}. Set data.good_quality to the one "
+            "that marks a good reading."
+        )
+    return np.isin(codes, ["", *good])[rows]
+
+
+def rows_by_tag(tags: pa.Array, wanted: Names) -> dict[str, tuple[str, np.ndarray]]:
+    """The spelling and the rows of each tag, under its wanted name if it has one."""
+    text, rows = distinct(tags)
+    spellings = [spelled(tag) for tag in text.to_pylist()]
+    codes, keys = pd.factorize(np.array([wanted.find(tag) or tag for tag in spellings]))
+    firsts = np.unique(codes, return_index=True)[1]
+    groups = np.split(np.argsort(codes[rows], kind="stable"), np.bincount(codes[rows]).cumsum())
+    found = zip(keys.tolist(), firsts, groups, strict=False)
+    return {key: (spellings[first], group) for key, first, group in found if key}
+
+
+def count_words(cells: pa.Array) -> Counter[str]:
+    """How often each text occurs in `cells`."""
+    return Counter(str(cell).strip() for cell in cells.to_pylist() if cell and str(cell).strip())
