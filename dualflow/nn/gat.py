@@ -43,7 +43,7 @@ class GAT(nn.Module):
             raise DualFlowError(
                 f"x must be one tensor; got {type(x).__name__}. For a bipartite graph use GATLayer."
             )
-        x, edges, batched = self.hidden.arrange(x, graph)
+        x, edges, batched = self.hidden.arrange(x, graph, matrix=True)
         projected, _ = self.encode(x, edges, self.output.lin.weight)
         out, _ = self.output.attend_projected(projected, edges)
         out = batch_first(out.squeeze(2), batched)

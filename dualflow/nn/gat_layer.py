@@ -89,7 +89,7 @@ class GATLayer(nn.Module):
         Returns:
             ([batch,] nodes, out_features), for the target nodes if the graph is bipartite.
         """
-        nodes, edges, batched = self.arrange(x, graph)
+        nodes, edges, batched = self.arrange(x, graph, matrix=not return_attention_weights)
         if self.in_features < self.width:
             out, alpha = self.attend_inputs(nodes, edges)
             out = torch.einsum("nbhf,hwf->nbhw", out, self.head_weights())
@@ -103,7 +103,9 @@ class GATLayer(nn.Module):
         cause = edges.cause if isinstance(x, Tensor) else edges.cause - edges.effects
         return out, (torch.stack([cause, edges.effect]), batch_first(alpha, batched))
 
-    def arrange(self, x: Features, graph: Tensor | Graph) -> tuple[Tensor, Edges, bool]:
+    def arrange(
+        self, x: Features, graph: Tensor | Graph, matrix: bool
+    ) -> tuple[Tensor, Edges, bool]:
         """Check the input. Returns (nodes, batch, features), its edges, and if `x` is a batch."""
         parts = x if isinstance(x, tuple | list) and len(x) == 2 else (x,)
         for part in parts:
@@ -128,7 +130,7 @@ class GATLayer(nn.Module):
                 "Source and target features must have the same batch size; got shapes "
                 f"{tuple(x[0].shape)} and {tuple(x[1].shape)}."
             )
-        edges = prepare(graph).edges(nodes, sources, self.add_self_loops, x.device)
+        edges = prepare(graph).edges(nodes, sources, self.add_self_loops, matrix, x.device)
         return (x.transpose(0, 1), edges, True) if x.dim() == 3 else (x[:, None], edges, False)
 
     def head_weights(self) -> Tensor:

@@ -15,9 +15,9 @@ def activate(x: Tensor, inner: Tensor, outer: Tensor | None, dropout: float) -> 
     units (nodes, batch, heads * width).
     """
     if use_kernels(x, inner, inner if outer is None else outer):
-        from dualflow.ops.activate_kernel import Activate
+        import dualflow.ops.activate_kernel as kernel
 
-        return Activate.apply(x.contiguous(), inner, outer, dropout)
+        return kernel.activate(x.contiguous(), inner, outer, dropout)
     return activate_plain(x, inner, outer, dropout)
 
 

@@ -9,60 +9,71 @@ from numpy import ndarray
 from torch import Tensor
 
 from dualflow.ops.runtime import dropout_key, kernel, refuse_second_derivative
-from dualflow.ops.simd import BLOCK_COLUMNS, exp, f32, inline, keep, matmul, stream
+from dualflow.ops.simd import BLOCK_COLUMNS, BLOCK_ROWS, exp, f32, inline, keep, matmul, stream
 
-TILE = 32  # rows at a time
+TILE = 4 * BLOCK_ROWS  # rows at a time
+# Arrays for `matmul` come from torch, which aligns them to cache lines as numpy does not.
+LIKE: dict[str, Any] = {"dtype": torch.float32, "device": torch.device("cpu")}
+
+
+def activate(x: Tensor, inner: Tensor, outer: Tensor | None, dropout: float) -> Tensor:
+    """`activate.activate` for contiguous float32 `x`. Below, a missing `outer` is an empty one."""
+    outer = x.new_empty(0, 0) if outer is None else outer
+    run = Activate.apply if torch.is_grad_enabled() else _run
+    return run(x, inner, outer, dropout_key(dropout))
+
+
+def _run(x: Tensor, inner: Tensor, outer: Tensor, key: tuple) -> Tensor:
+    nodes, batch, heads, features = x.shape
+    width, channels = inner.shape[1], outer.shape[0]
+    out = np.empty((nodes * batch, channels or heads * width), f32)
+    rows = x.numpy(force=True).reshape(-1, heads, features)
+    inner_t, outer_t = _padded(inner.numpy(force=True).mT), _padded(outer.numpy(force=True).T)
+    _forward(rows, inner_t, width, outer_t, *key, _scratch(max(heads * width, channels)), out)
+    return torch.from_numpy(out.reshape(nodes, batch, -1))
 
 
 class Activate(torch.autograd.Function):
-    """Lays out the arrays for the two kernels. They take a missing `outer` as an empty one."""
+    """Joins the two kernels for autograd."""
 
     @staticmethod
-    def forward(ctx: Any, x: Tensor, inner: Tensor, outer: Tensor | None, dropout: float) -> Tensor:
-        units = inner.shape[0] * inner.shape[1]
-        out = x.new_empty(*x.shape[:2], units if outer is None else len(outer))
-        outer = x.new_empty(0, units) if outer is None else outer
+    def forward(ctx: Any, x: Tensor, inner: Tensor, outer: Tensor, key: tuple) -> Tensor:
         ctx.save_for_backward(x, inner, outer)
-        ctx.key = dropout_key(dropout)
-        scratch = np.zeros((torch.get_num_threads(), 2, TILE, _pitch(units + BLOCK_COLUMNS)), f32)
-        _forward(
-            x.flatten(0, 1), _padded(inner.mT), inner.shape[1], _padded(outer.T), *ctx.key, scratch,
-            out.flatten(0, 1),
-        )  # fmt: skip
-        return out
+        ctx.key = key
+        return _run(x, inner, outer, key)
 
     @staticmethod
     def backward(ctx: Any, d_out: Tensor) -> tuple:
         refuse_second_derivative()
-        x, inner, outer = ctx.saved_tensors
-        (channels, units), parts = outer.shape, torch.get_num_threads()
-        d_x = torch.empty_like(x)
-        d_inner = x.new_zeros(parts, *inner.mT.shape)
-        d_outer = x.new_zeros(parts, _whole(channels), _pitch(units))
-        scratch = np.zeros((parts, 3, TILE, _pitch(units + BLOCK_COLUMNS)), f32)
+        x, inner, outer = (saved.numpy(force=True) for saved in ctx.saved_tensors)
+        (heads, width, features), (channels, units) = inner.shape, outer.shape
+        scratch, d_x = _scratch(heads * width), np.empty_like(x)
+        d_inner = np.zeros((len(scratch), heads, features, width), f32)
+        d_outer = torch.zeros(len(scratch), channels + BLOCK_ROWS, _pitch(units), **LIKE)
         _backward(
-            x.flatten(0, 1), _padded(inner.mT), inner.shape[1], _padded(outer), *ctx.key, scratch,
-            d_out.contiguous().flatten(0, 1), d_x.flatten(0, 1), d_inner, d_outer,
+            x.reshape(-1, heads, features), _padded(inner.mT), width, _padded(outer), *ctx.key,
+            scratch, d_out.flatten(0, 1).contiguous(), d_x.reshape(-1, heads, features), d_inner,
+            d_outer,
         )  # fmt: skip
         d_outer = d_outer[:, :channels, :units].sum(0)
-        return d_x, d_inner.sum(0).mT, d_outer if channels else None, None
-
-
-@inline
-def _whole(count: int) -> int:
-    """`count`, rounded up to whole blocks of `matmul`."""
-    return -(-count // BLOCK_COLUMNS) * BLOCK_COLUMNS
+        return torch.from_numpy(d_x), torch.from_numpy(d_inner.sum(0).mT), d_outer, None
 
 
 def _pitch(columns: int) -> int:
     """An odd number of blocks: rows a power of two apart would evict each other from the cache."""
-    return columns and _whole(columns) | BLOCK_COLUMNS
+    return (-(-columns // BLOCK_COLUMNS) | 1) * BLOCK_COLUMNS
 
 
-def _padded(matrix: Tensor) -> ndarray:
-    padded = np.zeros((*matrix.shape[:-1], _pitch(matrix.shape[-1])), f32)
-    padded[..., : matrix.shape[-1]] = matrix.numpy(force=True)
+def _padded(matrix: ndarray) -> ndarray:
+    padded = torch.zeros(*matrix.shape[:-1], _pitch(matrix.shape[-1]), **LIKE).numpy()
+    padded[..., : matrix.shape[-1]] = matrix
     return padded
+
+
+def _scratch(columns: int) -> ndarray:
+    """Three tiles for each thread, with room for a block that starts at the last column."""
+    shape = torch.get_num_threads(), 3, TILE, _pitch(columns + BLOCK_COLUMNS)
+    return torch.empty(shape, **LIKE).numpy()
 
 
 @inline
@@ -78,9 +89,9 @@ def _hidden(
     slope: ndarray,
 ) -> None:  # fmt: skip
     """The hidden units of the rows `x`, and their derivative with respect to what enters ELU."""
-    rows, heads, _ = x.shape
+    rows, heads, features = x.shape
     for head in range(heads):  # in order: each head overwrites the padding of the one before
-        matmul(hidden[:, head * width :], x[:, head], inner_t[head, :, :width], False)
+        matmul(hidden[:, head * width :], x[:, head], inner_t[head], rows, features, width, False)
     for row in range(rows):
         random = stream(seed, row)
         for unit in range(heads * width):
@@ -97,14 +108,15 @@ def _forward(
 ) -> None:  # fmt: skip
     parts, units, channels = len(scratch), len(outer_t), out.shape[1]
     for part in prange(parts):
-        hidden, slope = scratch[part, 0], scratch[part, 1]
-        result = np.empty((TILE, _whole(channels)), f32)
-        for start in range(part * TILE, len(x), parts * TILE):
-            rows = min(TILE, len(x) - start)
+        hidden, slope, result = scratch[part, 0], scratch[part, 1], scratch[part, 2]
+        start, stop = len(x) * part // parts, len(x) * (part + 1) // parts
+        while start < stop:
+            rows = min(TILE, stop - start)
             _hidden(x[start : start + rows], inner_t, width, seed + start, rate, hidden, slope)
-            if outer_t.shape[1] > 0:
-                matmul(result, hidden[:, :units], outer_t[:, :channels], False)
-            _copy(out[start:], result if outer_t.shape[1] else hidden, rows, channels)
+            if units:
+                matmul(result, hidden, outer_t, rows, units, channels, False)
+            _copy(out[start:], result if units else hidden, rows, channels)
+            start += rows
 
 
 @kernel
@@ -116,15 +128,16 @@ def _backward(
     parts, units, channels = len(scratch), heads * width, len(outer)
     for part in prange(parts):
         hidden, slope, d_hidden = scratch[part, 0], scratch[part, 1], scratch[part, 2]
-        d_result = np.empty((TILE, _whole(channels)), f32)
-        d_result.fill(0)
-        for start in range(part * TILE, len(x), parts * TILE):
-            rows = min(TILE, len(x) - start)
+        start, stop = len(x) * part // parts, len(x) * (part + 1) // parts
+        while start < stop:
+            rows = min(TILE, stop - start)
             _hidden(x[start : start + rows], inner_t, width, seed + start, rate, hidden, slope)
-            _copy(d_result if channels else d_hidden, d_out[start:], rows, d_out.shape[1])
+            upstream = d_out[start:]
             if channels:
-                matmul(d_hidden, d_result[:, :channels], outer[:, :units], False)
-                matmul(d_outer[part], d_result[:rows].T, hidden[:rows, :units], True)
+                matmul(d_hidden, upstream, outer, rows, channels, units, False)
+                matmul(d_outer[part], upstream.T, hidden, channels, rows, units, True)
+            else:
+                _copy(d_hidden, upstream, rows, units)
             for row in range(rows):
                 for unit in range(units):
                     d_hidden[row, unit] *= slope[row, unit]
@@ -136,3 +149,4 @@ def _backward(
                             total += d_units[w] * inner_t[head, f, w]
                             d_inner[part, head, f, w] += d_units[w] * value
                         d_x[start + row, head, f] = total
+            start += rows

@@ -17,12 +17,17 @@ def attend(
         out_i = sum_j w_ji v_j
 
     Takes `values` (nodes, batch, heads, width) and `att` (2, heads, width). Returns `out`
-    (effects, batch, heads, width) and `w` (edges, batch, heads).
+    (effects, batch, heads, width) and `w` (edges, batch, heads). If `edges` has a matrix, `w`
+    may be one too.
     """
-    if use_kernels(values, att):
-        from dualflow.ops.attend_kernel import Attend
+    fused = use_kernels(values, att)
+    # The kernel's vectors run along the batch, so on a full graph a small batch is slow.
+    if edges.mask is not None and (not fused or (values.shape[1] < 4 and not dropout)):
+        return _attend_matrix(values, att, edges.mask, slope, dropout)
+    if fused:
+        import dualflow.ops.attend_kernel as kernel
 
-        return Attend.apply(values.contiguous(), att, edges, slope, dropout)
+        return kernel.attend(values.contiguous(), att, edges, slope, dropout)
     return attend_plain(values, att, edges, slope, dropout)
 
 
@@ -47,3 +52,14 @@ def attend_plain(
     weights = F.dropout(weights / total(weights).index_select(0, edges.effect), dropout)
     out = total(weights[..., None] * values.index_select(0, edges.cause))
     return out.to(dtype), weights.to(dtype)
+
+
+def _attend_matrix(
+    values: Tensor, att: Tensor, mask: Tensor, slope: float, dropout: float
+) -> tuple[Tensor, Tensor]:
+    values = values.permute(1, 2, 0, 3)
+    as_cause, as_effect = (values * att[:, None, :, None]).sum(-1).contiguous()
+    score = as_cause[:, :, None] + as_effect[:, :, : len(mask), None]
+    score = F.leaky_relu(score, slope).add_(mask)
+    weights = F.dropout(score.softmax(-1), dropout)
+    return (weights @ values).permute(2, 0, 1, 3), weights

@@ -13,51 +13,65 @@ from dualflow.ops.runtime import dropout_key, kernel, refuse_second_derivative
 from dualflow.ops.simd import exp, f32, inline, keep, stream
 
 
+def attend(
+    values: Tensor, att: Tensor, edges: Edges, slope: float, dropout: float
+) -> tuple[Tensor, Tensor]:
+    """`attend.attend` for contiguous float32 `values`."""
+    if torch.is_grad_enabled():
+        return Attend.apply(values, att, edges, slope, dropout)
+    return _run(values, att, edges, slope, dropout)[:2]
+
+
+def _run(
+    values: Tensor, att: Tensor, edges: Edges, slope: float, dropout: float
+) -> tuple[Tensor, Tensor, tuple]:
+    """The output, the weights, and what else the backward pass needs."""
+    nodes, batch, heads, width = values.shape
+    cause = edges.cause.numpy()
+    out = np.empty((edges.effects, batch, heads, width), f32)
+    weights = np.empty((len(cause), batch, heads), f32)
+    softmax = _lanes(np.empty_like(weights) if dropout else weights)
+    score = np.zeros((2, nodes, batch * heads), f32)
+    att_lanes = _lanes(att.numpy(force=True)[:, None].repeat(batch, 1))
+    shared = att_lanes, cause, edges.into.numpy(), f32(slope), score, softmax
+    _forward(
+        _lanes(values.numpy(force=True)), *shared, _lanes(weights), *dropout_key(dropout),
+        _lanes(out),
+    )  # fmt: skip
+    return torch.from_numpy(out), torch.from_numpy(weights), shared
+
+
 class Attend(torch.autograd.Function):
-    """Lays out the arrays for the two kernels."""
+    """Joins the two kernels for autograd."""
 
     @staticmethod
-    def forward(
-        ctx: Any, values: Tensor, att: Tensor, edges: Edges, slope: float, dropout: float
-    ) -> tuple[Tensor, Tensor]:
-        nodes, batch, heads, width = values.shape
-        out = values.new_empty(edges.effects, batch, heads, width)
-        weights = values.new_empty(len(edges.cause), batch, heads)
-        softmax = torch.empty_like(weights) if dropout else weights
-        score = np.zeros((2, nodes, batch * heads), f32)
-        att_lanes = _lanes(att.numpy(force=True)[:, None].repeat(batch, 1))
-        seed, rate = dropout_key(dropout)
-        _forward(
-            _lanes(values), att_lanes, edges.cause, edges.into, f32(slope), seed, rate,
-            score, _lanes(softmax), _lanes(weights), _lanes(out),
-        )  # fmt: skip
-        ctx.save_for_backward(values, softmax, weights)
-        ctx.rest = att_lanes, edges, f32(slope), score
+    def forward(ctx: Any, values: Tensor, att: Tensor, edges: Edges, *options: float) -> tuple:
+        out, weights, ctx.shared = _run(values, att, edges, *options)
+        ctx.edges = edges
+        ctx.save_for_backward(values, weights)
         ctx.set_materialize_grads(False)
         return out, weights
 
     @staticmethod
     def backward(ctx: Any, d_out: Tensor | None, d_weights: Tensor | None) -> tuple:
         refuse_second_derivative()
-        values, softmax, weights = ctx.saved_tensors
-        att_lanes, edges, slope, score = ctx.rest
-        d_out = torch.zeros_like(values) if d_out is None else d_out.contiguous()
-        d_edge = torch.zeros_like(weights)
+        values, weights = (saved.numpy(force=True) for saved in ctx.saved_tensors)
+        edges, d_values, d_edge = ctx.edges, np.empty_like(values), np.zeros_like(weights)
         if d_weights is not None:
-            d_edge.copy_(d_weights)
-        d_values = torch.empty_like(values)
-        d_att = values.new_zeros(2, torch.get_num_threads(), *values.shape[1:])
+            d_edge[:] = d_weights.numpy(force=True)
+        upstream = np.zeros_like(values) if d_out is None else d_out.contiguous().numpy(force=True)
+        d_score = np.zeros((2, *_lanes(values).shape[:2]), f32)
+        d_att = np.zeros((2, torch.get_num_threads(), *_lanes(values).shape[1:]), f32)
         _backward(
-            _lanes(values), att_lanes, edges.cause, edges.effect, edges.into, edges.by_cause,
-            edges.out_of, slope, score, _lanes(softmax), _lanes(weights), _lanes(d_out),
-            _lanes(d_edge), np.zeros_like(score), _lanes(d_values), d_att.flatten(2, 3),
+            _lanes(values), *ctx.shared, _lanes(weights), edges.effect, edges.by_cause,
+            edges.out_of, _lanes(upstream), _lanes(d_edge), d_score, _lanes(d_values), d_att,
         )  # fmt: skip
-        return d_values, d_att.sum((1, 2)), None, None, None
+        d_att = d_att.reshape(2, -1, *values.shape[2:]).sum(1)
+        return torch.from_numpy(d_values), torch.from_numpy(d_att), None, None, None
 
 
-def _lanes(x: Tensor | ndarray) -> ndarray:
+def _lanes(x: ndarray) -> ndarray:
     """A view with the batch and head axes merged."""
-    x = x.numpy(force=True) if isinstance(x, Tensor) else x
     return x.reshape(len(x), x.shape[1] * x.shape[2], *x.shape[3:])
 
 
@@ -92,8 +106,8 @@ def _add_scaled(out: ndarray, scale: ndarray, a: ndarray) -> None:
 
 @kernel
 def _forward(
-    values: ndarray, att: ndarray, cause: ndarray, into: ndarray, slope: np.float32, seed: int,
-    rate: np.float32, score: ndarray, softmax: ndarray, weights: ndarray, out: ndarray,
+    values: ndarray, att: ndarray, cause: ndarray, into: ndarray, slope: np.float32,
+    score: ndarray, softmax: ndarray, weights: ndarray, seed: int, rate: np.float32, out: ndarray,
 ) -> None:  # fmt: skip
     nodes, lanes, _ = values.shape
     for j in prange(nodes):
@@ -127,9 +141,9 @@ def _forward(
 
 @kernel
 def _backward(
-    values: ndarray, att: ndarray, cause: ndarray, effect: ndarray, into: ndarray,
-    by_cause: ndarray, out_of: ndarray, slope: np.float32, score: ndarray, softmax: ndarray,
-    weights: ndarray, d_out: ndarray, d_edge: ndarray, d_score: ndarray, d_values: ndarray,
+    values: ndarray, att: ndarray, cause: ndarray, into: ndarray, slope: np.float32,
+    score: ndarray, softmax: ndarray, weights: ndarray, effect: ndarray, by_cause: ndarray,
+    out_of: ndarray, d_out: ndarray, d_edge: ndarray, d_score: ndarray, d_values: ndarray,
     d_att: ndarray,
 ) -> None:  # fmt: skip
     """`d_edge` comes in as the gradient of the weights, and becomes that of the edges' scores."""

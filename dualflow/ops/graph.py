@@ -14,6 +14,7 @@ class Edges(nn.Module):
         cause, effect: (edges,) where each edge starts and ends.
         into: (effects + 1,) the edges into node i are those from `into[i]` to `into[i + 1]`.
         by_cause, out_of: the edges out of node j are `by_cause[out_of[j] : out_of[j + 1]]`.
+        mask: (effects, nodes) 0 on edges and -inf elsewhere, if `add_matrix` made it.
     """
 
     cause: Tensor
@@ -24,7 +25,8 @@ class Edges(nn.Module):
 
     def __init__(self, cause: Tensor, effect: Tensor, nodes: int, effects: int) -> None:
         super().__init__()
-        self.effects = effects
+        self.nodes, self.effects = nodes, effects
+        self.mask: Tensor | None = None
         effect, order = effect.sort(stable=True)
         cause = cause[order]
         sorted_cause, by_cause = cause.sort(stable=True)
@@ -37,6 +39,16 @@ class Edges(nn.Module):
             "out_of": torch.searchsorted(sorted_cause, node),
         }.items():
             self.register_buffer(name, index, persistent=False)
+
+    def add_matrix(self) -> None:
+        """Set `mask` if the graph is large and full enough for matrix products to pay."""
+        if len(self.cause) < max(4096, self.effects * self.nodes / 4):
+            return
+        absent = self.cause.new_ones(self.effects, self.nodes, dtype=torch.bool)
+        absent[self.effect, self.cause] = False
+        repeats = absent.numel() - absent.count_nonzero() < len(self.cause)
+        if not repeats and not absent.all(1).any():
+            self.mask = torch.where(absent, -torch.inf, 0)
 
 
 class Graph:
@@ -72,12 +84,15 @@ class Graph:
                 "matrix as float or bool, or an edge index as int64 of shape (2, edges)."
             )
 
-    def edges(self, nodes: int, sources: int | None, loops: bool, device: torch.device) -> Edges:
+    def edges(
+        self, nodes: int, sources: int | None, loops: bool, matrix: bool, device: torch.device
+    ) -> Edges:
         """The edges into `nodes` nodes, with exactly one self-loop each if `loops`.
 
         A bipartite graph has `sources` further nodes, numbered after the others, and no loops.
+        `matrix` allows for working on a matrix, which gives no weights edge by edge.
         """
-        key = (nodes, sources, loops, device)
+        key = (nodes, sources, loops, matrix, device)
         if key not in self._sorted:
             self._check_fits((nodes if sources is None else sources, nodes))
             with torch.inference_mode(False):  # training may use these tensors later
@@ -88,6 +103,8 @@ class Graph:
                     other, node = cause != effect, torch.arange(nodes, device=device)
                     cause, effect = (torch.cat([end[other], node]) for end in (cause, effect))
                 self._sorted[key] = Edges(cause, effect, nodes + (sources or 0), nodes)
+                if matrix:
+                    self._sorted[key].add_matrix()
         return self._sorted[key]
 
     def _check_fits(self, shape: tuple[int, int]) -> None:

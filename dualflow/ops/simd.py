@@ -13,7 +13,7 @@ from numba.extending import intrinsic, register_jitable
 
 from dualflow.ops.runtime import OPTIONS
 
-BLOCK_ROWS, BLOCK_COLUMNS = 4, 16  # the part of a product that `matmul` keeps in registers
+BLOCK_ROWS, BLOCK_COLUMNS = 6, 16  # the part of a product that `matmul` keeps in registers
 
 f32, u32 = np.float32, np.uint32
 inline = register_jitable(forceinline=True, _nrt=False, **OPTIONS)
@@ -50,42 +50,51 @@ def keep(stream: np.uint32, column: int, rate: np.float32) -> np.float32:
 
 
 @inline
-def matmul(out: np.ndarray, a: np.ndarray, b: np.ndarray, add: bool) -> None:
-    """out = a b, or out += a b. `out` and `b` have contiguous rows and room for whole blocks."""
-    for column in range(0, b.shape[1], BLOCK_COLUMNS):
-        for row in range(0, a.shape[0], BLOCK_ROWS):
-            _block(out[row:, column:], a[row:], b[:, column:], add)
+def matmul(
+    out: np.ndarray, a: np.ndarray, b: np.ndarray, rows: int, depth: int, columns: int, add: bool
+) -> None:
+    """Write or `add` a[:rows, :depth] b[:depth, :columns] to `out`.
+
+    `out` and `b` must have contiguous rows, and room to round the sizes up to whole blocks.
+    """
+    for column in range(0, columns, BLOCK_COLUMNS):
+        for row in range(0, rows, BLOCK_ROWS):
+            _block(out, a, b, row, rows, depth, column, add)
 
 
 @intrinsic
-def _block(typing: Any, out: Any, a: Any, b: Any, add: Any) -> Any:
-    """The first block of `matmul`. LLVM does not find this form by itself, so it is spelt out."""
+def _block(
+    typing: Any, out: Any, a: Any, b: Any, row: Any, rows: Any, depth: Any, column: Any, add: Any
+) -> Any:
+    """One block of `matmul`. LLVM does not find this form by itself, so it is spelt out."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        first, height, depth, column, add = args[3:]
         vector = ir.VectorType(ir.FloatType(), BLOCK_COLUMNS)
-        zeros, first = vector(None), ir.VectorType(ir.IntType(32), BLOCK_COLUMNS)(None)
-        out, a, b = ((kind, context.make_array(kind)(context, builder, value))
-                     for kind, value in zip(signature.args[:3], args, strict=False))  # fmt: skip
+        zeros, spread = vector(None), ir.VectorType(ir.IntType(32), BLOCK_COLUMNS)(None)
+        out, a, b = (
+            (kind, context.make_array(kind)(context, builder, value))
+            for kind, value in zip(signature.args[:3], args, strict=False)
+        )
 
         def at(array: Any, row: Any, column: Any, element: Any = vector) -> Any:
             pointer = cgutils.get_item_pointer(context, builder, *array, [row, column])
             return builder.bitcast(pointer, element.as_pointer())
 
-        rows = [cgutils.intp_t(row) for row in range(BLOCK_ROWS)]
+        rows = [builder.add(first, first.type(offset)) for offset in range(BLOCK_ROWS)]
         sums = [cgutils.alloca_once_value(builder, zeros) for _ in rows]
-        with builder.if_then(args[3]):
+        with builder.if_then(add):
             for row, total in zip(rows, sums, strict=True):
-                builder.store(builder.load(at(out, row, rows[0]), align=4), total)
-        height, depth = cgutils.unpack_tuple(builder, a[1].shape)
+                builder.store(builder.load(at(out, row, column), align=4), total)
         with cgutils.for_range(builder, depth) as loop:
-            right = builder.load(at(b, loop.index, rows[0]), align=4)
+            right = builder.load(at(b, loop.index, column), align=4)
             for row, total in zip(rows, sums, strict=True):
-                inside = builder.select(builder.icmp_signed("<", row, height), row, rows[0])
+                inside = builder.select(builder.icmp_signed("<", row, height), row, first)
                 left = builder.load(at(a, inside, loop.index, vector.element))
-                left = builder.insert_element(zeros, left, rows[0])
-                product = builder.fmul(builder.shuffle_vector(left, zeros, first), right)
+                left = builder.insert_element(zeros, left, first.type(0))
+                product = builder.fmul(builder.shuffle_vector(left, zeros, spread), right)
                 builder.store(builder.fadd(builder.load(total), product), total)
         for row, total in zip(rows, sums, strict=True):
-            builder.store(builder.load(total), at(out, row, rows[0]), align=4)
+            builder.store(builder.load(total), at(out, row, column), align=4)
 
-    return types.void(out, a, b, types.boolean), generate
+    return types.void(out, a, b, *[types.intp] * 4, types.boolean), generate
