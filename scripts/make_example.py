@@ -1,8 +1,8 @@
-"""Rewrite the simulated example in data/."""
+"""Rewrite `data/` and `configs/`: `python -m scripts.make_example`."""
 
 from pathlib import Path
 
-from dualflow.data.plant import write_example
+from dualflow.api.project import write_examples
 
 if __name__ == "__main__":
-    write_example(Path(__file__).resolve().parents[1] / "data")
+    write_examples(Path(__file__).resolve().parents[1])

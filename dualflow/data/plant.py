@@ -18,6 +18,7 @@ import numpy as np
 import pandas as pd
 
 from dualflow.data.plant_tags import TAGS
+from dualflow.data.writing import write_text
 from dualflow.errors import DualFlowError, suggest
 
 MAX_LAG = 6
@@ -214,6 +215,5 @@ def write_example(folder: Path) -> None:
     series = plant.simulate(15 * DAY).round(dict(zip(plant.names, decimals, strict=True)))
     text = series.to_csv(lineterminator="\n", float_format="%g", date_format="%Y-%m-%d %H:%M")
     text = text[: text.rindex("\n", 0, EXAMPLE_BYTES - len(graph)) + 1]
-    folder.mkdir(parents=True, exist_ok=True)
-    (folder / "plant.csv").write_bytes(text.encode())
-    (folder / "plant_graph.csv").write_bytes(graph.encode())
+    write_text(text, folder / "plant.csv")
+    write_text(graph, folder / "plant_graph.csv")

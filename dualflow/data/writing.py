@@ -41,6 +41,12 @@ def atomic(path: str | os.PathLike[str]) -> Iterator[Path]:
             temporary.unlink()
 
 
+def write_text(text: str, path: str | os.PathLike[str]) -> None:
+    """Write UTF-8 text, with the same line ends everywhere."""
+    with atomic(path) as temporary:
+        temporary.write_bytes(text.encode())
+
+
 def _cell(value: object) -> str:
     text = guard(value) if isinstance(value, str) else str(value)
     return '"' + text.replace('"', '""') + '"' if re.search(r'[",;\t\r\n]', text) else text

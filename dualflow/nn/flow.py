@@ -43,3 +43,10 @@ class AttentionFlow(nn.Module):
         Attention is keyed by layer. The layer "output" lies on the wiring's edges, in order.
         """
         raise NotImplementedError
+
+    def adapt(self, change: Tensor) -> None:
+        """Take note of each node's typical one-step `change` (nodes,), which is 0 if it is flat."""
+
+    def penalties(self) -> dict[str, float]:
+        """The precision of the zero-mean Gaussian prior on each parameter that has one."""
+        return {}

@@ -1,0 +1,7 @@
+# The simulated example plant with every node modelled, for what-if and root-cause.
+# Paths are relative to this file. Keys that are left out take their defaults.
+
+data:
+  series: "../data/plant.csv"  # The table of readings: one file or a list.
+  graph: "../data/plant_graph.csv"  # The graph: a matrix or an edge list.
+  targets: all                # Columns to predict, or all. By default, every node that has a cause.

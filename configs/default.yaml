@@ -1,0 +1,6 @@
+# The recommended model, on the simulated example plant.
+# Paths are relative to this file. Keys that are left out take their defaults.
+
+data:
+  series: "../data/plant.csv"  # The table of readings: one file or a list.
+  graph: "../data/plant_graph.csv"  # The graph: a matrix or an edge list.

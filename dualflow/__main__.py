@@ -1,0 +1,5 @@
+"""`python -m dualflow`, which is how `torchrun` starts it."""
+
+from dualflow.cli import main
+
+main()

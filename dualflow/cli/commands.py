@@ -1,0 +1,137 @@
+"""The commands of the main job: options in, tables out."""
+
+import json
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+import dualflow
+from dualflow.cli import show
+from dualflow.cli.options import Level, Out, OwnSeries, RunPath, Series, Split
+
+app = typer.Typer(
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"], "terminal_width": 100},
+)
+
+
+def _version(asked: bool) -> None:
+    if asked:
+        print(dualflow.__version__)
+        raise typer.Exit
+
+
+@app.callback()
+def about(
+    version: Annotated[
+        bool, Option("--version", callback=_version, help="Show the version.")
+    ] = False,
+) -> None:
+    """Forecast sensor data on a causal graph, and see which causes matter.
+
+    To try it: dualflow init && dualflow train && dualflow report
+    """
+
+
+@app.command()
+def init(
+    folder: Annotated[Path, Argument(metavar="[DIR]", help="Where to write.")] = Path(),
+    series: Annotated[Path | None, Option(metavar="FILE", help="Your table of readings.")] = None,
+    graph: Annotated[
+        Path | None, Option(metavar="FILE", help="Your graph: a matrix or an edge list.")
+    ] = None,
+) -> None:
+    """Write a commented config.yaml; with no files, the example too."""
+    written = dualflow.init(folder, series, graph)
+    print(*(f"Wrote {path}" for path in written), sep="\n")
+    print(f"Next: dualflow train --config {written[0]}")
+
+
+@app.command()
+def train(
+    config: Annotated[Path, Option(metavar="FILE", help="The settings.")] = Path("config.yaml"),
+    out: Annotated[
+        Path | None, Option(metavar="DIR", help="The run folder. By default, a new one in runs/.")
+    ] = None,
+    overrides: Annotated[
+        list[str] | None,
+        Option("--set", metavar="KEY=VALUE", help="Change a setting, such as model.nfeat=24."),
+    ] = None,
+    resume: Annotated[bool, Option("--resume", help="Continue an interrupted run.")] = False,
+) -> None:
+    """Train a model and write its run folder."""
+    from dualflow.training.devices import is_leader
+    from dualflow.training.runs import METRICS
+
+    try:
+        run = dualflow.train(config, out=out, overrides=overrides or (), resume=resume)
+    except KeyboardInterrupt as stop:
+        print("\nInterrupted.", *getattr(stop, "__notes__", ()), file=sys.stderr)
+        raise typer.Exit(130) from None
+    if is_leader():
+        show.sentences(json.loads((run.folder / METRICS).read_bytes())["verdict"])
+        show.wrote(run.folder)
+
+
+@app.command("eval")
+def evaluate(
+    run: RunPath = None,
+    series: OwnSeries = None,
+    split: Split = None,
+    level: Level = 0.9,
+    as_json: Annotated[bool, Option("--json", help="Print every figure, as JSON.")] = False,
+) -> None:
+    """Compare the model's errors with two baselines."""
+    from dualflow.training import evaluation
+
+    metrics = dualflow.load(run).evaluate(series or None, split, level)
+    if as_json:
+        print(json.dumps(evaluation.as_json(metrics, metrics.attrs["verdict"]), indent=1))
+        return
+    show.extremes(metrics)
+    show.sentences(metrics.attrs["notes"])
+
+
+@app.command()
+def predict(
+    run: RunPath = None,
+    *,
+    series: Series,
+    out: Out,
+    latest: Annotated[
+        bool, Option("--latest", help="Only the forecast from the last row.")
+    ] = False,
+    level: Level = 0.9,
+) -> None:
+    """Forecast from a table, with intervals."""
+    forecasts = dualflow.load(run).predict(series, latest=latest, level=level, out=out)
+    origins = forecasts["origin"]
+    print(f"{len(origins):,} forecasts, the last made at {origins.iloc[-1]}.")
+    show.wrote(out)
+
+
+@app.command()
+def export_attention(
+    run: RunPath = None,
+    series: OwnSeries = None,
+    split: Split = None,
+    out: Annotated[
+        Path | None, Option(metavar="DIR", help="Where to write. By default, in the run folder.")
+    ] = None,
+    per_row: Annotated[
+        bool, Option("--per-row", help="Also write attention and contributions over time.")
+    ] = False,
+) -> None:
+    """Write each edge's attention, contribution and importance."""
+    edges = dualflow.load(run).export_attention(series or None, split, out=out, per_row=per_row)
+    strongest = edges[edges["hops"] > 0].nlargest(10, "importance")
+    title = f"The most important causes ({edges.attrs['split']} rows)"
+    show.table(strongest[["cause", "effect", "attention", "contribution", "importance"]], title)
+    show.sentences(edges.attrs["notes"])
+    show.wrote(edges.attrs["folder"])

@@ -1,0 +1,28 @@
+"""The arguments that several commands share."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+RunPath = Annotated[
+    Path | None,
+    Argument(
+        metavar="[RUN]",
+        help="A run folder or checkpoint. By default, the newest finished run under runs/.",
+    ),
+]
+Series = Annotated[
+    list[Path],
+    Option("--series", metavar="FILE", help="The table to read; repeat for several files."),
+]
+OwnSeries = Annotated[
+    list[Path] | None,
+    Option("--series", metavar="FILE", help="A table to use in place of the run's own."),
+]
+Split = Annotated[
+    str | None,
+    Option(metavar="train|val|test|all", help="The rows to use. By default, the test rows."),
+]
+Level = Annotated[float, Option(help="The share of readings that an interval should hold.")]
+Out = Annotated[Path, Option("--out", metavar="FILE", help="The .csv or .parquet file to write.")]

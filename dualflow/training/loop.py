@@ -1,0 +1,117 @@
+"""Training: the linear flow in closed form, then epochs of the attention flow."""
+
+import copy
+import math
+from collections.abc import Callable
+
+import torch
+from torch import Tensor
+from torch.nn.utils import vector_to_parameters
+from tqdm import tqdm
+
+from dualflow.errors import DualFlowError
+from dualflow.training.calibration import fit_centres, fit_intervals, fit_shrink
+from dualflow.training.checkpoint import Checkpoint
+from dualflow.training.optimiser import Optimiser
+from dualflow.training.problem import Problem
+from dualflow.training.ridge import fit_linear
+from dualflow.training.weights import steady_weights
+
+STEPS, FEWEST_EPOCHS, MOST_EPOCHS = 2000, 3, 40  # the default length of training
+DIVERGED = 1000  # a loss this large is no fit at all: predicting zero gives about 0.5
+
+
+def fit(
+    problem: Problem,
+    device: torch.device,
+    save: Callable[[Checkpoint, bool], None],
+    resumed: Checkpoint | None = None,
+    progress: bool = False,
+) -> list[dict[str, float]]:
+    """Train `problem.model`, and return the history.
+
+    After each epoch `save` gets a usable model with the averaged weights, and whether it is the
+    best so far. Each epoch draws from its own seed, so `resumed` training takes the same steps.
+    """
+    model, train, config = problem.model, problem.train, problem.model.config.train
+    network = model.network
+    goals = prepare(problem)
+    size = min(config.batch_size, len(goals))
+    per_epoch = len(goals) // size
+    epochs = config.epochs or min(MOST_EPOCHS, max(FEWEST_EPOCHS, round(STEPS / per_epoch)))
+    learner = copy.deepcopy(network).to(device).train()
+    optimiser = Optimiser(
+        learner, train.series, train.origins, goals, config.lr, epochs * per_epoch
+    )
+    history = list(resumed.history) if resumed else []
+    for name, tensor in (resumed.optimiser if resumed else {}).items():
+        optimiser.state()[name].copy_(tensor)
+
+    glimpse = train.thinned(256)  # the finished model is centred on all training samples
+    with tqdm(
+        desc="Training", total=epochs, initial=len(history), unit="epoch", disable=not progress
+    ) as bar:
+        while len(history) < epochs and len(history) - best_epoch(history) < config.patience:
+            with torch.random.fork_rng(devices=[device] if device.type == "cuda" else []):
+                torch.manual_seed(config.seed * 1_000_003 + len(history) + 1)
+                loss = optimiser.run(torch.randperm(len(goals))[: per_epoch * size].view(-1, size))
+            vector_to_parameters(optimiser.average.to("cpu", copy=True), network.flow.parameters())
+            error = fit_shrink(model, problem.choose)
+            if not (loss < DIVERGED and math.isfinite(error)):
+                raise DualFlowError(
+                    f"Training diverged in epoch {len(history) + 1}: the loss is {loss:.3g}. Lower "
+                    f"train.lr, now {config.lr:g}."
+                )
+            history.append({"epoch": len(history) + 1, "train_loss": loss, "val_error": error})
+            fit_intervals(model, problem.calibrate)
+            fit_centres(model, glimpse)
+            checkpoint = Checkpoint(model, history, problem.digest, optimiser.state())
+            save(checkpoint, best_epoch(history) == len(history))
+            bar.set_postfix(loss=f"{loss:.4f}", val=f"{error:.4f}", refresh=False)
+            bar.update()
+    return history
+
+
+def best_epoch(history: list[dict[str, float]]) -> int:
+    """The first epoch with the lowest validation error; 0 before there is any."""
+    return int(min(history, key=lambda entry: entry["val_error"])["epoch"]) if history else 0
+
+
+def prepare(problem: Problem) -> Tensor:
+    """Fit the linear flow and the fixed scales, and return the `goals` of `Optimiser`."""
+    model, train = problem.model, problem.train
+    network = model.network
+    live = torch.from_numpy(model.scaling.spread > 0)
+    change = _typical_change(problem) * live
+    network.live[:, 0, 0] = live[network.node]
+    network.flow.adapt(change[network.node])
+    fit_linear(network, train, problem.choose, change)
+
+    goals = torch.empty(len(train.origins), 2, *network.scale.shape[:2])
+    left, weights = goals.permute(1, 2, 3, 0)
+    done = 0
+    for batch, linear in model.batches(
+        lambda windows: network.linear(network.align(windows)), train.series, train.origins
+    ):
+        labels = train.series.labels(batch, train.rows)
+        left[..., done : done + len(batch)] = labels - linear * network.uses_linear
+        done += len(batch)
+    for k, errors in enumerate(left):
+        errors = errors.contiguous()
+        weights[k] = weight = steady_weights(errors)
+        scale = (weight * errors.square()).nanmean(1, keepdim=True).sqrt().nan_to_num(0.0)
+        network.scale[k] = scale
+        left[k] = (errors / scale).nan_to_num(0.0, 0.0, 0.0)
+    return goals
+
+
+def _typical_change(problem: Problem) -> Tensor:
+    """(nodes,) the RMS step from one training row to the next."""
+    series, rows = problem.series, torch.from_numpy(problem.train.rows).nonzero()[:, 0]
+    rows = rows[rows > series.first[rows]]
+    total = torch.zeros(series.inputs.shape[1])
+    for chunk in rows.split(4096):
+        total += (series.inputs[chunk] - series.inputs[chunk - 1]).square().sum(0)
+    if not len(rows):  # every row stands alone
+        return torch.ones_like(total)
+    return (total / len(rows)).sqrt()

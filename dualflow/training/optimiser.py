@@ -1,0 +1,113 @@
+"""One training step: Huber loss, Adam with Gaussian priors, and a running average."""
+
+from collections.abc import Callable
+
+import torch
+from torch import Tensor, distributed
+from torch.nn.utils import parameters_to_vector, vector_to_parameters
+from torch.optim.adam import adam
+
+from dualflow.data.series import Series
+from dualflow.nn.forecaster import Forecaster
+
+HUBER = 2.0  # errors beyond this many typical ones count linearly
+MEMORY = 0.98  # of the running average, per step
+WARM_UP = 20  # steps
+
+
+class Optimiser:
+    """Trains `network.flow`, whose parameters become views of one vector, on that vector's device.
+
+    Args:
+        origins: (samples,) where each sample's window ends.
+        goals: (samples, 2, targets, horizons) what the flow should give, and each label's weight.
+        steps: how many steps there will be, over which the rate falls from `lr`.
+    """
+
+    def __init__(
+        self,
+        network: Forecaster,
+        series: Series,
+        origins: Tensor,
+        goals: Tensor,
+        lr: float,
+        steps: int,
+    ) -> None:
+        self.network, self.parameters = network, list(network.flow.parameters())
+        self.weights = parameters_to_vector(self.parameters).detach()
+        vector_to_parameters(self.weights, self.parameters)
+        device, penalties = self.weights.device, network.flow.penalties()
+        self.series, self.origins, self.goals = (
+            series.to(device),
+            origins.to(device),
+            goals.to(device),
+        )
+        self.prior = parameters_to_vector(
+            torch.full_like(parameter, penalties.get(name, 0) / len(origins))
+            for name, parameter in network.flow.named_parameters()
+        )
+        self.average, self.gradient = self.weights.clone(), torch.zeros_like(self.weights)
+        self.first, self.second = torch.zeros_like(self.weights), torch.zeros_like(self.weights)
+        self.count, self.loss = torch.zeros((), device=device), torch.zeros((), device=device)
+        self.lr, self.steps = lr, steps
+        self._replay: Callable[[Tensor, Tensor], None] | None = None
+
+    def state(self) -> dict[str, Tensor]:
+        """The tensors that decide all later steps; copy into them to resume."""
+        return {n: getattr(self, n) for n in ("weights", "average", "first", "second", "count")}
+
+    def run(self, batches: Tensor) -> float:
+        """Take a step for each row of sample numbers, and return the mean loss per label."""
+        step = int(self.count) + 1 + torch.arange(len(batches))
+        rate = self.lr * (step / WARM_UP).clamp(max=1) * (1 - 0.95 * step / self.steps)
+        schedule = torch.stack([rate, 1 - (step / (step + 10)).clamp(max=MEMORY)], 1)
+        batches, schedule = batches.to(self.weights.device), schedule.to(self.weights.device)
+        if self.weights.is_cuda and not distributed.is_initialized() and self._replay is None:
+            self._replay = self._capture(batches[0].clone(), schedule[0].clone())
+        self.loss.zero_()
+        for batch, rates in zip(batches, schedule, strict=True):
+            (self._replay or self._step)(batch, rates)
+        if distributed.is_initialized():
+            distributed.all_reduce(self.loss)
+        return float(self.loss) / batches.numel() / self.goals[0, 0].numel()
+
+    def _step(self, batch: Tensor, rates: Tensor) -> None:
+        size, shared = len(batch), distributed.is_initialized()
+        if shared:
+            batch = batch[distributed.get_rank() :: distributed.get_world_size()]
+        out = self.network.correction(self.series.windows(self.origins[batch]))
+        goal, weight = self.goals.index_select(0, batch).permute(1, 2, 3, 0)
+        error = out.detach() - goal
+        capped = error.clamp(-HUBER, HUBER)
+        slope = capped * weight
+        self.loss += error.sub_(capped, alpha=0.5).mul_(slope).sum()
+        gradients = torch.autograd.grad(out, self.parameters, slope.div_(size))
+        torch.cat([gradient.flatten() for gradient in gradients], out=self.gradient)
+        if shared:
+            distributed.all_reduce(self.gradient)
+        self.gradient.addcmul_(self.prior, self.weights)
+        adam(
+            [self.weights], [self.gradient], [self.first], [self.second], [], [self.count],
+            fused=True, amsgrad=False, maximize=False, capturable=self.weights.is_cuda,
+            lr=rates[0], beta1=0.9, beta2=0.99, eps=1e-8, weight_decay=0.0,
+        )  # fmt: skip
+        self.average.lerp_(self.weights, rates[1])
+
+    def _capture(self, batch: Tensor, rates: Tensor) -> Callable[[Tensor, Tensor], None]:
+        """`_step` as a CUDA graph, since launching its kernels costs more than running them."""
+        before = {name: tensor.clone() for name, tensor in self.state().items()}
+        stream, graph = torch.cuda.Stream(), torch.cuda.CUDAGraph()
+        stream.wait_stream(torch.cuda.current_stream())
+        with torch.cuda.stream(stream):
+            self._step(batch, rates)  # libraries set themselves up outside the capture
+        with torch.cuda.graph(graph, stream=stream):
+            self._step(batch, rates)
+        for name, tensor in self.state().items():
+            tensor.copy_(before[name])
+
+        def replay(new_batch: Tensor, new_rates: Tensor) -> None:
+            batch.copy_(new_batch)
+            rates.copy_(new_rates)
+            graph.replay()
+
+        return replay

@@ -1,0 +1,93 @@
+"""Run folders: their files, where they are found, and which may be written to."""
+
+import os
+from datetime import datetime
+from itertools import count
+from pathlib import Path
+
+from dualflow.errors import DualFlowError
+
+RUNS = Path("runs")
+CONFIG, BEST, LAST, HISTORY = "config.yaml", "best.safetensors", "last.safetensors", "history.csv"
+METRICS = "metrics.json"  # written last, so it marks a finished run
+ATTENTION = "attention"
+
+Location = str | os.PathLike[str]
+
+
+def finished(folder: Path) -> bool:
+    return (folder / METRICS).is_file()
+
+
+def _newest(marker: str, done: bool) -> Path | None:
+    files = [file for file in RUNS.glob(f"*/{marker}") if finished(file.parent) == done]
+    return max(files, key=lambda file: (file.stat().st_mtime_ns, file)).parent if files else None
+
+
+def find_checkpoint(run: Location | None) -> Path:
+    """The checkpoint of a run folder or a file; by default, of the newest finished run."""
+    path = _newest(METRICS, done=True) if run is None else Path(run).expanduser()
+    if path is None:
+        raise DualFlowError(
+            f"There is no finished run under {RUNS.resolve()}. Name a run folder, or make one "
+            "with: dualflow train --config config.yaml"
+        )
+    for candidate in (path, path / BEST, path / LAST):
+        if candidate.is_file():
+            return candidate
+    problem = f"holds no {BEST}" if path.exists() else "does not exist"
+    raise DualFlowError(f"{path} {problem}. Name a run folder or a checkpoint file.")
+
+
+def choose_folder(out: Location | None, resume: bool) -> Path | None:
+    """The folder to train into, or None for a new one. Nothing in it may be lost by training."""
+    if out is None:
+        if resume and not (out := _newest(CONFIG, done=False)):
+            raise DualFlowError(
+                f"There is no unfinished run under {RUNS.resolve()} to resume. Name its folder "
+                "with --out, or leave out --resume."
+            )
+        return out and Path(out)
+    folder = Path(out).expanduser()
+    if folder.exists() and not folder.is_dir():
+        raise DualFlowError(f"{folder} is a file. Give --out a new folder.")
+    if finished(folder) and not resume:
+        raise DualFlowError(f"{folder} holds a finished run. Give --out a new folder.")
+    if (folder / LAST).exists() or finished(folder):
+        if not resume:
+            raise DualFlowError(
+                f"{folder} holds an unfinished run. Add --resume, or give --out a new folder."
+            )
+    elif not started(folder) and any(
+        (folder / n).exists() for n in (CONFIG, BEST, HISTORY, ATTENTION)
+    ):
+        raise DualFlowError(
+            f"{folder} holds files that a run would overwrite. Give --out a new folder."
+        )
+    return folder
+
+
+HEADING = "# The settings of this run, as DualFlow resolved them.\n"
+
+
+def started(folder: Path) -> bool:
+    """Whether training has written its config here, as opposed to a user."""
+    config = folder / CONFIG
+    return config.is_file() and config.read_bytes().startswith(HEADING.encode())
+
+
+def new_folder() -> Path:
+    """Create a folder under `runs/` that no other process has been given."""
+    stamp = datetime.now().strftime("%Y%m%d-%H%M%S")
+    for attempt in count(1):
+        folder = RUNS / (stamp if attempt == 1 else f"{stamp}-{attempt}")
+        try:
+            folder.mkdir(parents=True)
+        except OSError as error:
+            if folder.exists():
+                continue
+            raise DualFlowError(
+                f"Cannot create {folder}: {error.strerror}. Give --out a writable folder."
+            ) from None
+        break
+    return folder

@@ -1,0 +1,26 @@
+"""Row weights that keep a storm or a spike from deciding the whole fit."""
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+REACH = 24  # samples on each side that set the local size of the errors
+FLOOR = 0.3
+
+
+def steady_weights(errors: Tensor) -> Tensor:
+    """Weights for `errors` (..., samples in time order): the inverse of their local variance.
+
+    They average 1 over the known errors of each series, and are 0 where an error is NaN.
+    """
+    known = ~errors.isnan()
+    size, count = errors.nan_to_num(0.0).abs(), known.sum(-1, keepdim=True).clamp(min=1)
+    local = _moving_sum(size) / _moving_sum(known).clamp(min=1)
+    usual = (size.sum(-1, keepdim=True) / count).clamp(min=1e-12)
+    weights = known / ((local / usual).square() + FLOOR)
+    return (weights * count / weights.sum(-1, keepdim=True).clamp(min=1e-12)).to(errors.dtype)
+
+
+def _moving_sum(values: Tensor) -> Tensor:
+    total = functional.pad(values, (REACH + 1, REACH)).cumsum(-1, dtype=torch.float64)
+    return total[..., 2 * REACH + 1 :] - total[..., : -2 * REACH - 1]
