@@ -1,5 +1,6 @@
 """The `data` section: the files, how to read them, and what to predict."""
 
+import codecs
 import math
 import os
 from collections.abc import Iterable, Mapping
@@ -35,7 +36,7 @@ def _encoding(name: str) -> str:
         "a".encode(name)
     except LookupError:
         raise ValueError(f"'{name}' is not an encoding. Try utf-8, cp1252 or utf-16.") from None
-    return name
+    return codecs.lookup(name).name
 
 
 File = Annotated[Path, AfterValidator(_absolute)]
@@ -48,36 +49,54 @@ class DataConfig(Section):
     """The table, the graph and the task."""
 
     series: Annotated[tuple[File, ...], BeforeValidator(_several)] = Field(
-        (), description="The table of readings: one file or a list."
+        default=(), description="The table of readings: one file or a list."
     )
-    graph: File | None = Field(None, description="The graph: a matrix or an edge list.")
+    graph: File | None = Field(default=None, description="The graph: a matrix or an edge list.")
     targets: Literal["all"] | tuple[str, ...] | None = Field(
-        None, description="Columns to predict, or all. By default, every node that has a cause."
+        default=None,
+        description="Columns to predict, or all. By default, every node that has a cause.",
     )
-    horizon: int = Field(1, ge=0, le=1000, description="Steps ahead; 0 estimates the present.")
-    soft_sensor: bool = Field(False, description="Never use the targets as inputs.")
+    horizon: int = Field(
+        default=1, ge=0, le=1000, description="Steps ahead; 0 estimates the present."
+    )
+    soft_sensor: bool = Field(default=False, description="Never use the targets as inputs.")
     split: tuple[float, float, float] | tuple[Time, Time] = Field(
-        (0.7, 0.1, 0.2), description="Three shares, or the times where validation and test begin."
+        default=(0.7, 0.1, 0.2),
+        description="Three shares, or the times where validation and test begin.",
     )
-    exclude: tuple[tuple[Time, Time], ...] = Field((), description="[from, to] times to leave out.")
-    max_gap: int = Field(12, ge=0, description="Steps for which a reading is carried forward.")
-    time: str | None = Field(None, description="The time column, where it is not evident.")
-    episode: str | None = Field(None, description="The column that separates recordings.")
+    exclude: tuple[tuple[Time, Time], ...] = Field(
+        default=(), description="[from, to] times to leave out."
+    )
+    max_gap: int = Field(
+        default=12, ge=0, description="Steps for which a reading is carried forward."
+    )
+    time: str | None = Field(default=None, description="The time column, where it is not evident.")
+    episode: str | None = Field(default=None, description="The column that separates recordings.")
     time_format: str | None = Field(
-        None, description="day-first, month-first, or a pattern such as '%d.%m.%Y %H:%M'."
+        default=None, description="day-first, month-first, or a pattern such as '%d.%m.%Y %H:%M'."
     )
-    timezone: str | None = Field(None, description="The zone of the times, such as Europe/Berlin.")
-    resample: str | None = Field(None, description="Average readings over steps such as 5min.")
-    missing: Texts = Field((), description="Values that stand for no reading, such as -9999.")
-    good_quality: Texts = Field((), description="The quality codes of good readings, such as 192.")
-    decimal: Literal[".", ","] | None = Field(None, description="The decimal mark, if in doubt.")
-    encoding: Encoding = Field("utf-8", description="The files' encoding, such as cp1252.")
-    graph_encoding: Encoding | None = Field(None, description="The graph's, if it differs.")
+    timezone: str | None = Field(
+        default=None, description="The zone of the times, such as Europe/Berlin."
+    )
+    resample: str | None = Field(
+        default=None, description="Average readings over steps such as 5min."
+    )
+    missing: Texts = Field(
+        default=(), description="Values that stand for no reading, such as -9999."
+    )
+    good_quality: Texts = Field(
+        default=(), description="The quality codes of good readings, such as 192."
+    )
+    decimal: Literal[".", ","] | None = Field(
+        default=None, description="The decimal mark, if in doubt."
+    )
+    encoding: Encoding = Field(default="utf-8", description="The files' encoding, such as cp1252.")
+    graph_encoding: Encoding | None = Field(default=None, description="The graph's, if it differs.")
     graph_rows: Literal["cause", "effect"] = Field(
-        "cause", description="What a row of the matrix is; lingam and pcalg write effect."
+        default="cause", description="What a row of the matrix is; lingam and pcalg write effect."
     )
     graph_notation: Literal["weights", "causal-learn"] | None = Field(
-        None, description="What a -1 facing a 1 means: weights or causal-learn."
+        default=None, description="What a -1 facing a 1 means: weights or causal-learn."
     )
 
     @model_validator(mode="before")

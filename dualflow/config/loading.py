@@ -20,8 +20,10 @@ class Config(Section):
     """Everything that decides a run."""
 
     data: DataConfig = Field(default_factory=DataConfig, description="The files and the task.")
-    model: ModelConfig = Field(default_factory=ModelConfig, description="The two flows.")
-    train: TrainConfig = Field(default_factory=TrainConfig, description="The optimisation.")
+    model: ModelConfig = Field(default=ModelConfig.model_validate({}), description="The two flows.")
+    train: TrainConfig = Field(
+        default=TrainConfig.model_validate({}), description="The optimisation."
+    )
 
     @model_validator(mode="after")
     def _no_target_reads_itself(self) -> Self:

@@ -9,10 +9,11 @@ from itertools import compress
 import numpy as np
 
 from dualflow.config import DataConfig
+from dualflow.data.formats import Source, open_sheets
 from dualflow.data.limits import within_limit
 from dualflow.data.names import fold, spelled
 from dualflow.data.numbers import number
-from dualflow.data.sheets import Row, Sheet, Source, open_sheets, text_rows
+from dualflow.data.sheets import Row, Sheet, text_rows
 from dualflow.errors import DualFlowError, listing, suggest
 
 Edges = set[tuple[str, str]]
@@ -60,9 +61,9 @@ def _without_empty_columns(rows: list[Row]) -> list[Row]:
 def _rows(sheet: Sheet) -> list[Row]:
     """Every filled row, stripped, without comments and without columns that are wholly empty."""
     width = max(map(len, sheet.head))
-    within_limit(sum(map(bool, max(sheet.head, key=len))) - 1, "nodes", sheet.name)
+    within_limit(max(len(row) - row.count("") for row in sheet.head) - 1, "nodes", sheet.name)
     rows = sheet.head[:1] if sheet.typed else []
-    for block in sheet.blocks(0, width):
+    for block in sheet.blocks(0, width, (), "."):
         rows += text_rows(block)
         within_limit(len(rows) - 1, "edges", sheet.name)
     rows = [[cell.strip().strip('"') for cell in row] for row in rows]
@@ -90,7 +91,11 @@ def _edge_list(
     for row in rows:
         cause, effect = (spelled(row[at]) for at in ends)
         cell = "" if weight is None or row[weight].startswith("{") else row[weight]
-        if cause and effect and (not cell or _weight(cell, f"{where}, edge {cause} → {effect}")):
+        if (
+            cause
+            and effect
+            and (cell.lower() in _NOTHING or _weight(cell, f"{where}, edge {cause} → {effect}"))
+        ):
             edges.add((cause, effect))
     return list(dict.fromkeys(spelled(row[at]) for row in rows for at in ends if row[at])), edges
 

@@ -48,8 +48,12 @@ def _filled(row: Row) -> int:
 
 def _header_row(sheet: Sheet, wanted: Names) -> tuple[int, dict[str, int]]:
     """The row with the most wanted names, or that of a long layout, or the first full row."""
-    rows = sheet.head[: 1 if sheet.typed else 60]
-    found = [len({wanted.find(cell) for cell in row} - {None}) for row in rows]
+    rows, found = [], []
+    for row in sheet.head[: 1 if sheet.typed else 60]:
+        rows.append(row)
+        found.append(len({wanted.find(cell) for cell in row} - {None}))
+        if found[-1] == len(wanted.exact) > 2:
+            break
     for at, row in enumerate(rows):
         if _filled(row) > 2 and found[at] < 2 and (roles := long_roles(row)):
             tags = [below[roles["tag"] :][:1] for below in sheet.head[at + 1 :]]
@@ -70,12 +74,13 @@ def _counts_time(cells: Row) -> bool:
     values = [value for value in map(number, cells) if value is not None]
     rises = [b > a for a, b in pairwise(values) if a != b]
     steady = not rises or not 0.25 < sum(rises) / len(rises) < 0.75
-    return 2 * len(values) > len(cells) and steady and (bool(rises) or len(values) < 200)
+    return 2 * len(values) > len(cells) and steady
 
 
 def _time_columns(header: Header, free: list[int], where: str) -> list[int]:
     """The time column among `free`, by its cells and its name, whatever its position."""
-    cells = {at: header.cells(at)[:200] for at in free}
+    free = [at for at in free if header.names[at] not in {"T", "TS"}]  # temperature, total solids
+    cells = {at: header.cells(at) for at in free}
     names = {at: _letters(re.sub(r"[(\[].*", "", header.names[at])) for at in free}
     rank = {
         at: next((n for n, known in enumerate(_TIME_NAMES) if re.fullmatch(known, names[at])), 9)
@@ -95,7 +100,9 @@ def _time_columns(header: Header, free: list[int], where: str) -> list[int]:
     ]
     varied = [at for at in stamped or dated if len(set(cells[at])) > 1]
     epochs = [at for at in epochs if re.search("time|stamp|date|^$", names[at])]
-    found = sorted(set(varied or stamped or named or dated or clocks or epochs))
+    one_moment = len(header.sample) < 2 or "tag" in header.roles
+    constant = [at for at in stamped or dated if one_moment or rank[at] < 9]
+    found = sorted(set(varied or named or constant or clocks or epochs))
     best = [at for at in found if rank[at] == min(rank[other] for other in found)]
     if len({tuple(cells[at]) for at in best}) > 1:
         raise DualFlowError(
@@ -112,9 +119,11 @@ def _is_data(row: Row, header: Header) -> bool:
     if header.time:
         stamp = re.sub(r"(utc|gmt)\W*[\d:]*", "", fold(row[header.time[0]]))
         return bool(re.search(r"\d", stamp)) or 2 * numbers > len(cells)
-    words = [cell for cell in cells if number(cell) is None and not is_state(cell)]
+    words = [c for c in cells if number(c) is None and not (is_state(c) or unit_in_cells([c]))]
     only_ones = all(cell == "1" or number(cell) is None for cell in cells)  # the unit of a ratio
-    return _filled(row) > 0 and (not words or (numbers > 0 and not (only_ones and words[1:])))
+    if not _filled(row) or set(cells) == {"-"}:
+        return False
+    return not words or (numbers > 0 and not (only_ones and words[1:]))
 
 
 def _skip_units(header: Header) -> None:
@@ -155,7 +164,7 @@ def read_header(
     With `stored`, `data` was written for another file, whose time and episode may not be here.
     """
     row, roles = _header_row(sheet, wanted)
-    names = [spelled(cell) for cell in sheet.head[row]]
+    names = [cell.strip() if sheet.typed else spelled(cell) for cell in sheet.head[row]]
     sample = [(cells + [""] * len(names))[: len(names)] for cells in sheet.head[row + 1 :]]
     header = Header(names, row + 1, sample, roles=roles)
     if "tag" not in roles:

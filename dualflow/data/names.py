@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Iterable
+from functools import lru_cache
 
 from dualflow.errors import DualFlowError, listing, suggest
 
@@ -20,6 +21,7 @@ def spelled(cell: str) -> str:
     return name[1:].strip() if name.startswith("'") and _FORMULA.match(name) else name
 
 
+@lru_cache(maxsize=1 << 15)
 def fold(name: str) -> str:
     """The form in which names are compared: letter case and outer spaces do not count."""
     return unicodedata.normalize("NFKC", spelled(spelled(name))).casefold()

@@ -2,18 +2,18 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from dualflow.config import DataConfig
+from dualflow.data.formats import Source, open_sheets
 from dualflow.data.graph import CausalGraph, GraphFile, read_graph
 from dualflow.data.merging import merge, source_of
 from dualflow.data.names import Names, fold, match_name
-from dualflow.data.numbers import blank_invalid, is_state
+from dualflow.data.numbers import blank_invalid, is_state, number
 from dualflow.data.samples import Samples, read_samples
-from dualflow.data.sheets import Source, open_sheets
 from dualflow.data.table import Table
 from dualflow.errors import DualFlowError, listing, suggest
 
@@ -26,7 +26,7 @@ def _read(
     source: Sources, data: DataConfig, names: Sequence[str], others: bool, stored: bool
 ) -> list[Samples]:
     """The sheets that hold any of `names`, or all of them if none does."""
-    files = source if isinstance(source, list | tuple) else [source]
+    files: Sequence[Any] = source if isinstance(source, list | tuple) else [source]
     if not files:
         raise DualFlowError("No table was given. Name its file in data.series.")
     wanted = Names(names)
@@ -100,6 +100,8 @@ def _in_column_order(
     columns, size = _spellings(sheets), len(file.graph.nodes)
     if file.kind == "numbered" and all(map(Names(columns).find, file.graph.nodes)):
         return file.graph
+    if all(number(name) is not None for name in columns) and not all(map(str.isdigit, columns)):
+        raise DualFlowError(f"{source_of(sheets)} has no header. Add a first row of column names.")
     left_out = set(map(Names(columns).find, estimated))
     inputs = [name for name in columns if name not in left_out]
     for names in (list(columns.values()), inputs):
@@ -164,9 +166,12 @@ def read_table(
     file is read on its own terms, and the run's options in `data` settle what it leaves open.
     """
     if data.encoding != "utf-8":
-        with suppress(DualFlowError):
+        try:
             plain = data.model_copy(update={"encoding": "utf-8"})
             return read_table(source, plain, required, optional, others)
+        except DualFlowError as error:
+            if not isinstance(error.__context__, UnicodeError):
+                raise
     sheets = _read(source, data, (*required, *optional), others, True)
     _clean(sheets, data, (*required, *optional))
     _require(sheets, required, "the model reads")

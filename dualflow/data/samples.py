@@ -1,6 +1,5 @@
 """The readings of one sheet, wide or long, in the order in which it holds them."""
 
-from array import array
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 
@@ -89,26 +88,29 @@ def _read_blocks(
     keys = header.sensors or {header.roles["value"]: ""}
     within_limit(sheet.rows * len(keys), "cells", sheet.name)
     early = {at: header.cells(at)[: 20 + 2000 // len(keys)] for at in keys}
-    units = {at: unit_in_cells(cells) for at, cells in early.items()}
+    units = {at: unit_in_cells(cells[:10]) for at, cells in early.items()}
     samples.units |= {keys[at]: unit for at, unit in units.items() if unit}
     shown = decimal_mark(cell.removesuffix(units[at]) for at in keys for cell in early[at])
     mark = (shown or data.decimal) if stored else (data.decimal or shown)
     samples.settled |= {"decimal": ","} if mark == "," else {}
-    numbers = {at: array("d") for at in keys}
+    numbers = {at: np.empty(0) for at in keys}
     kept: dict[int, Block] = {at: [] for at in (*header.time, *header.roles.values())}
     seen = 0
-    for block in sheet.blocks(header.first, len(header.names)):
+    for block in sheet.blocks(header.first, len(header.names), header.sensors, mark or "."):
         seen += len(block[0])
         block = block if sheet.typed else _data_rows(block, header)
-        samples.count += len(block[0])
+        start, samples.count = samples.count, samples.count + len(block[0])
         within_limit(samples.count * len(keys), "cells", sheet.name)
         for at, values in numbers.items():
             where = f"{sheet.name}, column '{header.names[at]}'"
             part, states = to_numbers(block[at], mark, where, units[at])
-            values.frombytes(part.tobytes())
+            if samples.count > len(values):  # spare room costs no memory until it is written
+                numbers[at] = np.empty(max(2 * samples.count, sheet.rows * 9 // 8))
+                numbers[at][:start] = values[:start]
+            numbers[at][start : samples.count] = part
             if not header.sensors:
                 block[at] = pc.if_else(np.isnan(part), block[at], None)
-            elif len(samples.states[keys[at]]) < 1000 or not np.isnan(part).all():
+            elif states:
                 samples.states[keys[at]].update(states)
         for at, parts in kept.items():
             parts.append(
@@ -118,8 +120,10 @@ def _read_blocks(
         raise DualFlowError(f"{sheet.name} has a header but no rows of data. Export it again.")
     if seen > samples.count and not header.time:
         samples.notes.append(f"Empty or summary rows, left out: {seen - samples.count:,}.")
-    columns = {at: np.frombuffer(values) for at, values in numbers.items()}
-    return columns, {at: pa.concat_arrays(parts) for at, parts in kept.items()}
+    for values in numbers.values():
+        values.resize(samples.count, refcheck=False)
+    pa.default_memory_pool().release_unused()
+    return numbers, {at: pa.concat_arrays(parts) for at, parts in kept.items()}
 
 
 def read_samples(

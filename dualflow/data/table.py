@@ -100,6 +100,7 @@ class Table:
                     f"{index.max()} in place of '{when}'."
                 ) from None
         text = when.isoformat() if isinstance(when, date | datetime) else str(when)
+        moment: Any
         try:
             moment = parse_dates(pa.array([text]), self.settled.get("time_format"), what)[0][0]
         except DualFlowError:

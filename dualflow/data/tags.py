@@ -12,28 +12,22 @@ from dualflow.data.names import Names, fold, spelled
 from dualflow.data.sheets import Row, distinct
 from dualflow.errors import DualFlowError, listing
 
-_ROLES = {
-    "tag": r"tag(name|path|id)?|path|var(name|iable)|(sensor|signal|point|item)(name|id)?|"
-    r"metric|channel|parameter|name",
-    "value": r"(var|tag|float)?value|val|reading|wert",
-    "quality": r"quality(code)?|(data)?integrity|validity|status(code)?",
-    "unit": r"(eng)?units?|uom",
+_ROLES = {  # the likeliest names first
+    "tag": "tagname tag tagpath path varname variable sensor sensorname signal signalname point "
+    "pointname item itemid channel metric parameter name tagid sensorid",
+    "value": "value varvalue tagvalue floatvalue val reading wert",
+    "quality": "quality qualitycode dataintegrity validity status statuscode",
+    "unit": "unit units engunit engunits uom",
 }
 
 
 def long_roles(header: Row) -> dict[str, int]:
     """The columns of tag, value, quality and unit, or nothing if this is no long layout."""
-    words = [re.sub(r"[\W_]", "", fold(cell)) for cell in header]
-    roles = {}
-    for role, pattern in _ROLES.items():
-        ranked = (
-            at
-            for option in re.split(r"\|(?![^(]*\))", pattern)
-            for at, word in enumerate(words)
-            if re.fullmatch(option, word)
-        )
-        if (column := next(ranked, None)) is not None:
-            roles[role] = column
+    words = {re.sub(r"[\W_]", "", fold(cell)): at for at, cell in enumerate(header)}
+    found = {
+        role: [words[n] for n in names.split() if n in words] for role, names in _ROLES.items()
+    }
+    roles = {role: columns[0] for role, columns in found.items() if columns}
     return roles if {"tag", "value"} <= set(roles) else {}
 
 

@@ -1,6 +1,7 @@
 """A time column as dates or as plain numbers."""
 
 import re
+from contextlib import suppress
 from datetime import timedelta, timezone
 
 import numpy as np
@@ -80,6 +81,8 @@ def parse_dates(
             raise DualFlowError(f"data.time_format: {error}. Write it like '%d.%m.%Y'.") from None
         if 2 * times.count() > len(text) - text.null_count:
             return pd.DatetimeIndex(times).as_unit("us"), hint
+    with suppress(pa.ArrowInvalid):  # plain ISO, the usual case, needs none of what follows
+        return pd.DatetimeIndex(pc.cast(text, pa.timestamp("us")).to_pandas()), None
     text = pc.replace_substring_regex(pc.utf8_lower(text), r"[\s\pZ]{2,}|[\xa0\x{202f}]", " ")
     if pc.any(pc.match_substring_regex(text[:10], _COMPACT)).as_py():
         text = pc.replace_substring_regex(text, _COMPACT, r"\1 \2:\3:\4\5")

@@ -1,0 +1,102 @@
+"""CSV and its relatives, parsed a block at a time on a few threads."""
+
+import csv
+import io
+from collections import Counter, deque
+from collections.abc import Collection, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.csv
+
+from dualflow.data.sheets import HEAD_ROWS, Block, Sheet, as_block, reading
+
+_BLOCK_BYTES = 2 << 20
+_THREADS = 3
+
+
+def _split(lines: Iterable[str], separator: str) -> Any:
+    return csv.reader(lines, delimiter=separator, skipinitialspace=True)
+
+
+def _separator(lines: list[str]) -> str:
+    """The separator that splits the most lines alike. In a tie, a comma is a decimal mark."""
+
+    def agreement(separator: str) -> int:
+        widths = Counter(len(row) for row in _split(lines, separator) if len(row) > 1)
+        return max(widths.values()) + widths.total() if widths.total() > len(lines) / 10 else 0
+
+    best = max("\t;,|", key=agreement)
+    return best if agreement(best) else " "
+
+
+def _pieces(stream: pa.NativeFile) -> Iterator[bytes]:
+    """The rest of a stream in pieces that end with a line, and not inside a quoted cell."""
+    rest = b""
+    while chunk := stream.read(_BLOCK_BYTES):
+        text = rest + chunk
+        newline = b"\n" if b"\n" in text else b"\r"
+        end = last = text.rfind(newline) + 1
+        quotes = text.count(b'"', 0, end) if b'"' in text else 0
+        while quotes % 2 and last - end < 10_000:
+            end, later = text.rfind(newline, 0, end - 1) + 1, end
+            quotes -= text.count(b'"', end, later)
+        end = last if quotes % 2 else end  # a stray quote, which never closes
+        rest = text[end:]
+        yield text[:end]
+    yield rest
+
+
+def _parse(
+    text: bytes, separator: str, width: int, numeric: Collection[int], decimal: str, name: str
+) -> Block:
+    """A piece as columns: with floats if it is clean, as text if not, and padded if ragged."""
+    names, content = [str(at) for at in range(width)], pa.py_buffer(text)
+    read = pa.csv.ReadOptions(column_names=names, use_threads=False, block_size=len(content) + 1)
+    parse = pa.csv.ParseOptions(delimiter=separator, newlines_in_values=b'"' in text)
+    for floats in (numeric, ()) if numeric else ((),):
+        convert = pa.csv.ConvertOptions(
+            column_types={n: pa.float64() if int(n) in floats else pa.string() for n in names},
+            null_values=[""],
+            strings_can_be_null=True,
+            decimal_point=decimal,
+        )
+        with suppress(pa.ArrowInvalid):
+            columns = pa.csv.read_csv(content, read, parse, convert).columns
+            return [c.chunk(0) if c.num_chunks == 1 else c.combine_chunks() for c in columns]
+    return as_block(list(_split(io.StringIO(text.decode(), newline=""), separator)), width, name)
+
+
+def open_delimited(path: Path, encoding: str, key: str) -> Sheet:
+    """A text file, gzipped or not, as a sheet. `key` is the option that sets its encoding."""
+
+    def opened() -> pa.NativeFile:
+        stream = pa.input_stream(str(path), "gzip" if path.suffix.lower() == ".gz" else None)
+        return pa.transcoding_input_stream(stream, encoding, "utf-8")
+
+    def blocks(first: int, width: int, numeric: Collection[int], decimal: str) -> Iterator[Block]:
+        with reading(path, key), opened() as stream, ThreadPoolExecutor(_THREADS) as pool:
+            above = _split(lines, separator)
+            list(islice(above, first))
+            stream.read(len((mark + "".join(lines[: above.line_num])).encode()))
+            pending: deque[Future[Block]] = deque()
+            for text in filter(None, _pieces(stream)):
+                task = (text, separator, width, numeric, decimal, str(path))
+                pending.append(pool.submit(_parse, *task))
+                if len(pending) > _THREADS:
+                    yield pending.popleft().result()
+            yield from (future.result() for future in pending)
+
+    with reading(path, key), io.TextIOWrapper(opened(), "utf-8", newline="") as file:
+        lines = list(islice(file, HEAD_ROWS)) or [""]
+        mark = "\ufeff" * lines[0].startswith("\ufeff")
+        lines[0] = lines[0].removeprefix(mark)
+        if any("\0" in line for line in lines[:2]):
+            raise UnicodeError
+        separator = _separator([line for line in lines if line.strip()][:60])
+        head = list(_split(lines, separator))
+    return Sheet(str(path), head, blocks, path.stat().st_size // max(1, *map(len, lines)))
