@@ -12,6 +12,7 @@ from tqdm import tqdm
 from dualflow.errors import DualFlowError
 from dualflow.training.calibration import fit_centres, fit_intervals, fit_shrink
 from dualflow.training.checkpoint import Checkpoint
+from dualflow.training.normal import describe_errors
 from dualflow.training.optimiser import Optimiser
 from dualflow.training.problem import Problem
 from dualflow.training.ridge import fit_linear
@@ -36,6 +37,7 @@ def fit(
     model, train, config = problem.model, problem.train, problem.model.config.train
     network = model.network
     goals = prepare(problem)
+    describe_errors(model, problem.series, train.rows | problem.choose.rows)
     size = min(config.batch_size, len(goals))
     per_epoch = len(goals) // size
     epochs = config.epochs or min(MOST_EPOCHS, max(FEWEST_EPOCHS, round(STEPS / per_epoch)))

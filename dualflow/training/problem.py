@@ -16,6 +16,7 @@ from dualflow.data.splits import Part, SeenRows, split_rows
 from dualflow.data.table import Table, describe_step
 from dualflow.errors import DualFlowError, listing
 from dualflow.training.model import Model, Provenance, build_network, input_columns
+from dualflow.training.normal import describe_nodes
 from dualflow.training.screening import screen
 
 FEWEST_TRAIN, FEWEST_VAL = 10, 2  # samples
@@ -85,6 +86,7 @@ def pose(config: Config, series: Sources | None = None, graph: Source | None = N
             )
 
     seen = SeenRows.remember(table, input_columns(layout, config), parts)
+    normal = describe_nodes(table, scaling, training | validation)
     data = standardise(table, layout, scaling, config, parts != Part.EXCLUDED, consume=True)
     train, choose = Samples.within(data, training), Samples.within(data, validation)
     if len(train.origins) < FEWEST_TRAIN or len(choose.origins) < FEWEST_VAL:
@@ -105,7 +107,7 @@ def pose(config: Config, series: Sources | None = None, graph: Source | None = N
     summary = _summary(table, layout, parts, config)
     notes = [*table.notes, *causal.notes, *notes]
     provenance = Provenance(seen, table.step_seconds, table.units, table.settled, summary, notes)
-    model = Model(config, layout, scaling, provenance, build_network(layout, config))
+    model = Model(config, layout, scaling, provenance, build_network(layout, config), normal)
     digest = hashlib.sha256(repr((layout.nodes, layout.links, causal.edges)).encode())
     for array in (data.inputs, data.readings.T, data.first, parts, *scaling):
         digest.update(np.asarray(array))

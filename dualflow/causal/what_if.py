@@ -1,0 +1,189 @@
+"""Had these tags been held at these values from this time on, what would have happened?
+
+The one-step model f is rolled forward with each observed residual kept:
+
+    counterfactual[t] = actual[t] + f(counterfactual[< t]) − f(actual[< t])
+"""
+
+import math
+from collections.abc import Mapping
+
+import numpy as np
+import pandas as pd
+import torch
+from torch import Tensor
+
+from dualflow.data.layout import neighbours, reach
+from dualflow.data.names import match_name
+from dualflow.data.table import Table
+from dualflow.errors import DualFlowError, listing
+from dualflow.training.model import Model
+
+ASSUMES = (
+    "This assumes that the graph is right, that there is no hidden common cause, and that each "
+    "tag would have met the same disturbances."
+)
+
+
+def what_if(
+    model: Model, table: Table, hold: Mapping[str, float], at: object, steps: int, retrain: str
+) -> pd.DataFrame:
+    """`time`, `node`, `actual` and `counterfactual` for `steps` rows, the first of them `at`.
+
+    The nodes are those held and those downstream of them; with nothing held, all that are
+    modelled. `retrain` is the command that a refusal adds its settings to.
+    """
+    held = _held(model, hold)
+    moving, unmodelled = _downstream(model, held, retrain)
+    rows, notes = _period(table, at, steps)
+    names = [*held, *moving]
+    columns = [model.layout.position[name] for name in names]
+    actual = table.frame.iloc[rows].reindex(columns=names)
+    change = _roll(model, table, rows, held, moving)[:, columns] * model.scaling.scale[columns]
+    other = (actual + change).assign(**held)
+    if not np.isfinite(change).all():
+        raise DualFlowError(
+            "The model's answer grows without bound. Hold values nearer the training range, or "
+            "ask for fewer --steps."
+        )
+
+    result = pd.DataFrame(
+        {
+            "time": actual.index.repeat(len(names)),
+            "node": names * len(actual),
+            "actual": actual.to_numpy().ravel(),
+            "counterfactual": other.to_numpy().ravel(),
+        }
+    )
+    notes = [*_findings(model, actual, other, held), *notes]
+    if unmodelled:
+        notes.append(f"Also downstream, but not modelled and so left out: {listing(unmodelled)}.")
+    result.attrs.update(notes=[*notes, ASSUMES], held=held)
+    return result
+
+
+def _held(model: Model, hold: Mapping[str, float]) -> dict[str, float]:
+    """The held values by the model's own names."""
+    held: dict[str, float] = {}
+    for typed, value in hold.items():
+        name = match_name(typed, model.layout.nodes, "--hold")
+        if name in held:
+            raise DualFlowError(f"--hold names {name} twice. Give it one value.")
+        try:
+            held[name] = float(value)
+        except (TypeError, ValueError):
+            held[name] = math.nan
+        if not math.isfinite(held[name]):
+            raise DualFlowError(f"--hold: {name} needs a finite number, not '{value}'.")
+        at = model.layout.position[name]
+        if not model.scaling.spread[at] > 0 and held[name] != model.scaling.mean[at]:
+            raise DualFlowError(
+                f"--hold: {name} never varied in the training rows, so the model cannot know what "
+                "it does. Train on a period in which it moves."
+            )
+    return dict(sorted(held.items()))
+
+
+def _downstream(model: Model, held: dict[str, float], retrain: str) -> tuple[list[str], list[str]]:
+    """The modelled and the other nodes that can change; a refusal if this run cannot tell how."""
+    config, targets = model.config, set(model.layout.targets)
+    edges = [(cause, effect) for cause, effect in model.layout.graph.edges if effect not in held]
+    reached = reach(held, neighbours(edges)) if held else targets
+    upstream = reach(reached & targets, neighbours(edge[::-1] for edge in edges))
+    unmodelled = reached - targets
+    blocking = sorted(unmodelled & upstream if reached & targets else unmodelled)
+    if empty := [n for n in blocking if np.isnan(model.scaling.mean[model.layout.position[n]])]:
+        raise DualFlowError(
+            f"The effect passes through {listing(empty)}, of which the training rows hold no "
+            "readings. Hold a tag further downstream, or train on a period with these readings."
+        )
+    obstacles = {
+        "model.kind=edge": config.model.kind == "gat" and "is a gat, which reads past a held tag",
+        "model.hops=1": config.model.hops == 2 and "reads two hops, and so past a held tag",
+        "data.horizon=1": config.data.horizon == 0 and "estimates the present, not the next step",
+        "data.soft_sensor=false": config.data.soft_sensor and "is a soft sensor",
+        "data.targets=all": blocking and f"does not model {listing(blocking)}, on the way",
+    }
+    if found := {setting: why for setting, why in obstacles.items() if why}:
+        if "data.targets=all" in found and config.model.noutput:
+            found["model.noutput=null"] = ""
+        raise DualFlowError(
+            f"what-if rolls a one-hop edge forecaster forward, but this run "
+            f"{'; it '.join(filter(None, found.values()))}. Train one with: {retrain} "
+            + " ".join(f"--set {setting}" for setting in found)
+        )
+    return sorted(reached & targets), sorted(unmodelled)
+
+
+def _period(table: Table, at: object, steps: int) -> tuple[slice, list[str]]:
+    """The rows asked for, as far as they run unbroken, and a note if they stop short."""
+    if steps < 1:
+        raise DualFlowError(f"--steps must be at least 1; got {steps}.")
+    index, first = table.frame.index, table.locate(at, "--at")
+    if first == len(index) or not table.rows_between(None, at, "--at").any():
+        raise DualFlowError(
+            f"--at: {at} lies outside {table.source}. Give a time from {index.min()} to "
+            f"{index.max()}, or other data with --series."
+        )
+    if (count := (index == index[first]).sum()) > 1:
+        raise DualFlowError(
+            f"--at: {index[first]} occurs in {count} episodes of {table.source}. Give a file that "
+            "holds only one of them with --series."
+        )
+    end = min([*table.starts[table.starts > first], len(index)])
+    if first + steps <= end:
+        return slice(first, first + steps), []
+    why = "ends" if end == len(index) else "breaks off"
+    note = f"The data {why} after {index[end - 1]}, so this covers {end - first} of {steps} steps."
+    return slice(first, end), [note]
+
+
+@torch.no_grad()
+def _roll(
+    model: Model, table: Table, rows: slice, held: dict[str, float], moving: list[str]
+) -> np.ndarray:
+    """(rows, nodes) counterfactual minus actual, standardised."""
+    series, position, scaling = model.series(table), model.layout.position, model.scaling
+    span, fixed = series.span, [position[name] for name in held]
+    needed = torch.arange(rows.start - span, rows.stop).clamp(min=series.first[rows.start])
+    worlds: Tensor = series.inputs[needed].T[..., None].repeat(1, 1, 2)  # actual, counterfactual
+    levels = (np.array(list(held.values())) - scaling.mean[fixed]) / scaling.scale[fixed]
+    worlds[fixed, span:, 1] = torch.from_numpy(levels).float()[:, None]
+    nodes, outputs = [position[n] for n in moving], [model.layout.targets.index(n) for n in moving]
+    for row in range(span, len(needed)) if held else ():
+        forecast = model.network(worlds[:, row - span : row]).model[outputs, 0]
+        worlds[nodes, row, 1] += forecast[:, 1] - forecast[:, 0]
+    return worlds[:, span:].diff()[..., 0].T.double().numpy()
+
+
+def _findings(
+    model: Model, actual: pd.DataFrame, other: pd.DataFrame, held: dict[str, float]
+) -> list[str]:
+    """The largest effects, and where the model was asked about values that it never saw."""
+    if not held:
+        return ["Nothing is held, so nothing changes."]
+    known = pd.DataFrame(model.scaling._asdict(), list(model.layout.nodes)).loc[other.columns]
+    change = (other - actual).drop(columns=list(held))
+    size = ((change**2).mean() ** 0.5 / known["spread"]).dropna()
+    effects = [
+        f"{name} {change[name].mean():+.3g} {model.provenance.units.get(name, '')}".rstrip()
+        for name in size[size > 0].sort_values(ascending=False, kind="stable").index
+    ]
+    settings = listing(f"{name} at {value:g}" for name, value in held.items())
+    outcome = f"changes on average: {listing(effects)}" if effects else "changes no other tag"
+    notes = [f"Holding {settings} from {actual.index[0]} to {actual.index[-1]} {outcome}."]
+
+    moved = other.where(other != actual)
+    excess = np.maximum(known["low"] - moved.min(), moved.max() - known["high"]) / known["spread"]
+    outside = [
+        f"{name} (trained on {known['low'][name]:.4g} to {known['high'][name]:.4g})"
+        for name in excess.index[excess > 0]
+    ]
+    if outside:
+        notes.append(f"Outside the training range, where the model guesses: {listing(outside)}.")
+    if gaps := actual.columns[actual.isna().any()].tolist():
+        notes.append(
+            f"Readings of {listing(gaps)} are missing in this period. They are filled as in "
+            "training, and a counterfactual that rests on one is left empty."
+        )
+    return notes
