@@ -1,14 +1,63 @@
 """The attention folder: edges, matrices and a heat map."""
 
 from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
 
 from dualflow.causal.attention import AttentionSummary
-from dualflow.data.writing import write_table
+from dualflow.data.writing import _cell, write_table, write_text
+from dualflow.report.render import packed, render
+
+MOST_NODES = 1000  # for a matrix per head; at 5,000 nodes each would be 50 MB of zeros
+MOST_CELLS = 300_000  # in all the heat maps of a page
 
 
 def write_attention(summary: AttentionSummary, folder: Path) -> None:
-    """Write `edges.csv`, `matrix.csv`, a matrix for each layer and head, and `heatmap.html`."""
+    """Write `edges.csv`, `matrix.csv`, `heatmap.html` and a matrix for each layer and head.
+
+    Beyond `MOST_NODES` nodes the heads go into one edge list, `heads.csv`.
+    """
     write_table(summary.edges, folder / "edges.csv")
-    write_table(summary.matrix, folder / "matrix.csv", index=True)
-    for name, matrix in summary.head_matrices():
-        write_table(matrix, folder / f"matrix_{name}.csv", index=True)
+    labels = [_cell(name) for name in summary.nodes]
+    _write_matrix(summary.matrix, labels, folder / "matrix.csv")
+    if len(labels) > MOST_NODES:
+        write_table(summary.heads, folder / "heads.csv")
+    else:
+        for name, matrix in summary.head_matrices():
+            _write_matrix(matrix, labels, folder / f"matrix_{name}.csv")
+
+    heads = summary.heads.groupby(["layer", "head"])
+    views = {"All heads": summary.edges}
+    views |= {f"{layer} layer, head {head}".capitalize(): edges for (layer, head), edges in heads}
+    position = {name: at for at, name in enumerate(summary.nodes)}
+    heat = [heat_map(*view, position, MOST_CELLS // len(views)) for view in views.items()]
+    page = render("heatmap.html", {"names": summary.nodes, "heat": heat}, notes=summary.sentences())
+    write_text(page, folder / "heatmap.html")
+
+
+def heat_map(
+    title: str, edges: pd.DataFrame, position: dict[str, int], most: int
+) -> dict[str, Any]:
+    """The `most` edges with the highest attention, for `heatmap.js`."""
+    weights = edges["attention"].to_numpy()
+    count = int(np.count_nonzero(weights))
+    top = np.argsort(-weights, kind="stable")[: min(count, most)]
+    ends = {
+        end: packed([position[name] for name in edges[end].to_numpy()[top]], "int16")
+        for end in ("cause", "effect")
+    }
+    return {"title": title, "attention": packed(weights[top]), "count": count} | ends
+
+
+def _write_matrix(matrix: pd.DataFrame, labels: list[str], path: Path) -> None:
+    """A labelled square CSV, in which only the few entries that are not zero need formatting."""
+    lines = [",".join(["", *labels])]
+    for label, row in zip(labels, matrix.to_numpy(), strict=True):
+        cells, done = [label], 0
+        for at in (row != 0).nonzero()[0].tolist():
+            cells.append(f"{',0' * (at - done)},{row[at]!s}")
+            done = at + 1
+        lines.append("".join(cells) + ",0" * (len(row) - done))
+    write_text("\n".join([*lines, ""]), path)

@@ -1,0 +1,91 @@
+"""The answers of `what-if` and `root-cause` as pages: a few sentences, and a chart per node."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from dualflow.data.writing import write_text
+from dualflow.report.render import packed, render, time_axis
+from dualflow.report.thinning import kept_rows
+
+MOST_CHARTS, MOST_POINTS = 60, 1500
+MOST_RANKS = 50
+
+
+def write_what_if(frame: pd.DataFrame, units: Mapping[str, str], path: Path) -> None:
+    """Chart `actual` beside `counterfactual`: the held nodes, then those that change most."""
+    held = frame.attrs["held"]
+    wide = frame.pivot(index="time", columns="node", values=["actual", "counterfactual"])
+    actual, other = pd.DataFrame(wide["actual"]), pd.DataFrame(wide["counterfactual"])
+    change = other - actual
+    spread = np.sqrt(actual.var(ddof=0) + (change**2).mean())
+    moved = (change.abs().mean() / spread).drop(list(held)).sort_values(ascending=False)
+    clock, axis = time_axis(wide.index)
+    panels = []
+    for name in [*held, *moved.index][:MOST_CHARTS]:
+        unit, peak = units.get(name, ""), max(change[name].dropna(), key=abs, default=0)
+        about = f"held at {held[name]:g}" if name in held else f"largest change {peak:+.3g}"
+        lines = {"Actual": actual[name], "Counterfactual": other[name]}
+        panels.append(_panel(name, f"{about} {unit}".strip(), clock, lines))
+    holds = ", ".join(f"{n} at {v:g} {units.get(n, '')}".strip() for n, v in held.items())
+    page = render(
+        "answer.html",
+        {"panels": panels, "axis": axis},
+        kind="What if",
+        title=f"Holding {holds or 'nothing'}",
+        notes=frame.attrs["notes"],
+        ranking=[],
+        heading="What would have happened",
+        caption="The held nodes come first, then those that change most for their own spread."
+        + _omissions(len(held) + len(moved), len(clock)),
+    )
+    write_text(page, path)
+
+
+def write_root_cause(frame: pd.DataFrame, path: Path) -> None:
+    """List the ranking, and chart the abnormality of the nodes at its top, from their onset."""
+    evidence, top = frame.attrs["evidence"], frame.head(MOST_RANKS)
+    clock, axis = time_axis(evidence.index)
+    ranking = [
+        {"rank": rank, "node": node, "score": score, "onset": "" if pd.isna(onset) else str(onset)}
+        for rank, node, score, onset in top[["rank", "node", "score", "onset"]].to_numpy(object)
+    ]
+    panels = []
+    for row, onset in zip(ranking, top["onset"], strict=True):
+        if (name := row["node"]) in evidence:
+            about = f"rank {row['rank']}" + (f", from {row['onset']}" if row["onset"] else "")
+            panel = _panel(name, about, clock, {"Abnormality": evidence[name]})
+            onsets = clock[evidence.index == onset][:1] if row["onset"] else clock[:0]
+            panels.append(panel | {"marks": onsets.tolist()})
+    page = render(
+        "answer.html",
+        {"panels": panels, "axis": axis},
+        kind="Root cause",
+        title=frame.attrs["notes"][0],
+        notes=frame.attrs["notes"][1:],
+        ranking=ranking,
+        ranked=len(frame),
+        heading="Evidence",
+        caption="How abnormal each of the first nodes is over time. A dotted line marks the onset."
+        + _omissions(len(panels), len(clock)),
+    )
+    write_text(page, path)
+
+
+def _panel(name: str, about: str, clock: np.ndarray, lines: dict[str, pd.Series]) -> dict[str, Any]:
+    values = [line.to_numpy(float) for line in lines.values()]
+    rows = kept_rows(values[0], values[-1], MOST_POINTS)
+    drawn = [
+        {"name": n, "y": packed(v[rows], "float64")} for n, v in zip(lines, values, strict=True)
+    ]
+    return {"name": name, "about": about, "x": packed(clock[rows], "float64"), "lines": drawn}
+
+
+def _omissions(charts: int, rows: int) -> str:
+    """What the page leaves out."""
+    few = f" The first {MOST_CHARTS} of {charts:,} are drawn; a CSV file holds them all."
+    thin = f" The {rows:,} rows are thinned to at most {MOST_POINTS:,}, keeping the extremes."
+    return few * (charts > MOST_CHARTS) + thin * (rows > MOST_POINTS)

@@ -1,0 +1,11 @@
+// A chart for each node of an answer, drawn one by one so that the first are soon there.
+
+for (const { name, about, x, lines, marks } of data.panels) {
+  const box = element("div", { style: "min-height: 200px" });
+  const top = element("div", { className: "top" },
+    element("h3", {}, element("bdi", {}, name)), element("span", { className: "hint" }, about));
+  byId("panels").append(element("div", { className: "card" }, top, box));
+  const colours = lines.length > 1 ? [INK, ORANGE] : [BLUE];
+  const coloured = lines.map((line, at) => ({ ...line, colour: colours[at], width: 1.8 }));
+  setTimeout(() => lineChart(box, { x, lines: coloured, marks, axis: data.axis, height: 200 }));
+}
