@@ -2,6 +2,7 @@
 
 import csv
 import io
+import os
 from collections import Counter, deque
 from collections.abc import Collection, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -16,7 +17,7 @@ import pyarrow.csv
 from dualflow.data.sheets import HEAD_ROWS, Block, Sheet, as_block, reading
 
 _BLOCK_BYTES = 2 << 20
-_THREADS = 3
+_THREADS = min(os.cpu_count() or 1, 4)
 
 
 def _split(lines: Iterable[str], separator: str) -> Any:
@@ -34,11 +35,15 @@ def _separator(lines: list[str]) -> str:
     return best if agreement(best) else " "
 
 
-def _pieces(stream: pa.NativeFile) -> Iterator[bytes]:
+def _pieces(stream: pa.NativeFile) -> Iterator[bytearray]:
     """The rest of a stream in pieces that end with a line, and not inside a quoted cell."""
-    rest = b""
-    while chunk := stream.read(_BLOCK_BYTES):
-        text = rest + chunk
+    rest = bytearray()
+    while True:
+        text = bytearray(len(rest) + _BLOCK_BYTES)
+        text[: len(rest)] = rest
+        if not (size := stream.readinto(memoryview(text)[len(rest) :])):
+            break
+        del text[len(rest) + size :]
         newline = b"\n" if b"\n" in text else b"\r"
         end = last = text.rfind(newline) + 1
         quotes = text.count(b'"', 0, end) if b'"' in text else 0
@@ -47,12 +52,13 @@ def _pieces(stream: pa.NativeFile) -> Iterator[bytes]:
             quotes -= text.count(b'"', end, later)
         end = last if quotes % 2 else end  # a stray quote, which never closes
         rest = text[end:]
-        yield text[:end]
+        del text[end:]
+        yield text
     yield rest
 
 
 def _parse(
-    text: bytes, separator: str, width: int, numeric: Collection[int], decimal: str, name: str
+    text: bytearray, separator: str, width: int, numeric: Collection[int], decimal: str, name: str
 ) -> Block:
     """A piece as columns: with floats if it is clean, as text if not, and padded if ragged."""
     names, content = [str(at) for at in range(width)], pa.py_buffer(text)

@@ -62,9 +62,14 @@ def _frame(frame: pd.DataFrame) -> Sheet:
     index = frame.index
     if any(index.names) or not isinstance(index, pd.RangeIndex):
         levels = [index.get_level_values(level) for level in range(index.nlevels)]
-        columns[:0] = [(text_of(v.name), pd.Series(v)) for v in levels if v.name not in frame]
+        columns[:0] = [
+            (text_of(v.name) or "time" * (v.dtype.kind == "m"), pd.Series(v))
+            for v in levels
+            if v.name not in frame
+        ]
 
     def array(column: pd.Series) -> pa.Array:
+        column = column.dt.total_seconds() if column.dtype.kind == "m" else column
         plain = column.dtype.kind in "biufM"
         cells = pa.array(column if plain else column.astype("str"), from_pandas=True)
         return cells.combine_chunks() if isinstance(cells, pa.ChunkedArray) else cells

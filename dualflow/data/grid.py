@@ -26,10 +26,12 @@ def find_step(intervals: np.ndarray, series: int = 1) -> int | None:
     for step in (usual, short):
         if np.mean(early % step == 0) > 0.9 and (step == usual or step * 20 >= usual):
             return int(step)
-    mean = early[abs(early / usual - 1) < 2 * JITTER].mean()
+    single = early[abs(early / usual - 1) < 2 * JITTER]
+    mean, doubt = single.mean(), 2 * JITTER / len(single)
     nearest = _ROUND_STEPS[np.argmin(abs(_ROUND_STEPS / mean - 1))]
-    close = abs(nearest / mean - 1) < 0.02 + JITTER / len(early)
-    return int(nearest if close else usual if np.mean(early == usual) > 0.5 else round(mean))
+    if abs(nearest / mean - 1) < 0.02 + doubt / 2:
+        return int(nearest)
+    return int(usual if abs(usual / mean - 1) < doubt else round(mean))
 
 
 def irregular(intervals: np.ndarray, step: int) -> bool:

@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from dataclasses import dataclass, field
-from itertools import pairwise, takewhile
+from itertools import islice, pairwise, takewhile
 
 from dualflow.config import DataConfig
 from dualflow.data.names import Names, fold, match_name, spelled
@@ -33,9 +33,10 @@ class Header:
     roles: dict[str, int] = field(default_factory=dict)  # episode, tag, value, quality
     units: dict[str, str] = field(default_factory=dict)
 
-    def cells(self, column: int) -> Row:
+    def cells(self, column: int, most: int | None = None) -> Row:
         """The filled cells of a column in the first rows."""
-        return [row[column].strip() for row in self.sample if row[column].strip()]
+        filled = filter(None, (row[column].strip() for row in self.sample))
+        return list(islice(filled, most))
 
 
 def _letters(name: str) -> str:
@@ -177,7 +178,7 @@ def read_header(
     if chosen is None:
         header.time = _time_columns(header, free, sheet.name)
     else:  # a date needs its time of day, and the other way round
-        halves = [at for at in free if _mostly(header.cells(at)[:20], f"({DATE}|{CLOCK})$")]
+        halves = [at for at in free if _mostly(header.cells(at, 20), f"({DATE}|{CLOCK})$")]
         pair = _time_columns(header, halves, sheet.name) if len(halves) == 2 else []
         header.time = pair if chosen in pair and len(pair) == 2 else [chosen]
     if others and "tag" not in roles:

@@ -52,7 +52,7 @@ def is_state(cell: str) -> bool:
 def decimal_mark(cells: Iterable[str]) -> str | None:
     """The decimal mark that these cells show, or None if they leave it open."""
     shown: set[str] = set()
-    for text in map(_tidy, set(cells)):
+    for text in map(_tidy, {re.sub("[2-9]", "1", cell) for cell in cells}):  # only shapes matter
         marks = [mark for mark, pattern in _WRITTEN.items() if pattern.fullmatch(text)]
         shown.update(marks if len(marks) == 1 else ())
     return shown.pop() if len(shown) == 1 else None

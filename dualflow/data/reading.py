@@ -82,7 +82,7 @@ def _clean(sheets: list[Samples], data: DataConfig, needed: Sequence[str]) -> No
             text = Counter(
                 {s: n for s, n in states.items() if not is_state(s) and fold(s) not in listed}
             )
-            if text.total() > np.count_nonzero(~np.isnan(values)):
+            if text and text.total() > np.count_nonzero(~np.isnan(values)):
                 if name in needed:
                     raise DualFlowError(
                         f"{sheet.source}, column '{name}' holds text such as "

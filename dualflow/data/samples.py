@@ -87,7 +87,7 @@ def _read_blocks(
     """
     keys = header.sensors or {header.roles["value"]: ""}
     within_limit(sheet.rows * len(keys), "cells", sheet.name)
-    early = {at: header.cells(at)[: 20 + 2000 // len(keys)] for at in keys}
+    early = {at: header.cells(at, 20 + 2000 // len(keys)) for at in keys}
     units = {at: unit_in_cells(cells[:10]) for at, cells in early.items()}
     samples.units |= {keys[at]: unit for at, unit in units.items() if unit}
     shown = decimal_mark(cell.removesuffix(units[at]) for at in keys for cell in early[at])

@@ -1,5 +1,6 @@
 """From the samples' times and episodes to the rows of a table."""
 
+import re
 from dataclasses import dataclass
 from typing import Any
 
@@ -89,8 +90,9 @@ def _index(ticks: np.ndarray, like: pd.Index, step: int) -> pd.Index:
 def _bin_width(text: str, dated: bool) -> int:
     """`data.resample` in ticks. A bare number suits only a time column of numbers."""
     bare = text.replace(".", "", 1).isdigit()
+    step = re.sub(r"(?<=[\d ])[HSd]$", lambda unit: unit[0].swapcase(), text) + "s" * bare
     try:
-        width = pd.Timedelta(text.lower().replace("d", "D") + "s" * bare) // _TICK
+        width = 0 if text.endswith("MS") else pd.Timedelta(step) // _TICK  # months, or ms?
     except ValueError:
         width = 0
     if not width > 0 or (bare and dated):

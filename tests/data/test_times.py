@@ -206,3 +206,19 @@ def test_another_step_is_refused():
         read(fits).require_step(stored)
     with pytest.raises(DualFlowError, match=r"every 20min.*every 10min"):
         read(frame(TIMES[::2])).require_step(stored)
+
+
+def test_rounded_stamps_leave_no_holes():
+    table = read(frame((np.arange(3000) / 3).round(2)))
+    assert list(table.frame.a) == list(range(3000))
+
+
+def test_durations_become_seconds():
+    elapsed = frame(TIMES - TIMES[0]).set_index("time").rename_axis(None)
+    assert_unbroken(read(elapsed), 600 * np.arange(120))
+
+
+@pytest.mark.parametrize("step", ["5", "1M", "1MS", "0s", "soon"])
+def test_an_unclear_resampling_step_is_refused(step):
+    with pytest.raises(DualFlowError, match="is not a step"):
+        read(frame(TIMES), resample=step)
