@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 import torch
 from torch import Tensor
 
+from dualflow.errors import DualFlowError
 from dualflow.nn.flow import Attention, AttentionFlow, Wiring
 from dualflow.nn.gat import GAT
 from dualflow.ops.graph import Edges
@@ -68,6 +69,9 @@ class GatFlow(AttentionFlow):
         }
 
     def _encode(self, x: Tensor, edges: Edges) -> tuple[Tensor, Tensor]:
+        expected = len(self.order), self.network.hidden.in_features
+        if x.shape[:-1] != expected:
+            raise DualFlowError(f"x must have shape {expected} + (batch,); got {tuple(x.shape)}.")
         return self.network.encode(x.index_select(0, self.order).mT, edges, None)
 
     def _read_out(self) -> Tensor:

@@ -142,8 +142,9 @@ class GATLayer(nn.Module):
 
         Scores are linear in the input, so att . W x is (att W) . x.
         """
-        att = (torch.cat([self.att_src, self.att_dst])[..., None] * self.head_weights()).sum(2)
-        return self._attend(x[:, :, None].expand(-1, -1, self.heads, -1), att, edges)
+        att = torch.cat([self.att_src, self.att_dst]).transpose(0, 1).bmm(self.head_weights())
+        values = x.unsqueeze(2).expand(-1, -1, self.heads, -1)
+        return self._attend(values, att.transpose(0, 1), edges)
 
     def attend_projected(self, projected: Tensor, edges: Edges) -> tuple[Tensor, Tensor]:
         """`attend` over W x, given as (nodes, batch, heads * width)."""

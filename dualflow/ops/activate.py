@@ -14,7 +14,9 @@ def activate(x: Tensor, inner: Tensor, outer: Tensor | None, dropout: float) -> 
     (channels, heads * width). Returns (nodes, batch, channels), or without `outer` the hidden
     units (nodes, batch, heads * width).
     """
-    if use_kernels(x, inner, inner if outer is None else outer):
+    # The kernel checks no bounds, so sizes that disagree are left for torch to report.
+    fits = outer is None or outer.shape[1] == inner.shape[0] * inner.shape[1]
+    if fits and use_kernels(x, inner, inner if outer is None else outer):
         import dualflow.ops.activate_kernel as kernel
 
         return kernel.activate(x.contiguous(), inner, outer, dropout)

@@ -11,7 +11,7 @@ from torch import Tensor
 from dualflow.ops.runtime import dropout_key, kernel, refuse_second_derivative
 from dualflow.ops.simd import BLOCK_COLUMNS, BLOCK_ROWS, exp, f32, inline, keep, matmul, stream
 
-TILE = 4 * BLOCK_ROWS  # rows at a time
+TILE = 12 * BLOCK_ROWS  # rows at a time
 # Arrays for `matmul` come from torch, which aligns them to cache lines as numpy does not.
 LIKE: dict[str, Any] = {"dtype": torch.float32, "device": torch.device("cpu")}
 
@@ -48,7 +48,7 @@ class Activate(torch.autograd.Function):
         x, inner, outer = (saved.numpy(force=True) for saved in ctx.saved_tensors)
         (heads, width, features), (channels, units) = inner.shape, outer.shape
         scratch, d_x = _scratch(heads * width), np.empty_like(x)
-        d_inner = np.zeros((len(scratch), heads, features, width), f32)
+        d_inner = np.zeros((len(scratch), heads, features + BLOCK_ROWS, _pitch(width)), f32)
         d_outer = torch.zeros(len(scratch), channels + BLOCK_ROWS, _pitch(units), **LIKE)
         _backward(
             x.reshape(-1, heads, features), _padded(inner.mT), width, _padded(outer), *ctx.key,
@@ -56,7 +56,8 @@ class Activate(torch.autograd.Function):
             d_outer,
         )  # fmt: skip
         d_outer = d_outer[:, :channels, :units].sum(0)
-        return torch.from_numpy(d_x), torch.from_numpy(d_inner.sum(0).mT), d_outer, None
+        d_inner = d_inner[..., :features, :width].sum(0).mT
+        return torch.from_numpy(d_x), torch.from_numpy(d_inner), d_outer, None
 
 
 def _pitch(columns: int) -> int:
@@ -141,12 +142,14 @@ def _backward(
             for row in range(rows):
                 for unit in range(units):
                     d_hidden[row, unit] *= slope[row, unit]
-                for head in range(heads):
+            for head in range(heads):
+                x_t, d_head = x[start:, head].T, d_hidden[:, head * width :]
+                matmul(d_inner[part, head], x_t, d_head, features, rows, width, True)
+                for row in range(rows):
                     d_units = d_hidden[row, head * width :]
                     for f in range(features):
-                        value, total = x[start + row, head, f], f32(0)
+                        total = f32(0)
                         for w in range(width):
                             total += d_units[w] * inner_t[head, f, w]
-                            d_inner[part, head, f, w] += d_units[w] * value
                         d_x[start + row, head, f] = total
             start += rows

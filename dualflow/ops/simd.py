@@ -13,7 +13,7 @@ from numba.extending import intrinsic, register_jitable
 
 from dualflow.ops.runtime import OPTIONS
 
-BLOCK_ROWS, BLOCK_COLUMNS = 6, 16  # the part of a product that `matmul` keeps in registers
+BLOCK_ROWS, BLOCK_COLUMNS = 4, 16  # the part of a product that `matmul` keeps in registers
 
 f32, u32 = np.float32, np.uint32
 inline = register_jitable(forceinline=True, _nrt=False, **OPTIONS)

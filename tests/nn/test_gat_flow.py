@@ -4,6 +4,7 @@ import pytest
 import torch
 from torch.testing import assert_close
 
+from dualflow.errors import DualFlowError
 from dualflow.nn.flow import Wiring
 from dualflow.nn.gat_flow import GatFlow
 
@@ -60,3 +61,8 @@ def test_runs_without_reading_any_value_and_saves_only_weights(case):
     flow, _, _, x = case
     assert set(flow.state_dict()) == {name for name, _ in flow.named_parameters()}
     assert flow.to("meta").train()(x.to("meta")).shape == (3, HORIZONS, 5)
+
+
+def test_a_window_of_the_wrong_length_is_refused(case):
+    with pytest.raises(DualFlowError, match="must have shape"):
+        case[0](torch.ones(NODES, 3, 5))

@@ -87,3 +87,20 @@ def test_a_forked_child_can_still_run_a_model():
     process.start()
     process.join(60)
     assert process.exitcode == 0
+
+
+@pytest.mark.parametrize("cache_home", ["cache", "__pycache__"])
+def test_kernels_run_where_they_cannot_be_cached_beside_the_source(tmp_path, cache_home):
+    program = tmp_path / "program.py"
+    program.write_text(PROGRAM)
+    (tmp_path / "__pycache__").touch()  # a file, so no folder can be made here
+    env = os.environ | {"NUMBA_CACHE_DIR": "", "XDG_CACHE_HOME": str(tmp_path / cache_home)}
+    done = subprocess.run([sys.executable, program], env=env, capture_output=True, text=True)
+    assert done.stdout == "2 1 1\n"
+
+
+def test_function_transforms_work():
+    model, x, graph = GAT(1, 16, 5, 0.0, 0.2, 2), torch.randn(9, 31, 1), torch.rand(31, 31) < 0.1
+    gradient = torch.func.grad(lambda x: model(x, graph).sum())(x)
+    model(x.requires_grad_(), graph).sum().backward()
+    assert_close(gradient, x.grad)
