@@ -1,58 +1,93 @@
-"""How abnormal each node is in each row, and how much of that is its own doing."""
+"""How abnormal each node is in each row, and how much of that is its own doing.
 
-from typing import NamedTuple
+Everything is a multiple of the edge of normal behaviour, so normal rows stay near or below 1.
+
+    total = the larger of the level's and the change's departure
+    own   = the larger of the level's and the model error's departure, or `total` without a model,
+            divided by the largest recent `total` of its causes, where that is above 1
+"""
+
+from collections.abc import Iterable
 
 import numpy as np
 import torch
+from torch import Tensor
 
+from dualflow.data.layout import neighbours, reach
+from dualflow.data.series import Series
 from dualflow.data.table import Table
 from dualflow.training import normal
 from dualflow.training.model import Model
 
-KAPPA, ECHO, LEV, CTX = 1.0, 32, 1.0, 0.5
-CONTEXT = 256
+USUAL_RANGE = 0.8  # the edge of a level: this share of the way from its mean to its extreme
+ECHO = 32  # rows for which a disturbed cause excuses its effects
+PADDED = 3  # how much larger a model's error may be where its window reaches before the data
+CHUNK = 4096  # rows at a time
 
 
-class Abnormality(NamedTuple):
-    """Both are (nodes, rows), and 1 is the edge of normal behaviour.
+def abnormality(model: Model, table: Table, rows: range, unseen: set[str]) -> np.ndarray:
+    """(2, nodes, rows): `total` and `own`. A disturbance passes through the `unseen` nodes."""
+    layout, series = model.layout, model.series(table)
+    causes = neighbours(edge[::-1] for edge in layout.graph.edges)
+    pairs = [(c, name) for name in layout.nodes for c in reach([name], causes, unseen) - {name}]
+    found = []
+    for start in rows[::CHUNK]:
+        read = np.arange(max(0, start - ECHO - 2 * normal.LONG), min(start + CHUNK, rows.stop))
+        total, own = _departures(model, table, series, read)
+        own /= _largest(model, pairs, normal.trailing(total, ECHO, np.maximum)).clip(1)
+        found.append(np.stack([total, own])[..., start - read[0] :])
+    return np.concatenate(found, 2)
 
-    Attributes:
-        total: of the node's readings, whatever moved them.
-        own: what is left once its causes are allowed for.
-    """
 
-    total: np.ndarray
-    own: np.ndarray
-
-
-def abnormality(model: Model, table: Table, rows: np.ndarray) -> Abnormality:
-    """For consecutive `rows` of one unbroken stretch. The rows before them are the context."""
-    layout, scaling = model.layout, model.scaling
-    known = {name: values.numpy() for name, values in model.statistics.items()}
-    series = model.series(table)
-    first = int(series.first[rows[0]])
-    read = np.arange(max(first, rows[0] - CONTEXT), rows[-1] + 1)
-    z = normal.standard(table, list(layout.nodes), scaling, read)
-    low, high = (((end - scaling.mean) / scaling.scale)[:, None] for end in scaling[2:])
-    level = np.nan_to_num(
-        np.fmax(z / np.maximum(high, normal.SMALLEST), z / np.minimum(low, -normal.SMALLEST))
-    )
-    change = z - known["normal_memory"][:, None] * normal.previous(z, read == read[0])
-    total = np.maximum(level, (normal.signs(change) / known["normal_change"]).max(0))
+def _departures(
+    model: Model, table: Table, series: Series, rows: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """(nodes, rows) twice: from the node's own habits, and from what its causes ask of it."""
+    layout, scaling, known = model.layout, model.scaling, model.statistics
+    z = normal.standard(table, layout.nodes, scaling, rows)
+    ends = abs(np.stack([scaling.low, scaling.high]) - scaling.mean) / scaling.scale
+    below, above = (USUAL_RANGE * ends[..., None]).clip(normal.SMALLEST).astype(np.float32)
+    level = np.nan_to_num(np.maximum(-z / below, z / above))
+    first = series.first[rows]
+    age = rows - first.numpy()
+    before = normal.previous(z, (age == 0) | (rows == rows[0]))
+    change = z - known["normal_memory"].numpy() * before
+    total = np.maximum(level, _beyond(change, known["normal_change"]))
 
     targets = [layout.position[name] for name in layout.targets]
-    origins = (torch.from_numpy(read) - series.steps[0]).clamp(min=first)
-    errors = z[targets] - model.forecast(series, origins).model[:, 0].numpy()
-    errors[:, read == first] = np.nan
-    surprise = (normal.signs(errors) / known["normal_error"]).max(0)
+    forecast = model.forecast(series, (torch.from_numpy(rows) - series.steps[0]).maximum(first))
+    # Without the linear flow a model may do worse than the errors that set the edges.
+    expected = forecast.model if model.network.uses_linear else forecast.linear
+    padded = age < series.span - 1 + int(series.steps[0])
+    blind = _blind(model, z)[targets] | (age == 0)
+    errors = np.where(blind, np.nan, z[targets] - expected[:, 0].numpy())
+    errors[:, padded] /= PADDED
     own = total.copy()
-    own[targets] = np.maximum(level[targets], surprise)
-    own = np.where(read - first < series.span, np.minimum(own, total), own)
+    own[targets] = np.maximum(
+        _beyond(errors, known["normal_error"]),
+        np.where(blind | padded, total[targets], level[targets]),
+    )
+    return total, own
 
-    cause, effect = np.array([[layout.position[n] for n in e] for e in layout.graph.edges]).T
-    excuse = np.ones_like(own)
-    np.maximum.at(excuse, effect, normal.trailing(total, ECHO, np.maximum)[cause])
-    own = own / excuse**KAPPA
-    if context := rows[0] - read[0]:
-        own /= np.maximum(1, np.median(own[:, :context], 1, keepdims=True)) ** CTX
-    return Abnormality(total[:, context:], own[:, context:])
+
+def _beyond(errors: np.ndarray, edges: Tensor) -> np.ndarray:
+    return (np.stack(normal.signs(errors)) / edges.numpy()).max(0)
+
+
+def _blind(model: Model, z: np.ndarray) -> np.ndarray:
+    """(nodes, rows) where a node's model lacks more of an input than it did in training."""
+    window = 1 << model.config.model.nfeat.bit_length()
+    present = normal.trailing(np.ones_like(z[:1]), window)
+    missing = normal.trailing(np.isnan(z).astype(np.float32), window) / present
+    lost = missing > model.statistics["normal_missing"].sqrt().numpy()
+    if model.config.model.kind == "gat":
+        lost |= _largest(model, model.layout.graph.edges, lost)
+    return _largest(model, (link[:2] for link in model.layout.links), lost)
+
+
+def _largest(model: Model, pairs: Iterable[tuple[str, str]], values: np.ndarray) -> np.ndarray:
+    """(nodes, rows) the largest of the `values` of each node's causes; zero without any."""
+    found, position = np.zeros_like(values), model.layout.position
+    for effect, causes in neighbours(pair[::-1] for pair in pairs).items():
+        found[position[effect]] = values[[position[name] for name in causes]].max(0)
+    return found
