@@ -29,15 +29,16 @@ def write_report(
     verdict = Verdict.of(metrics, subset.split)
     summary = summarise_attention(model, subset.samples)
     targets, edges = _targets(model, metrics), _edges(model, summary.edges, checked)
-    position = {name: at for at, name in enumerate(summary.nodes)}
     shown = edges.iloc[edges.groupby("effect").cumcount().argsort(kind="stable")[:MOST_EDGES]]
+    names = list(dict.fromkeys([*summary.nodes, *shown["cause"], *shown["effect"]]))
+    position = {name: at for at, name in enumerate(names)}
     ends = {end: shown[end].map(position) for end in ("cause", "effect")}
     data = {
-        "names": summary.nodes,
+        "names": names,
         "baseline": verdict.baseline,
         "tie": TIE,
         "targets": records(targets.assign(target=targets["target"].map(position))),
-        "edges": records(shown.assign(**ends).dropna(subset=list(ends))),
+        "edges": records(shown.assign(**ends)),
         "heat": [heat_map("All heads", summary.edges, position, MOST_EDGES)],
         "history": records(history),
         "best": best_epoch(history.to_dict("records")),  # type: ignore[arg-type]

@@ -47,7 +47,7 @@ def packed(values: Any, kind: str = "float32") -> dict[str, str]:
 def records(frame: pd.DataFrame) -> dict[str, list[Any]]:
     """A table that the page receives as a list of objects, with null for undefined numbers."""
     columns = [
-        [float(f"{value:.4g}") if np.isfinite(value) else None for value in column.tolist()]
+        [float(f"{value:.6g}") if np.isfinite(value) else None for value in column.tolist()]
         if column.dtype.kind == "f"
         else column.to_numpy(object, na_value=None).tolist()
         for _, column in frame.items()

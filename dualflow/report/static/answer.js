@@ -5,7 +5,7 @@ for (const { name, about, x, lines, marks } of data.panels) {
   const top = element("div", { className: "top" },
     element("h3", {}, element("bdi", {}, name)), element("span", { className: "hint" }, about));
   byId("panels").append(element("div", { className: "card" }, top, box));
-  const colours = lines.length > 1 ? [INK, ORANGE] : [BLUE];
+  const colours = lines.length > 1 ? [ORANGE, BLUE] : [BLUE];
   const coloured = lines.map((line, at) => ({ ...line, colour: colours[at], width: 1.8 }));
-  setTimeout(() => lineChart(box, { x, lines: coloured, marks, axis: data.axis, height: 200 }));
+  setTimeout(() => lineChart(box, { x, lanes: [{ lines: coloured, height: 150 }], marks, axis: data.axis }));
 }

@@ -1,6 +1,7 @@
 // Line charts, and the look that every plot shares.
 
 const INK = "#1b2533", BLUE = "#1f62c9", ORANGE = "#d9660b", GREY = "#8793a3", GRID = "#edf0f4";
+const BAND = `${BLUE}33`;
 
 /** A name as plotly shows it literally: not as tags, entities, templates or formulas. */
 function literal(name, longest = 60) {
@@ -12,7 +13,6 @@ function literal(name, longest = 60) {
 function plot(box, traces, layout) {
   const look = {
     font: { family: getComputedStyle(document.body).fontFamily, size: 12, color: "#586575" },
-    margin: { l: 56, r: 8, t: 8, b: 24 },
     hoverlabel: { bgcolor: "#fff", bordercolor: "#c5cdd7", font: { color: INK }, namelength: -1 },
     showlegend: false,
     dragmode: matchMedia("(pointer: coarse)").matches ? false : "zoom", // a finger scrolls the page
@@ -36,15 +36,15 @@ function broken(x, y, breaks) {
 }
 
 /** The traces of a line: the line itself, and dots for the points that have no neighbour. */
-function lineTraces(x, { name, y, colour, width = 1.4, hidden }, breaks) {
+function lineTraces(x, { name, y, colour, width = 1.2 }, breaks) {
   const points = broken(x, y, breaks);
   const alone = (_, at) => points.y[at] !== null && (points.y[at - 1] ?? points.y[at + 1]) == null;
   const dots = { x: points.x.filter(alone), y: points.y.filter(alone) };
-  const shared = { visible: !hidden, name: literal(name, 32) };
-  return [
-    { ...shared, ...points, mode: "lines", line: { color: colour, width } },
-    { ...shared, ...dots, mode: "markers", marker: { color: colour, size: 5 }, hoverinfo: "skip" },
+  const traces = [
+    { ...points, name: literal(name, 32), mode: "lines", line: { color: colour, width } },
+    { ...dots, mode: "markers", marker: { color: colour, size: 5 }, hoverinfo: "skip" },
   ];
+  return traces.filter((trace) => trace.x.length);
 }
 
 /** A band between two lines, as one closed outline for each unbroken stretch. */
@@ -60,62 +60,67 @@ function bandTrace(x, { lower, upper }, breaks) {
     }
     start = at + 1;
   });
-  return { ...outline, mode: "none", fill: "toself", fillcolor: `${BLUE}30`, hoverinfo: "skip" };
+  return { ...outline, mode: "none", fill: "toself", fillcolor: BAND, hoverinfo: "skip" };
 }
 
 /**
- * Draw `lines` ({name, y, colour}) over `x` into `box`, under a legend that switches them on and
- * off. A `band` ({name, lower, upper}) lies behind them, and `marks` are dotted verticals.
+ * Draw `lanes` one below another over the same `x`. A lane has `lines` ({name, y, colour}) and a
+ * `height`, and may have a `band` ({name, lower, upper}), a `range`, and `labels` above it, which
+ * are plotly's markup. The first lane gets the legend. `marks` are dotted verticals.
  */
-function lineChart(box, { x, lines, axis, band, marks = [], breaks = [], unit = "", height = 220 }) {
+function lineChart(box, { x, axis, lanes, unit = "", marks = [], breaks = [] }) {
   clearChart(box);
-  const area = element("div", { role: "img", ariaLabel: lines.map(({ name }) => name).join(", ") });
-  const swatch = (style) => element("i", { style });
-  const keys = lines.map(({ name, colour, hidden }, at) => {
-    const key = element("button", { ariaPressed: !hidden }, swatch(`color: ${colour}`));
-    key.append(element("bdi", {}, name));
-    key.onclick = () => {
-      const visible = key.ariaPressed !== "true";
-      key.ariaPressed = visible;
-      Plotly.restyle(area, { visible }, [1 + 2 * at, 2 + 2 * at]);
-    };
-    return key;
-  });
-  if (band) keys.push(element("span", {}, swatch(`border-top: 10px solid ${BLUE}30`), band.name));
+  const [{ lines, band }] = lanes;
+  const key = (name, style) => element("span", {}, element("i", { style }), name);
+  const keys = lines.map(({ name, colour }) => key(name, `color: ${colour}`));
+  if (band) keys.push(key(band.name, `border-top: 10px solid ${BAND}`));
   if (keys.length > 1) box.append(element("p", { className: "legend" }, ...keys));
+  const area = element("div", { role: "img", ariaLabel: lines.map(({ name }) => name).join(", ") });
   box.append(area);
 
-  const traces = lines.flatMap((line) => lineTraces(x, line, breaks));
-  const title = (text) => ({ text: literal(text), font: { size: 12 }, standoff: 6 });
-  const grid = { gridcolor: GRID, zerolinecolor: "#c5cdd7", automargin: true, exponentformat: "e" };
-  const dotted = { color: INK, width: 1, dash: "dot" };
-  plot(area, [band ? bandTrace(x, band, breaks) : { visible: false }, ...traces], {
-    height,
+  const title = (text) => ({ text: literal(text), font: { size: 12 }, standoff: 4 });
+  const grid = { gridcolor: GRID, zerolinecolor: "#c5cdd7", automargin: true, tickfont: { size: 11 } };
+  const above = ({ labels = [] }) => 6 + 16 * labels.length;
+  const total = lanes.reduce((sum, lane) => sum + lane.height + above(lane), 0);
+  // Dates go in as text, because plotly would move a number into the reader's time zone.
+  const place = (at) => (axis.dates && at !== null ? new Date(at).toISOString().slice(0, -1) : at);
+  const brief = formatter({ maximumSignificantDigits: 2, notation: "compact" });
+  const line = { color: INK, width: 1, dash: "dot" };
+  const layout = {
+    height: total + 48,
+    margin: { l: 48, r: 8, t: 6, b: 42 },
     hovermode: "x unified",
+    hoversubplots: "axis",
     xaxis: {
-      ...grid, type: axis.dates ? "date" : "linear", title: title(axis.title), zeroline: false,
-      spikethickness: 1, spikecolor: GREY, tickangle: 0, exponentformat: "none",
+      ...grid, type: axis.dates ? "date" : "linear", title: title(axis.title), anchor: "free", position: 0,
+      zeroline: false, tickangle: 0, exponentformat: "none", spikethickness: 1, spikecolor: GREY,
     },
-    yaxis: { ...grid, title: title(unit), hoverformat: ".6~g", fixedrange: true },
-    shapes: marks.map((at) => (
-      { type: "line", x0: at, x1: at, yref: "paper", y0: 0, y1: 1, line: dotted }
-    )),
+    shapes: marks.map(place).map((at) => ({ type: "line", x0: at, x1: at, yref: "paper", y0: 0, y1: 1, line })),
+    annotations: [],
+  };
+  let used = 0;
+  const traces = lanes.flatMap((lane, at) => {
+    const top = 1 - (used += above(lane)) / total, bottom = 1 - (used += lane.height) / total;
+    const id = at ? at + 1 : "";
+    layout[`yaxis${id}`] = {
+      ...grid, domain: [bottom, top], title: title(at ? "" : unit), fixedrange: true,
+      hoverformat: ".6~g", exponentformat: "e", ticklabelstandoff: 3,
+      ...(lane.range && { range: lane.range, tickvals: lane.range, ticktext: lane.range.map(brief) }),
+    };
+    if (lane.labels) {
+      layout.annotations.push({
+        text: lane.labels.join("<br>"), showarrow: false, align: "left", borderpad: 0, font: { color: INK },
+        xref: "paper", x: 0, xanchor: "left", yref: "paper", y: top, yanchor: "bottom",
+      });
+    }
+    const drawn = lane.lines.flatMap((one) => lineTraces(x, one, breaks));
+    if (lane.band) drawn.unshift(bandTrace(x, lane.band, breaks));
+    return drawn.map((trace) => ({ ...trace, x: trace.x.map(place), yaxis: `y${id}` }));
   });
-  return area;
+  plot(area, traces, layout);
 }
 
 function clearChart(box) {
   box.querySelectorAll(".js-plotly-plot").forEach((old) => Plotly.purge(old));
   box.replaceChildren();
-}
-
-/** Zooming into one of these charts zooms them all. */
-function zoomTogether(areas) {
-  for (const area of areas) {
-    area.on("plotly_relayout", () => {
-      const { range, autorange } = area.layout.xaxis;
-      const zoom = autorange ? { "xaxis.autorange": true } : { "xaxis.range": [...range] };
-      for (const other of areas) if (other !== area) Plotly.update(other, {}, zoom);
-    });
-  }
 }

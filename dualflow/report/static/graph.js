@@ -1,7 +1,7 @@
 // The causal graph: around one target from left to right, or the whole of it from top to bottom.
 
 const MOST_NEAR = 12, MOST_FAR = 5; // edges drawn at the target, and into each of its causes
-const BOX_HEIGHT = 32;
+const BOX_HEIGHT = 42;
 
 /** The layers and edges around `target`: up to two steps upstream and one downstream. */
 function neighbourhood(target, edges, steps) {
@@ -32,9 +32,9 @@ function shape(tag, attributes, ...children) {
 
 /** An arrow between two boxes, in coordinates `along` and `across` the flow. */
 function arrow(edge, from, to, depth, point) {
-  const width = 1 + 4.5 * Math.sqrt(Math.min(1, Math.max(0, edge.importance ?? 0) / 2));
+  const width = 1 + 3 * Math.min(1, Math.max(0, edge.importance ?? 0) / 2) ** 0.7;
   const leaves = to.along >= from.along ? 1 : -1, arrives = to.along > from.along ? 1 : -1;
-  const aside = (other, own) => own.across + 10 * Math.tanh((other.across - own.across) / 90) + 4 * (1 - arrives);
+  const aside = (other, own) => own.across + 14 * Math.tanh((other.across - own.across) / 90) + 4 * (1 - arrives);
   const [a, b] = [aside(to, from), aside(from, to)];
   const start = from.along + leaves * depth / 2, tip = to.along - arrives * depth / 2;
   const end = tip - arrives * 7, bend = Math.min(70, Math.abs(end - start) / 2 + (leaves === arrives ? 0 : 24));
@@ -50,12 +50,12 @@ function arrow(edge, from, to, depth, point) {
 /** Draw `layers` of nodes into `box`. `button(node)` gives a target's button, or null. */
 function drawGraph(box, { layers, edges }, sideways, button) {
   const room = box.clientWidth;
-  const slots = sideways ? Math.max(...layers.map((nodes) => nodes.length)) : Math.max(1, Math.floor(room / 92));
+  const slots = sideways ? Math.max(...layers.map((nodes) => nodes.length)) : Math.max(1, Math.floor(room / 96));
   const rows = wrapped(layers, slots), places = arrange(rows, edges, slots);
   const width = sideways ? Math.min(170, (room - 30 * (rows.length - 1)) / rows.length) : room / slots - 6;
   const pitch = sideways
-    ? { along: Math.min(320, (room - width) / Math.max(1, rows.length - 1)), across: BOX_HEIGHT + 8 }
-    : { along: BOX_HEIGHT + 44, across: room / slots };
+    ? { along: Math.min(320, (room - width) / Math.max(1, rows.length - 1)), across: BOX_HEIGHT + 6 }
+    : { along: BOX_HEIGHT + 46, across: room / slots };
   const depth = sideways ? width : BOX_HEIGHT;
   const point = (along, across) => (sideways ? [along, across] : [across, along]);
   const centre = (node) => ({

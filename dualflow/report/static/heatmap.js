@@ -27,6 +27,7 @@ function drawHeatMap(area, hint, { cause, effect, attention, count }, tallest) {
     : { mode: "markers", marker: { color: attention, coloraxis: "coloraxis", symbol: "square", size: 4 } };
   plot(area, [{ ...cells, ...trace }], {
     height: Math.min(tallest, 220 + 13.5 * rows.length),
+    margin: { l: 8, r: 8, t: 8, b: 8 },
     plot_bgcolor: "#fafbfc",
     xaxis: { ...axis(columns, "effect"), side: "top", tickangle: -90 },
     yaxis: { ...axis(rows, "cause"), autorange: "reversed" },
@@ -37,8 +38,8 @@ function drawHeatMap(area, hint, { cause, effect, attention, count }, tallest) {
       colorbar: { thickness: 8, lenmode: "pixels", len: 160, y: 1, yanchor: "top", outlinewidth: 0, xpad: 2 },
     },
   });
-  hint.textContent = "Mean attention; each effect's column sums to 1. Point at a cell for its "
-    + "names, drag to zoom in, and double-click to zoom out."
+  hint.textContent = "Mean attention; each effect's column sums to 1. Where the axes name only some "
+    + "nodes, point at a cell for its names, or drag to zoom in; a double click zooms out."
     + (count > cause.length ? ` The highest ${whole(cause.length)} of ${whole(count)} weights are drawn.` : "");
 }
 
@@ -48,5 +49,5 @@ function drawHeatMap(area, hint, { cause, effect, attention, count }, tallest) {
   const draw = () => drawHeatMap(area, hint, data.heat[views.selectedIndex], +box.dataset.tallest);
   const views = chooser("Layer and head", data.heat.map(({ title }) => title), 0, draw);
   box.append(data.heat.length > 1 ? views : "", hint, area);
-  fitWidth(box, draw);
+  setTimeout(() => fitWidth(box, draw)); // after what lies above it on the page
 }

@@ -35,10 +35,10 @@ function showCauses() {
 }
 
 function showGraph() {
-  const box = byId("graph"), near = scope.selectedIndex === 0;
+  const box = byId("graph"), wide = box.clientWidth > 600, near = !wide || !scope.selectedIndex;
   const given = arrows.filter((edge) => edge.given);
   const graph = near
-    ? neighbourhood(chosen, arrows, box.clientWidth > 600 ? 2 : 1)
+    ? neighbourhood(chosen, arrows, wide ? 2 : 1)
     : { layers: flowLayers([...data.names.keys()], given), edges: arrows.filter((e) => e.given || e.verdict) };
   const focused = box.contains(document.activeElement);
   drawGraph(box, graph, near, (node) => (
@@ -84,5 +84,6 @@ fitWidth(byId("graph"), () => choose(chosen));
 const epochs = data.history.map(({ epoch }) => epoch);
 for (const [field, name] of [["train_loss", "Training loss"], ["val_error", "Validation error"]]) {
   const lines = [{ name, y: data.history.map((entry) => entry[field]), colour: BLUE, width: 2 }];
-  lineChart(byId(field), { x: epochs, lines, axis: { title: "epoch" }, marks: [data.best] });
+  const chart = { x: epochs, lanes: [{ lines, height: 160 }], axis: { title: "epoch" }, marks: [data.best] };
+  setTimeout(() => lineChart(byId(field), chart));
 }

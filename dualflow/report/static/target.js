@@ -1,62 +1,91 @@
 // One target: its forecast against its readings, and its causes' contributions over time.
 
-const CAUSE_COLOURS = [BLUE, ORANGE, "#12906a", "#b0469b", "#b39300", "#38a7c9"];
-let horizonShown = Infinity;
+const PERIODS = 6; // that a reader can step through, where dragging is no option
+const picked = { horizon: Infinity, period: 0 };
 
-function contributionLines({ target, causes, parts, units, scale, x }) {
-  const own = causes[0] === target;
-  return causes.map((cause, at) => {
-    const values = parts.subarray(at * x.length, (at + 1) * x.length);
-    const y = Array.from(values, (value) => +(value * units[at] * scale).toPrecision(4));
-    // A target's own past carries its level, which would flatten the other lines.
-    if (own && !at) return { name: "Its own past", y, colour: GREY, hidden: causes.length > 1 };
-    const name = typeof cause === "number" ? `${whole(cause)} other causes` : cause;
-    return { name, y, colour: CAUSE_COLOURS[at - own] };
+/** The points of a chart that lie in the picked period, or all of them. */
+function inPeriod(values) {
+  const { period } = picked, size = values.length / PERIODS;
+  return Array.from(period ? values.subarray((period - 1) * size, period * size) : values);
+}
+
+/** A range about zero that holds all the values of these lanes. */
+function rangeOf(...lanes) {
+  const reach = Math.max(...lanes.flatMap(({ lines }) => lines[0].y.map((y) => Math.abs(y) || 0)));
+  return reach > 0 ? [-reach, reach] : [-1, 1];
+}
+
+/** A lane for each cause. They share a scale, but for the target's past, which carries its level. */
+function contributionLanes({ target, causes, parts, units, scale, x }) {
+  const lanes = causes.map((cause, at) => {
+    const y = inPeriod(parts.subarray(at * x.length, (at + 1) * x.length))
+      .map((value) => +(value * units[at] * scale).toPrecision(4));
+    const own = cause === target;
+    const name = own ? "Its own past" : typeof cause === "number" ? `${whole(cause)} others` : cause;
+    const lines = [{ name, y, colour: own ? GREY : "#12806a", width: 1 }];
+    return { own, lines, labels: [literal(name, 40)], height: causes.length > 3 ? 30 : 50 };
   });
+  const others = lanes.filter(({ own }) => !own), range = rangeOf(...others);
+  for (const lane of lanes) lane.range = lane.own ? rangeOf(lane) : range;
+  const ordered = [...others, ...lanes.filter(({ own }) => own)];
+  ordered[0].labels.unshift("", "<b>How much each cause moves the forecast</b>");
+  return ordered;
 }
 
 function drawTarget(chart, unit) {
-  const inUnits = (values, shift = 0) => (
-    Array.from(values, (value) => chart.zero + (value + shift) * chart.scale)
-  );
-  const [lower, upper] = Array.from(chart.bounds, (shift) => inUnits(chart.forecast, shift));
-  const shared = { x: chart.x, axis: data.axis, breaks: data.breaks, unit };
+  const [actual, forecast] = [chart.actual, chart.forecast].map((values) => (
+    inPeriod(values).map((value) => chart.zero + value * chart.scale)
+  ));
+  const errors = actual.map((value, at) => +(value - forecast[at]).toPrecision(4));
+  function around(values) {
+    const [lower, upper] = Array.from(chart.bounds, (by) => values.map((v) => v + by * chart.scale));
+    return Number.isNaN(chart.bounds[0]) ? null : { name: "90% interval", lower, upper };
+  }
+  const estimate = chart.step ? "Forecast" : "Estimate";
   const lines = [
-    { name: "Actual", y: inUnits(chart.actual), colour: INK, width: 1.2 },
-    { name: chart.step ? "Forecast" : "Estimate", y: inUnits(chart.forecast), colour: BLUE, width: 1.2 },
+    { name: "Actual", y: actual, colour: ORANGE, width: 2.2 },
+    { name: estimate, y: forecast, colour: BLUE },
   ];
-  const band = Number.isNaN(chart.bounds[0]) ? null : { name: "90% interval", lower, upper };
-  zoomTogether([
-    lineChart(byId("forecast"), { ...shared, lines, band, height: 230 }),
-    lineChart(byId("contributions"), { ...shared, lines: contributionLines(chart), height: 180 }),
-  ]);
+  const misses = {
+    lines: [{ name: "Error", y: errors, colour: INK, width: 0.8 }],
+    labels: [`<b>Error:</b> actual − ${estimate.toLowerCase()}`],
+    band: around(forecast.map(() => 0)),
+    height: 56,
+  };
+  const below = [{ ...misses, range: rangeOf(misses) }, ...contributionLanes(chart)];
+  const height = below.reduce((left, lane) => left - lane.height - 22, 550); // the page keeps still
+  const lanes = [{ lines, band: around(forecast), height }, ...below];
+  lineChart(byId("forecast"), { x: inPeriod(chart.x), axis: data.axis, breaks: data.breaks, lanes, unit });
 }
 
 function showTarget({ target, unit, rmse, mae, coverage, n }) {
   const name = data.names[target], charts = data.charts.filter((chart) => chart.target === name);
   byId("chosen").textContent = name;
-  byId("facts").textContent = [
+  byId("facts").textContent = (charts.at(-1)?.step > 1 ? "Over all horizons: " : "") + [
     `RMSE ${number(rmse)} ${unit}`, `MAE ${number(mae)} ${unit}`, `${whole(n)} readings`,
     coverage === null ? "no interval" : `${percent(coverage)} in the interval`,
-  ].join(" · ") + (charts.at(-1)?.step > 1 ? " · over all horizons" : "");
+  ].join(" · ");
   if (!charts.length) {
-    ["forecast", "contributions", "horizon"].map(byId).forEach(clearChart);
+    ["forecast", "choices"].map(byId).forEach(clearChart);
     byId("caveats").textContent = "To keep this page small, only the targets that gain least on "
-      + `${data.baseline} are charted. \`dualflow predict\` gives the forecasts of all.`;
+      + `${data.baseline} are charted. The predict command gives the forecasts of all.`;
     return;
   }
+  picked.horizon = Math.min(picked.horizon, charts.length - 1);
+  const draw = () => drawTarget(charts[picked.horizon], unit);
+  const pick = (what, options) => chooser(what, options, picked[what], (at) => {
+    picked[what] = at;
+    draw();
+  });
   const ahead = ({ step }) => (step ? `${step} step${step > 1 ? "s" : ""} ahead` : "The present");
-  const draw = (at) => drawTarget(charts[(horizonShown = at)], unit);
-  const shown = Math.min(horizonShown, charts.length - 1);
-  byId("horizon").replaceChildren(
-    charts.length > 1
-      ? chooser("Horizon", charts.map(ahead), shown, draw)
-      : element("span", { className: "hint" }, ahead(charts[0])),
+  const periods = Array.from({ length: PERIODS }, (_, at) => `Part ${at + 1} of ${PERIODS}`);
+  byId("choices").replaceChildren(
+    charts.length > 1 ? pick("horizon", charts.map(ahead)) : element("span", { className: "hint" }, ahead(charts[0])),
+    pick("period", ["Whole period", ...periods]),
   );
-  draw(shown);
+  draw();
   const { thinned } = data;
-  byId("caveats").textContent = "Contributions and a constant add up to the forecast. Press a name "
-    + "to show or hide its line; drag to zoom in, and double-click to zoom out."
-    + (thinned ? ` The ${whole(thinned.rows)} rows are thinned to at most ${whole(thinned.points)}: `
-      + "the lowest, the highest and the worst forecast of each period. The figures use all rows." : "");
+  byId("caveats").textContent = "The contributions and a constant add up to the forecast."
+    + (thinned ? ` The ${whole(thinned.rows)} rows are thinned to at most ${whole(thinned.points)}: the lowest `
+      + "and highest readings and the worst forecast of each short period. The figures use all rows." : "");
 }

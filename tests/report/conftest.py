@@ -1,0 +1,39 @@
+import base64
+import json
+import re
+
+import numpy as np
+import pytest
+
+from dualflow.report.page import write_report
+from dualflow.training.subset import select
+
+
+def revive(value):
+    if "packed" in value:
+        return np.frombuffer(base64.b64decode(value["bytes"]), value["packed"])
+    return dict(zip(value["fields"], value["columns"], strict=True)) if "fields" in value else value
+
+
+@pytest.fixture(scope="session")
+def page_data():
+    """The data that a page hands to its scripts."""
+
+    def read(path):
+        found = re.search(r'<script id="data"[^>]*>(.*?)</script>', path.read_text("utf-8"))
+        return json.loads(found[1], object_hook=revive)
+
+    return read
+
+
+@pytest.fixture(scope="session")
+def report(tmp_path_factory):
+    """Write a run's report on the test rows of `series`, and return its path."""
+
+    def write(run, series, checked=None):
+        path = tmp_path_factory.mktemp("report") / "report.html"
+        subset = select(run.model, run.model.read(series), None, True)
+        write_report(run.model, subset, run.history, checked, path)
+        return path
+
+    return write
