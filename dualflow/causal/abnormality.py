@@ -11,7 +11,6 @@ from collections.abc import Iterable
 
 import numpy as np
 import torch
-from torch import Tensor
 
 from dualflow.data.layout import neighbours, reach
 from dualflow.data.series import Series
@@ -21,7 +20,8 @@ from dualflow.training.model import Model
 
 USUAL_RANGE = 0.8  # the edge of a level: this share of the way from its mean to its extreme
 ECHO = 32  # rows for which a disturbed cause excuses its effects
-PADDED = 3  # how much larger a model's error may be where its window reaches before the data
+PADDED = 1 / 3  # of a node's largest normal change: its model's further error on a padded window
+MOST = 100  # beyond this, size says no more about who is at fault
 CHUNK = 4096  # rows at a time
 
 
@@ -43,35 +43,38 @@ def _departures(
     model: Model, table: Table, series: Series, rows: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """(nodes, rows) twice: from the node's own habits, and from what its causes ask of it."""
-    layout, scaling, known = model.layout, model.scaling, model.statistics
+    layout, scaling = model.layout, model.scaling
+    targets = [layout.position[name] for name in layout.targets]
+    memory, doubt, change_edges, error_edges = (
+        model.statistics[f"normal_{name}"].numpy()
+        for name in ("memory", "doubt", "change", "error")
+    )
     z = normal.standard(table, layout.nodes, scaling, rows)
     ends = abs(np.stack([scaling.low, scaling.high]) - scaling.mean) / scaling.scale
     below, above = (USUAL_RANGE * ends[..., None]).clip(normal.SMALLEST).astype(np.float32)
-    level = np.nan_to_num(np.maximum(-z / below, z / above))
+    level = np.nan_to_num(np.maximum(-z / below, z / above)) / doubt
     first = series.first[rows]
     age = rows - first.numpy()
     before = normal.previous(z, (age == 0) | (rows == rows[0]))
-    change = z - known["normal_memory"].numpy() * before
-    total = np.maximum(level, _beyond(change, known["normal_change"]))
+    total = np.maximum(level, _beyond(z - memory * before, change_edges))
 
-    targets = [layout.position[name] for name in layout.targets]
     forecast = model.forecast(series, (torch.from_numpy(rows) - series.steps[0]).maximum(first))
     # Without the linear flow a model may do worse than the errors that set the edges.
     expected = forecast.model if model.network.uses_linear else forecast.linear
     padded = age < series.span - 1 + int(series.steps[0])
     blind = _blind(model, z)[targets] | (age == 0)
     errors = np.where(blind, np.nan, z[targets] - expected[:, 0].numpy())
-    errors[:, padded] /= PADDED
+    errors[:, padded] /= 1 + PADDED * change_edges[0, targets] / error_edges[0]
     own = total.copy()
     own[targets] = np.maximum(
-        _beyond(errors, known["normal_error"]),
+        _beyond(errors, error_edges),
         np.where(blind | padded, total[targets], level[targets]),
     )
-    return total, own
+    return total.clip(max=MOST), own.clip(max=MOST)
 
 
-def _beyond(errors: np.ndarray, edges: Tensor) -> np.ndarray:
-    return (np.stack(normal.signs(errors)) / edges.numpy()).max(0)
+def _beyond(errors: np.ndarray, edges: np.ndarray) -> np.ndarray:
+    return (np.stack(normal.signs(errors)) / edges).max(0)
 
 
 def _blind(model: Model, z: np.ndarray) -> np.ndarray:

@@ -87,7 +87,10 @@ def _evidence(model: Model, table: Table, rows: np.ndarray, unseen: set[str]) ->
     span = range(max(0, rows[0] - CONTEXT), rows[-1] + 1)
     values = abnormality(model, table, span, unseen)
     if context := rows[0] - span.start:
-        values /= np.sqrt(np.median(values[..., :context], 2, keepdims=True).clip(1))
+        before = np.median(values[..., :context], 2, keepdims=True)
+    else:  # what is abnormal throughout stays so, but yields to what changes
+        before = np.quantile(values, 0.1, 2, keepdims=True) / ABNORMAL
+    values /= np.sqrt(before.clip(1))
     index, names = table.frame.index[rows], list(model.layout.nodes)
     return [pd.DataFrame(part[:, rows - span.start].T, index, names, float) for part in values]
 

@@ -75,8 +75,7 @@ def _held(model: Model, hold: Mapping[str, float]) -> dict[str, float]:
             held[name] = math.nan
         if not math.isfinite(held[name]):
             raise DualFlowError(f"--hold: {name} needs a finite number, not '{value}'.")
-        at = model.layout.position[name]
-        if not model.scaling.spread[at] > 0 and held[name] != model.scaling.mean[at]:
+        if not model.scaling.spread[model.layout.position[name]] > 0:
             raise DualFlowError(
                 f"--hold: {name} never varied in the training rows, so the model cannot know what "
                 "it does. Train on a period in which it moves."
@@ -183,7 +182,7 @@ def _findings(
         notes.append(f"Outside the training range, where the model guesses: {listing(outside)}.")
     if gaps := actual.columns[actual.isna().any()].tolist():
         notes.append(
-            f"Readings of {listing(gaps)} are missing in this period. They are filled as in "
-            "training, and a counterfactual that rests on one is left empty."
+            f"Readings of {listing(gaps)} are missing in this period. The model fills them as in "
+            "training, and where a tag that is not held has none, its counterfactual is empty."
         )
     return notes

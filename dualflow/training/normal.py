@@ -15,27 +15,31 @@ from dualflow.data.series import Scaling, Series
 from dualflow.data.table import Table
 from dualflow.training.model import Model
 
-MOST_ROWS, PIECES = 8192, 64  # a longer table is sampled in evenly spread pieces
 SHORT, LONG = 4, 16  # rows over which errors are averaged
 PERIODS = 16  # what happened in only one or two of these is taken for a glitch
-FEWEST = 8  # errors from which an edge can be told
+GLITCH = 20  # the most that a glitch scores when it happens again
+FEW = 30  # readings, from which an edge is taken to lie twice as far out
 SMALLEST = 0.01  # of a spread, or of a flat tag's value: a smaller departure is always normal
+CELLS = 2**17  # readings handled at a time
 
 
 def describe_nodes(table: Table, scaling: Scaling, rows: np.ndarray) -> dict[str, Tensor]:
     """What is normal for each node on its own, among the mask `rows`."""
-    chosen = _sample(np.flatnonzero(rows))
-    z = standard(table, sorted(table.frame.columns), scaling, chosen)
-    before = previous(z, np.isin(chosen, table.starts) | (np.diff(chosen, prepend=-2) > 1))
-    products = z * before
-    known = ~np.isnan(products)
-    memory = (products.sum(1, where=known) / ((before**2).sum(1, where=known) + 1e-9)).clip(0, 1)
-    found = {
-        "memory": memory[:, None],
-        "missing": np.isnan(z).mean(1, keepdims=True),
-        "change": _edges(z - memory[:, None] * before),
-    }
-    return {f"normal_{name}": torch.from_numpy(values) for name, values in found.items()}
+    chosen, names, parts = np.flatnonzero(rows), sorted(table.frame.columns), []
+    breaks = np.isin(chosen, table.starts) | (np.diff(chosen, prepend=-2) > 1)
+    size = 1 + CELLS // len(chosen)
+    for group in (slice(at, at + size) for at in range(0, len(names), size)):
+        z = standard(table, names[group], Scaling(*(part[group] for part in scaling)), chosen)
+        before = previous(z, breaks)
+        products = z * before
+        pairs = ~np.isnan(products)
+        power = (before**2).sum(1, where=pairs, keepdims=True) + 1e-9
+        memory = (products.sum(1, where=pairs, keepdims=True) / power).clip(0, 1)
+        count = (~np.isnan(z)).sum(1, keepdims=True)
+        edges = _edges(_peaks(z - memory * before, PERIODS), pairs.sum(1, keepdims=True))
+        parts.append((memory, 1 - count / len(chosen), _doubt(count), edges))
+    kinds = zip(("memory", "missing", "doubt", "change"), zip(*parts, strict=True), strict=True)
+    return {f"normal_{kind}": torch.from_numpy(np.concatenate(part, -2)) for kind, part in kinds}
 
 
 def describe_errors(model: Model, series: Series, rows: np.ndarray) -> None:
@@ -44,10 +48,15 @@ def describe_errors(model: Model, series: Series, rows: np.ndarray) -> None:
     These are the linear flow's errors: they hold for every epoch, and are hardly smaller on the
     rows that it was fitted on than on new ones.
     """
-    network, origins = model.network, torch.from_numpy(_sample(series.origins(rows).numpy()))
-    parts = model.batches(lambda windows: network.linear(network.align(windows)), series, origins)
-    errors = [series.labels(batch, rows)[:, 0] - forecast[:, 0] for batch, forecast in parts]
-    model.statistics["normal_error"] = torch.from_numpy(_edges(torch.cat(errors, 1).numpy()))
+    network, origins, peaks = model.network, series.origins(rows), []
+    count = np.zeros((len(model.layout.targets), 1))
+    for period in origins.tensor_split(min(PERIODS, len(origins))):
+        parts = model.batches(lambda x: network.linear(network.align(x))[:, 0], series, period)
+        expected = torch.cat([forecast for _, forecast in parts], 1)
+        errors = (series.labels(period, rows)[:, 0].contiguous() - expected).numpy()
+        peaks.append(_peaks(errors, 1))
+        count += (~np.isnan(errors)).sum(1, keepdims=True)
+    model.statistics["normal_error"] = torch.from_numpy(_edges(np.concatenate(peaks, 2), count))
 
 
 def standard(table: Table, names: Sequence[str], scaling: Scaling, rows: np.ndarray) -> np.ndarray:
@@ -83,18 +92,18 @@ def trailing(values: np.ndarray, rows: int, join: np.ufunc = np.add) -> np.ndarr
     return values
 
 
-def _edges(errors: np.ndarray) -> np.ndarray:
-    """(4, nodes, 1) each sign's largest value, lowered if a lone glitch set it."""
-    starts = np.arange(PERIODS) * errors.shape[1] // PERIODS
-    peaks = np.sort([np.maximum.reduceat(sign, starts, 1) for sign in signs(errors)])
-    largest = peaks[..., -1:]
-    edges = (2 * peaks[..., -3:-2]).clip(largest / 20, largest).clip(SMALLEST)
-    return np.where((~np.isnan(errors)).sum(1, keepdims=True) < FEWEST, np.inf, edges)
+def _peaks(errors: np.ndarray, periods: int) -> np.ndarray:
+    """(4, nodes, periods) each sign's largest value in each of some equal periods."""
+    starts = np.arange(periods) * errors.shape[1] // periods
+    return np.stack([np.maximum.reduceat(sign, starts, 1) for sign in signs(errors)])
 
 
-def _sample(rows: np.ndarray) -> np.ndarray:
-    if len(rows) <= MOST_ROWS:
-        return rows
-    size = MOST_ROWS // PIECES
-    starts = np.linspace(0, len(rows) - size, PIECES).astype(int)
-    return rows[(starts[:, None] + np.arange(size)).ravel()]
+def _edges(peaks: np.ndarray, count: np.ndarray) -> np.ndarray:
+    """(4, nodes, 1) the largest of the `peaks` of `count` errors, lowered if a glitch set it."""
+    *_, third, _, largest = np.moveaxis(np.sort(peaks)[..., None], 2, 0)
+    return (2 * third).clip(largest / GLITCH, largest).clip(SMALLEST) * _doubt(count)
+
+
+def _doubt(count: np.ndarray) -> np.ndarray:
+    """How much further out an edge may lie than `count` values suggest."""
+    return (1 + (FEW / (count + 1e-3)) ** 2).astype(np.float32)
