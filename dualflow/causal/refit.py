@@ -12,19 +12,23 @@ import numpy as np
 import torch
 
 from dualflow.causal.probes import NEAR, Columns
-from dualflow.causal.stepwise import EXACT, Stepwise
+from dualflow.causal.stepwise import EXACT, Stock, clear
 from dualflow.training.weights import steady_weights
 
-PRODUCTS = 8  # the likeliest are added to the terms on offer, or tested
+ROUGH = 50.0  # the entry for a first fit, which only shows where the errors are large
+CURVES = 8  # the first terms of a fit, whose readings get splines
+FACTORS = 12  # columns that may enter products
+PRODUCTS, PRODUCT_ROUNDS = 8, 3  # the likeliest are offered to the fit, or tested
 PRODUCT_SHARE = 0.2  # of a test's prior weight
 DISMISSED = 0.01  # the p-value above which a cause is left out of later refits
-BLOCKS = 100
+BLOCKS = 200
 _KNOTS = np.array([-1.6, -1, -0.5, 0, 0.5, 1, 1.6], np.float32)[:, None]
 
 
 class Evidence(NamedTuple):
     """`gain` is the share of the refit's squared error that the cause's best probe removes."""
 
+    score: float
     p_value: float
     lag: int
     gain: float
@@ -33,12 +37,13 @@ class Evidence(NamedTuple):
 class Refit:
     """One effect on its own past and on `causes`, over `rows`.
 
-    Those of `downstream` are not read in the effect's own row, where they would give it away.
+    The causes in `earlier` are not read in the effect's own row.
 
     Attributes:
-        members: the effect and then the causes. Terms are owned by places in this list.
+        members: the effect and then the causes.
+        owners: (terms, 2) the places in `members` that each term reads, often the same twice.
         levels: (members, near lags, rows) the factors of products.
-        root: (rows,) the square roots of the weights.
+        chosen: the terms of the fit on all causes.
     """
 
     def __init__(
@@ -47,42 +52,92 @@ class Refit:
         effect: int,
         causes: Sequence[int],
         rows: np.ndarray,
-        downstream: Collection[int],
+        earlier: Collection[int],
     ) -> None:
-        self.columns, self.members = columns, [effect, *causes]
-        back, values = columns.back(rows), columns.values[effect]
-        before = np.maximum(rows - np.arange(1, 5)[:, None], columns.first[rows])
-        past = np.where(before < rows, values[before], 0)
+        self.columns, self.members, self.earlier = columns, [effect, *causes], earlier
+        back, count = columns.back(rows), len(columns.prior)
+        spare = CURVES * len(_KNOTS) + PRODUCT_ROUNDS * PRODUCTS
+        terms = np.zeros((len(self.members) * count + spare, len(rows)), np.float32)
+        probes = terms[:-spare].reshape(-1, count, len(rows))
+        for at, member in enumerate(self.members):
+            probes[at] = columns.probes(member, back, member == effect or member in earlier)
+        self.levels = probes[:, : min(NEAR, len(back))].copy()
+        self.owners = np.arange(len(probes)).repeat(count)[:, None].repeat(2, 1)
+        self.everyone = np.ones(len(probes), bool)
+
+        past = self.levels[0, 1:5]
         always = np.concatenate([np.ones_like(past[:1]), past[:1], np.diff(past, axis=0)])
-        change = values[rows] - past[0]
-        probes = np.stack(
-            [columns.probes(m, back, m == effect or m in downstream) for m in self.members]
-        )
-        self.levels = probes[:, : len(columns.lags)][:, :NEAR].copy()
-        terms = probes.reshape(-1, len(rows))
-        owners = np.arange(len(probes)).repeat(probes.shape[1])
+        errors = columns.values[effect, rows] - past[0]
+        self.stock = Stock(errors, always, terms)
+        self.stock.weigh(_root_weights(errors))
+        self.chosen = self.stock.select(np.arange(len(terms)) < len(self.owners), entry=ROUGH)
+        self.stock.weigh(_root_weights(self._errors() / self.stock.root))
+        self.chosen = self._select(self.everyone, [])
+        self._add_curves()
 
-        self.root = _root_weights(change)
-        rough = Stepwise(change, always, terms, owners, self.root)
-        self.root = _root_weights(rough.errors() / self.root)
-        self.fit = Stepwise(change, always, terms, owners, self.root)
-        self._offer_curves()
+    def errors(self) -> np.ndarray:
+        """(rows,) what the fit leaves, times the weights."""
+        return self._errors() * self.stock.root
 
-    def _offer_curves(self) -> None:
+    def used(self) -> list[int]:
+        """The causes that the fit reads, the one that it took first in front."""
+        owners = dict.fromkeys(self.owners[self.chosen].ravel().tolist())
+        return [self.members[owner] for owner in owners if owner]
+
+    def test(self, order: Sequence[int]) -> dict[int, Evidence]:
+        """Test causes in turn. Of two that say the same, only the later one is credited."""
+        found, stock, prior = {}, self.stock, self.columns.prior
+        standing, chosen = np.isin(self.members, [self.members[0], *order]), self.chosen
+        for cause in order:
+            at = self.members.index(cause)
+            standing[at] = False
+            without = self._select(standing, chosen)
+            basis = stock.basis(without)
+            errors, partners = clear(stock.y, basis), self._factors(standing)
+            products, _, lags = self._products(np.array([at]), partners, errors)
+            share = PRODUCT_SHARE / len(partners) / self.levels.shape[1] ** 2
+            probes = [stock.terms[at * len(prior) : (at + 1) * len(prior)], products * stock.root]
+            found[cause] = _evidence(
+                clear(_unit(np.concatenate(probes)), basis),
+                np.concatenate([prior * (1 - PRODUCT_SHARE), np.full(len(lags), share)]),
+                np.concatenate([self.columns.probe_lags, lags]).clip(int(cause in self.earlier)),
+                errors,
+                stock.floor,
+            )
+            standing[at] = found[cause].p_value <= DISMISSED
+            chosen = chosen if standing[at] else without
+        return found
+
+    def _select(self, standing: np.ndarray, start: list[int]) -> list[int]:
+        allowed = np.zeros(len(self.stock.terms), bool)
+        allowed[: len(self.owners)] = standing[self.owners].all(1)
+        return self.stock.select(allowed, start)
+
+    def _errors(self) -> np.ndarray:
+        return clear(self.stock.y, self.stock.basis(self.chosen))
+
+    def _add_curves(self) -> None:
         """Offer splines of the readings that the fit uses, and the products that suit its error."""
-        columns, fit = self.columns, self.fit
-        for member, probe in [divmod(term, len(columns.prior)) for term in fit.chosen[:8]]:
-            at = columns.probe_lags[probe] - columns.lags[0]
-            if at < self.levels.shape[1]:
-                hinges = np.abs(self.levels[member, at] - _KNOTS)
-                fit.offer(hinges, np.full((len(hinges), 2), member))
-        fit.grow()
-        everyone = np.arange(len(self.members))
-        for _ in range(3):
-            products, owners, _ = self._products(everyone, everyone, fit.errors())
-            fit.offer(products, owners)
-            if not fit.grow():
+        member, probe = np.divmod(np.array(self.chosen[:CURVES], int), len(self.columns.prior))
+        lag = self.columns.probe_lags[probe].clip(max=self.levels.shape[1] - 1)
+        hinges = np.abs(self.levels[member, lag][:, None] - _KNOTS).reshape(-1, len(self.stock.y))
+        self._offer(hinges, member.repeat(len(_KNOTS))[:, None].repeat(2, 1))
+        factors = self._factors(self.everyone)
+        for _ in range(PRODUCT_ROUNDS):
+            if not self._offer(*self._products(factors, factors, self._errors())[:2]):
                 break
+
+    def _offer(self, terms: np.ndarray, owners: np.ndarray) -> bool:
+        """Add terms to the stock, and say whether the fit took any."""
+        self.stock.fill(len(self.owners), terms)
+        self.owners, before = np.concatenate([self.owners, owners]), self.chosen
+        self.chosen = self._select(self.everyone, before)
+        return self.chosen != before
+
+    def _factors(self, standing: np.ndarray) -> np.ndarray:
+        """Some of the `standing` members, first those that the fit reads."""
+        ranked = dict.fromkeys([0, *self.owners[self.chosen].ravel(), *range(len(standing))])
+        return np.array([at for at in ranked if standing[at]][:FACTORS])
 
     def _products(
         self, left: np.ndarray, right: np.ndarray, errors: np.ndarray
@@ -90,48 +145,14 @@ class Refit:
         """The products of readings that go best with `errors`, their owners, and the left lags."""
         near = self.levels.shape[1]
         a, b = (self.levels[side].reshape(-1, len(errors)) for side in (left, right))
-        a_errors = a * (errors * self.root)
+        a_errors = a * (errors * self.stock.root)
         match = (a_errors @ b.T) ** 2 / (a_errors**2 @ (b**2).T + 1e-20)
-        i, j = np.unravel_index(np.argsort(-match, None, "stable")[:PRODUCTS], match.shape)
-        owners = np.stack([left[i // near], right[j // near]], 1)
-        return a[i] * b[j], owners, self.columns.lags[i % near]
+        i, j = np.unravel_index(np.argsort(-match, None)[:PRODUCTS], match.shape)
+        return a[i] * b[j], np.stack([left[i // near], right[j // near]], 1), i % near
 
-    def errors(self) -> np.ndarray:
-        """(rows,) what the fit leaves, times the weights."""
-        return self.fit.errors() * self.root
 
-    def used(self) -> list[int]:
-        """The causes that the fit reads, the one that it took first in front."""
-        owners = dict.fromkeys(self.fit.owners[self.fit.chosen].ravel().tolist())
-        return [self.members[owner] for owner in owners if owner]
-
-    def test(self, order: Sequence[int]) -> dict[int, Evidence]:
-        """Test causes in turn. Of two that say the same, only the later one is credited."""
-        found, fit, columns = {}, self.fit, self.columns
-        count = len(columns.prior)
-        standing = np.isin(self.members, [self.members[0], *order])
-        for cause in order:
-            member = self.members.index(cause)
-            standing[member] = False
-            without = fit.among(standing)
-            errors = without.errors()
-            partners = np.union1d(without.owners[without.chosen], np.flatnonzero(standing))
-            products, _, lags = self._products(np.array([member]), partners, errors)
-            tried = len(partners) * self.levels.shape[1] ** 2
-            probes = [fit.terms[member * count : (member + 1) * count], fit.prepared(products)]
-            shares = [columns.prior * (1 - PRODUCT_SHARE), [PRODUCT_SHARE / tried] * len(lags)]
-            found[cause] = _evidence(
-                without.unexplained(np.concatenate(probes)),
-                errors,
-                np.concatenate(shares),
-                np.concatenate([columns.probe_lags, lags]),
-                fit.floor,
-            )
-            if found[cause].p_value > DISMISSED:
-                fit = without
-            else:
-                standing[member] = True
-        return found
+def _unit(values: np.ndarray) -> np.ndarray:
+    return values / (np.sqrt(np.einsum("pr,pr->p", values, values))[:, None] + 1e-15)
 
 
 def _root_weights(errors: np.ndarray) -> np.ndarray:
@@ -142,20 +163,22 @@ def _root_weights(errors: np.ndarray) -> np.ndarray:
 
 
 def _evidence(
-    probes: np.ndarray, errors: np.ndarray, shares: np.ndarray, lags: np.ndarray, floor: float
+    probes: np.ndarray, shares: np.ndarray, lags: np.ndarray, errors: np.ndarray, floor: float
 ) -> Evidence:
     """Score tests t = Σ s_b / √(Σ s_b²), where s_b sums probe × error over a block of rows.
 
-    Their p-values are joined by a harmonic mean, weighted by `shares`.
+    Blocks outlast the errors' memory. The p-values are joined by their harmonic mean, weighted by
+    `shares`. The score is the weighted mean of the likelihood-ratio statistics.
     """
-    total = errors @ errors + floor
+    rows, total = len(errors), errors @ errors + floor
     memory = np.clip(errors[1:] @ errors[:-1] / total, 0, 0.99)
-    length = int(max(len(errors) / BLOCKS, 1 + 6 * memory / (1 - memory)))
-    sums = np.add.reduceat(probes * errors, np.arange(0, len(errors), length), 1).astype(float)
+    length = int(max(rows / BLOCKS, 1 + 6 * memory / (1 - memory)))
+    sums = np.add.reduceat(probes * errors, np.arange(0, rows, length), 1).astype(float)
     power = np.einsum("pr,pr->p", probes, probes)
     match = np.where(power > EXACT, sums.sum(1), 0)
-    t = np.abs(match) / np.sqrt((sums**2).sum(1) + floor / len(errors))
+    t = np.abs(match) / np.sqrt((sums**2).sum(1) + floor / rows)
     p_values = torch.special.erfc(torch.from_numpy(t / 2**0.5)).numpy()
-    gains = (match**2 / (power + EXACT) / total).clip(0, 1 - 1e-6)
-    best = np.argmax(2 * np.log(shares) - len(errors) * np.log1p(-gains))
-    return Evidence(min(1, 1 / (shares / p_values).sum()), int(lags[best]), float(gains[best]))
+    gains = (match**2 / (power + EXACT) / total).clip(0, 1 - EXACT)
+    ratios = -rows * np.log1p(-gains)
+    best, p_value = np.argmax(ratios + 2 * np.log(shares)), 1 / (shares / p_values).sum()
+    return Evidence(shares @ ratios, min(1, p_value), int(lags[best]), gains[best])

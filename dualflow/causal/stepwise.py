@@ -1,96 +1,88 @@
 """Weighted least squares that takes its terms one at a time from a large stock."""
 
-from copy import copy
+from collections.abc import Sequence
 
 import numpy as np
 
 ENTRY = 9.0  # the squared t-statistic from which a term is taken
-MOST_TERMS, ROWS_PER_TERM = 48, 10
+MOST_TERMS, ROWS_PER_TERM = 48, 8
 EXACT = 1e-4  # a share of a sum of squares that single precision cannot tell from nothing
 
 
-class Stepwise:
-    """A fit of `y` (rows,) on `always` and on the best of `terms`, each (count, rows).
+class Stock:
+    """Terms to fit `y` with, beside those in `always`, and the Gram rows needed so far.
 
     Attributes:
-        terms: weighted by `root`, of unit length, and then cleared of `always`.
-        owners: (terms, 2) the two things that each term is made from; often the same twice.
-        chosen: the terms taken, in order.
-        basis: orthonormal rows that span them.
+        terms: (terms, rows), which `weigh` and `fill` change in place.
+        shared: (1 + always, terms) each unit-length term's product with `y` and with `always`.
+        y: (rows,) what is to be fitted, weighted, and cleared of the terms in `always`.
         floor: a squared error that counts as a perfect fit.
     """
 
-    def __init__(
-        self,
-        y: np.ndarray,
-        always: np.ndarray,
-        terms: np.ndarray,
-        owners: np.ndarray,
-        root: np.ndarray,
-    ) -> None:
-        self.root, self.always = root, _orthonormal(always * root)
-        self.y = y * root - self.always @ (y * root) @ self.always
-        self.floor = EXACT * float(self.y @ self.y) + 1e-12 * len(y)
-        self.terms, self.owners = self.prepared(terms), np.stack([owners, owners], 1)
-        self.allowed = np.ones(owners.max() + 1, bool)
-        self.chosen: list[int] = []
-        self.grow()
+    def __init__(self, y: np.ndarray, always: np.ndarray, terms: np.ndarray) -> None:
+        self.raw_y, self.raw_always, self.terms = y, always, terms
+        self.root = np.ones_like(y)
 
-    def prepared(self, terms: np.ndarray) -> np.ndarray:
-        """Raw terms in the form of `self.terms`."""
-        terms = terms * self.root
-        terms /= np.sqrt(np.einsum("tr,tr->t", terms, terms))[:, None] + 1e-20
-        terms -= terms @ self.always.T @ self.always
-        return terms
+    def weigh(self, root: np.ndarray) -> None:
+        """Give the rows the weights `root` squared."""
+        self.terms *= root / self.root
+        self.root, self.always = root, _orthonormal(self.raw_always * root)
+        self.y = clear(self.raw_y * root, self.always)
+        self.floor = EXACT * float(self.y @ self.y) + 1e-12 * len(root)
+        self.length = np.sqrt(np.einsum("tr,tr->t", self.terms, self.terms)) + 1e-15
+        self.shared = np.concatenate([self.y[None], self.always]) @ self.terms.T / self.length
+        self.gram: dict[int, np.ndarray] = {}
 
-    def offer(self, terms: np.ndarray, owners: np.ndarray) -> None:
-        """Add raw terms to the stock."""
-        self.terms = np.concatenate([self.terms, self.prepared(terms)])
-        self.owners = np.concatenate([self.owners, owners])
+    def fill(self, start: int, terms: np.ndarray) -> None:
+        """Put raw `terms` into the blank places from `start` on."""
+        terms, span = terms * self.root, slice(start, start + len(terms))
+        self.terms[span], self.length[span] = terms, np.linalg.norm(terms, axis=1) + 1e-15
+        known = self.terms[list(self.gram)] / self.length[list(self.gram), None]
+        inner = np.concatenate([self.y[None], self.always, known]) @ terms.T / self.length[span]
+        for row, values in zip([*self.shared, *self.gram.values()], inner, strict=True):
+            row[span] = values
 
-    def unexplained(self, values: np.ndarray) -> np.ndarray:
-        """The part of prepared `values` that the chosen terms do not span."""
-        return values - values @ self.basis.T @ self.basis
+    def select(
+        self, allowed: np.ndarray, start: Sequence[int] = (), entry: float = ENTRY
+    ) -> list[int]:
+        """Of the `allowed` terms, those in `start` and then the best for as long as they help."""
+        rows, fixed = len(self.y), len(self.always)
+        axes = np.zeros((fixed + MOST_TERMS, len(self.terms)))  # a growing Cholesky factor
+        match, axes[:fixed] = self.shared[0].astype(float), self.shared[1:]
+        power, error = allowed - (axes[:fixed] ** 2).sum(0), float(self.y @ self.y)
+        waiting, chosen = [term for term in start[::-1] if allowed[term]], list[int]()
+        while len(chosen) < min(MOST_TERMS, rows // ROWS_PER_TERM):
+            if waiting:
+                if power[term := waiting.pop()] <= EXACT:
+                    continue
+            else:
+                gain = match**2 * (power > EXACT) / np.maximum(power, EXACT)
+                if gain[term := int(gain.argmax())] * rows < entry * (max(error, 0) + self.floor):
+                    break
+            if term not in self.gram:
+                self.gram[term] = self.terms @ self.terms[term] / self.length / self.length[term]
+            at, size = fixed + len(chosen), np.sqrt(power[term])
+            axes[at] = (self.gram[term] - axes[:at, term] @ axes[:at]) / size
+            error -= (match[term] / size) ** 2
+            match -= match[term] / size * axes[at]
+            power -= axes[at] ** 2
+            chosen.append(term)
+        return chosen
 
-    def errors(self) -> np.ndarray:
-        """(rows,) weighted."""
-        return self.unexplained(self.y)
+    def basis(self, chosen: Sequence[int]) -> np.ndarray:
+        """Orthonormal rows that span a fit."""
+        return _orthonormal(np.concatenate([self.always, self.terms[list(chosen)]]))
 
-    def among(self, allowed: np.ndarray) -> "Stepwise":
-        """The fit on the terms of `allowed` owners, which may take over from the others."""
-        other = copy(self)
-        other.allowed = allowed.copy()
-        other.chosen = [term for term in self.chosen if allowed[self.owners[term]].all()]
-        if other.chosen != self.chosen:
-            other.grow()
-        return other
 
-    def grow(self) -> bool:
-        """Take terms for as long as they help, and say whether any did."""
-        terms, rows, before = self.terms, len(self.y), len(self.chosen)
-        self.basis = _orthonormal(terms[self.chosen])
-        errors, spanned = self.errors(), terms @ self.basis.T
-        power = np.einsum("tr,tr->t", terms, terms) - (spanned**2).sum(1)
-        power[~self.allowed[self.owners].all(1)] = 0
-        match = terms @ errors
-        while len(self.chosen) < min(MOST_TERMS, rows // ROWS_PER_TERM):
-            gain = np.where(power > EXACT, match**2, 0) / power.clip(EXACT)
-            best = int(gain.argmax())
-            if gain[best] * rows < ENTRY * (errors @ errors + self.floor):
-                break
-            axis = self.unexplained(self.unexplained(terms[best]))
-            axis /= np.linalg.norm(axis)
-            along, step = terms @ axis, axis @ errors
-            errors, match, power = errors - step * axis, match - step * along, power - along**2
-            self.basis = np.concatenate([self.basis, axis[None]])
-            self.chosen.append(best)
-        return len(self.chosen) > before
+def clear(values: np.ndarray, basis: np.ndarray) -> np.ndarray:
+    """The part of `values` (..., rows) that an orthonormal `basis` does not span."""
+    return values - values @ basis.T @ basis
 
 
 def _orthonormal(vectors: np.ndarray) -> np.ndarray:
-    """Orthonormal rows that span the rows of `vectors`."""
     exact = vectors.astype(float)
-    exact /= np.linalg.norm(exact, axis=1, keepdims=True) + 1e-30
-    power, axes = np.linalg.eigh(exact @ exact.T)
+    gram = exact @ exact.T
+    length = np.sqrt(gram.diagonal()) + 1e-15
+    power, axes = np.linalg.eigh(gram / length / length[:, None])
     kept = power > 1e-9
-    return ((axes[:, kept] / np.sqrt(power[kept])).T @ exact).astype(np.float32)
+    return ((axes[:, kept] / np.sqrt(power[kept])).T / length @ exact).astype(np.float32)
