@@ -3,6 +3,7 @@
 import codecs
 import math
 import os
+import re
 from collections.abc import Iterable, Mapping
 from datetime import date
 from pathlib import Path
@@ -150,6 +151,15 @@ class DataConfig(Section):
         if any(len(ends) != 2 or None in ends for ends in ranges):
             raise ValueError("give [from, to] pairs, such as [[2024-03-01, 2024-03-04]].")
         return ranges
+
+    @field_validator("time_format")
+    @classmethod
+    def _time_format(cls, form: str) -> str:
+        if order := re.fullmatch(r"(day|month|year)[-_ ]?first", form.lower()):
+            return f"{order[1]}-first"
+        if "%" not in form:
+            raise ValueError("give day-first, month-first, or a pattern such as '%d.%m.%Y %H:%M'.")
+        return form
 
     @field_validator("timezone")
     @classmethod

@@ -12,9 +12,11 @@ from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.csv
 
 from dualflow.data.sheets import HEAD_ROWS, Block, Sheet, as_block, reading
+from dualflow.errors import DualFlowError
 
 _BLOCK_BYTES = 2 << 20
 _THREADS = min(os.cpu_count() or 1, 4)
@@ -28,7 +30,8 @@ def _separator(lines: list[str]) -> str:
     """The separator that splits the most lines alike. In a tie, a comma is a decimal mark."""
 
     def agreement(separator: str) -> int:
-        widths = Counter(len(row) for row in _split(lines, separator) if len(row) > 1)
+        rows = (next(_split([line], separator)) for line in lines)
+        widths = Counter(len(row) for row in rows if len(row) > 1)
         return max(widths.values()) + widths.total() if widths.total() > len(lines) / 10 else 0
 
     best = max("\t;,|", key=agreement)
@@ -77,6 +80,20 @@ def _parse(
     return as_block(list(_split(io.StringIO(text.decode(), newline=""), separator)), width, name)
 
 
+def _no_rows_in_cells(block: Block, separator: str, name: str) -> Block:
+    """Refuse a block in which a stray quote has drawn the following rows into one cell."""
+    row = rf"[\r\n]([^\r\n]*?[{separator}]){{{min(max(len(block) - 1, 1), 20)}}}"
+    for column in block:
+        if column.type == pa.string() and (
+            cells := column.filter(pc.match_substring_regex(column, row))
+        ):
+            raise DualFlowError(
+                f"{name}: the quote before '{cells[0].as_py().splitlines()[0][:60]}' is not closed "
+                "on its row. Close or remove it."
+            )
+    return block
+
+
 def open_delimited(path: Path, encoding: str, key: str) -> Sheet:
     """A text file, gzipped or not, as a sheet. `key` is the option that sets its encoding."""
 
@@ -85,19 +102,23 @@ def open_delimited(path: Path, encoding: str, key: str) -> Sheet:
         return pa.transcoding_input_stream(stream, encoding, "utf-8")
 
     def blocks(first: int, width: int, numeric: Collection[int], decimal: str) -> Iterator[Block]:
-        with reading(path, key), opened() as stream, ThreadPoolExecutor(_THREADS) as pool:
+        with reading(path, encoding, key), opened() as stream, ThreadPoolExecutor(_THREADS) as pool:
             above = _split(lines, separator)
             list(islice(above, first))
             stream.read(len((mark + "".join(lines[: above.line_num])).encode()))
+
+            def parse(text: bytearray) -> Block:
+                block = _parse(text, separator, width, numeric, decimal, str(path))
+                return _no_rows_in_cells(block, separator, str(path)) if b'"' in text else block
+
             pending: deque[Future[Block]] = deque()
             for text in filter(None, _pieces(stream)):
-                task = (text, separator, width, numeric, decimal, str(path))
-                pending.append(pool.submit(_parse, *task))
+                pending.append(pool.submit(parse, text))
                 if len(pending) > _THREADS:
                     yield pending.popleft().result()
             yield from (future.result() for future in pending)
 
-    with reading(path, key), io.TextIOWrapper(opened(), "utf-8", newline="") as file:
+    with reading(path, encoding, key), io.TextIOWrapper(opened(), "utf-8", newline="") as file:
         lines = list(islice(file, HEAD_ROWS)) or [""]
         mark = "\ufeff" * lines[0].startswith("\ufeff")
         lines[0] = lines[0].removeprefix(mark)
@@ -105,4 +126,5 @@ def open_delimited(path: Path, encoding: str, key: str) -> Sheet:
             raise UnicodeError
         separator = _separator([line for line in lines if line.strip()][:60])
         head = list(_split(lines, separator))
-    return Sheet(str(path), head, blocks, path.stat().st_size // max(1, *map(len, lines)))
+    rows = path.stat().st_size // max(1, *map(len, lines))
+    return Sheet(str(path), head, blocks, rows, separator=separator)

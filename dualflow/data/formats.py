@@ -1,5 +1,6 @@
 """Opening a file or a DataFrame as sheets."""
 
+import math
 import os
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -23,12 +24,14 @@ def _workbook(path: Path) -> list[Sheet]:
         cells = book.get_sheet_by_name(title).to_python()
         name = f"{path} ({title})" if len(book.sheet_names) > 1 else str(path)
 
-        def rows(first: int, count: int) -> list[Row]:
-            return [[text_of(cell) for cell in row] for row in cells[first : first + count]]
+        def rows(first: int, count: int, decimal: str = ".") -> list[Row]:
+            return [
+                [text_of(cell, decimal) for cell in row] for row in cells[first : first + count]
+            ]
 
-        def blocks(first: int, width: int, *_: object) -> Iterator[Block]:
+        def blocks(first: int, width: int, _: object, decimal: str) -> Iterator[Block]:
             for start in range(first, len(cells), _BLOCK_ROWS):
-                yield as_block(rows(start, _BLOCK_ROWS), width, name)
+                yield as_block(rows(start, _BLOCK_ROWS, decimal), width, name)
 
         return Sheet(name, rows(0, HEAD_ROWS), blocks, len(cells))
 
@@ -36,18 +39,38 @@ def _workbook(path: Path) -> list[Sheet]:
         return [sheet(title) for title in book.sheet_names]
 
 
-def _typed(name: str, header: Row, rows: int, blocks: Callable[[int], Iterator[Block]]) -> Sheet:
-    head = text_rows(next(blocks(HEAD_ROWS), []))
-    return Sheet(name, [header, *head], lambda *_: blocks(_BLOCK_ROWS), rows, typed=True)
+def _typed(
+    name: str, header: Row, rows: int, blocks: Callable[[int, str], Iterator[Block]]
+) -> Sheet:
+    head = text_rows(next(blocks(HEAD_ROWS, "."), []))
+    return Sheet(
+        name, [header, *head], lambda _f, _w, _n, mark: blocks(_BLOCK_ROWS, mark), rows, True
+    )
+
+
+def _array(column: pd.Series, decimal: str = ".") -> pa.Array:
+    """A column as numbers, dates or text. Durations become seconds."""
+    column = column.dt.total_seconds() if column.dtype.kind == "m" else column
+    if column.dtype.kind == "f":
+        return pa.array(column.to_numpy("float64", na_value=math.nan), from_pandas=True)
+    if column.dtype in ("object", "category"):
+        column = column.astype(object).map(lambda cell: text_of(cell, decimal), na_action="ignore")
+    plain = column.dtype.kind in "biuM"
+    cells = pa.array(column if plain else column.astype("str"), from_pandas=True)
+    return cells.combine_chunks() if isinstance(cells, pa.ChunkedArray) else cells
 
 
 def _parquet(path: Path) -> Sheet:
     from pyarrow.parquet import ParquetFile
 
-    def blocks(size: int) -> Iterator[Block]:
+    def plain(cells: pa.Array) -> pa.Array:
+        special = pa.types.is_duration(cells.type) or isinstance(cells.type, pa.ExtensionType)
+        return _array(cells.to_pandas()) if special else cells
+
+    def blocks(size: int, _: str) -> Iterator[Block]:
         with reading(path), ParquetFile(path, pre_buffer=False, buffer_size=1 << 16) as file:
             for batch in file.iter_batches(size, use_threads=False):
-                yield [batch.column(at) for at in order]
+                yield [plain(batch.column(at)) for at in order]
 
     with reading(path), ParquetFile(path) as file:
         names, rows = file.schema_arrow.names, file.metadata.num_rows
@@ -68,15 +91,9 @@ def _frame(frame: pd.DataFrame) -> Sheet:
             if v.name not in frame
         ]
 
-    def array(column: pd.Series) -> pa.Array:
-        column = column.dt.total_seconds() if column.dtype.kind == "m" else column
-        plain = column.dtype.kind in "biufM"
-        cells = pa.array(column if plain else column.astype("str"), from_pandas=True)
-        return cells.combine_chunks() if isinstance(cells, pa.ChunkedArray) else cells
-
-    def blocks(size: int) -> Iterator[Block]:
+    def blocks(size: int, decimal: str) -> Iterator[Block]:
         for start in range(0, len(frame), size):
-            yield [array(column.iloc[start : start + size]) for _, column in columns]
+            yield [_array(column.iloc[start : start + size], decimal) for _, column in columns]
 
     return _typed("the DataFrame", [name for name, _ in columns], len(frame), blocks)
 
@@ -86,7 +103,9 @@ def open_sheets(source: Source, encoding: str, key: str = "data.encoding") -> li
     if isinstance(source, pd.DataFrame):
         return [_frame(source)]
     if not isinstance(source, str | os.PathLike):
-        raise DualFlowError(f"Expected a path or a DataFrame, got {type(source).__name__}.")
+        raise DualFlowError(
+            f"Expected a path or a DataFrame, got {type(source).__name__}. Wrap it in pd.DataFrame."
+        )
     path = Path(source).expanduser()
     if not path.is_file():
         nearby = [file.name for file in path.parent.glob("*") if file.is_file()]

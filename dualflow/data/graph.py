@@ -13,7 +13,7 @@ from dualflow.data.formats import Source, open_sheets
 from dualflow.data.limits import within_limit
 from dualflow.data.names import fold, spelled
 from dualflow.data.numbers import number
-from dualflow.data.sheets import Row, Sheet, text_rows
+from dualflow.data.sheets import HEAD_ROWS, Row, Sheet, text_rows
 from dualflow.errors import DualFlowError, listing, suggest
 
 Edges = set[tuple[str, str]]
@@ -62,12 +62,18 @@ def _rows(sheet: Sheet) -> list[Row]:
     """Every filled row, stripped, without comments and without columns that are wholly empty."""
     width = max(map(len, sheet.head))
     within_limit(max(len(row) - row.count("") for row in sheet.head) - 1, "nodes", sheet.name)
-    rows = sheet.head[:1] if sheet.typed else []
+    rows = [[cell.strip() for cell in sheet.head[0]]] if sheet.typed and any(sheet.head[0]) else []
     for block in sheet.blocks(0, width, (), "."):
-        rows += text_rows(block)
+        stripped = ([cell.strip().strip('"') for cell in row] for row in text_rows(block))
+        rows += [row for row in stripped if any(row) and not row[0].startswith(("# ", "```"))]
         within_limit(len(rows) - 1, "edges", sheet.name)
-    rows = [[cell.strip().strip('"') for cell in row] for row in rows]
-    rows = [row for row in rows if any(row) and not row[0].startswith(("# ", "```"))]
+        if len(rows) > width + HEAD_ROWS and not _edge_columns(
+            _without_empty_columns(rows[:HEAD_ROWS])
+        ):
+            raise DualFlowError(
+                f"{sheet.name} has far more rows than columns, so it is no matrix. An edge list "
+                "needs the header 'cause,effect'. Are data.series and data.graph swapped?"
+            )
     return _without_empty_columns(rows)
 
 
@@ -185,17 +191,29 @@ def _matrix(names: Row, cells: list[Row], data: DataConfig, where: str) -> Edges
 
 def _edge_columns(rows: list[Row]) -> tuple[int, list[int], int | None] | None:
     """An edge list's first row, its cause and effect columns and its weights; None for a matrix."""
-    sides = {fold(row[0]) for row in rows[1:]}
+
+    def key(cell: str) -> str:
+        return re.sub(r"[ _]?(tag|node|name|id|variable)$", "", fold(cell))
+
+    sides = {key(row[0]) for row in rows[1:]}
     for at, row in enumerate(rows[:60]):
-        keys = [fold(cell) for cell in row]
+        keys = [key(cell) for cell in row]
         for ends in _ENDS:
             if {*ends} <= {*keys} and not {*ends} <= sides:
                 weight = next((keys.index(name) for name in _WEIGHTS if name in keys), None)
-                return at + 1, [keys.index(end) for end in ends], weight
-    if len(rows[0]) > 1 and all(row[0] and row[1] and not _is_weight(row[1]) for row in rows):
-        third = [cell for row in rows for cell in row[2:3]]
+                cause, effect = map(keys.index, ends)
+                if weight is None and max(cause, effect) == len(row) - 2:
+                    pairs = {(below[cause], below[effect]) for below in rows[at + 1 :]}
+                    size = len({name for pair in pairs for name in pair})
+                    stacked = size > 2 and sum(a != b for a, b in pairs) == size * (size - 1)
+                    weight = len(row) - 1 if stacked else None  # a whole matrix, a cell a row
+                return at + 1, [cause, effect], weight
+    first = int(len(rows) > 1 and rows[0][:2] == ["0", "1"])  # the header that pandas makes up
+    body = rows[first:]
+    if len(rows[0]) > 1 and all(row[0] and row[1] and not _is_weight(row[1]) for row in body):
+        third = [cell for row in body for cell in row[2:3]]
         if all(cell.startswith("{") or _is_weight(cell) for cell in third):
-            return 0, [0, 1], 2 if len(rows[0]) == 3 else None
+            return first, [0, 1], 2 if len(rows[0]) == 3 else None
     return None
 
 

@@ -19,6 +19,8 @@ _TIME_NAMES = (  # the likeliest first
     r"(time(stamp)?|t|epoch|elapsed)(ms|s|secs?|seconds|min|h|utc)",
     r"elapsed(time)?|seconds|(utc|local|sample)time",
 )
+_DATED = rf"{DATE}(\D|$)|\d{{8}}t\d{{4}}|(?=.*\d:\d\d)(?=.*\b(19|20)\d\d\b)\d.{{,30}}$"
+_NOT_TIME = r"TS?|.*\d"  # as numbers, these are temperatures, total solids or timers
 
 
 @dataclass
@@ -30,6 +32,7 @@ class Header:
     sample: list[Row]
     sensors: dict[int, str] = field(default_factory=dict)  # each with the name asked for
     time: list[int] = field(default_factory=list)  # one column, or a date and a time of day
+    twins: list[int] = field(default_factory=list)  # time columns that begin like `time`
     roles: dict[str, int] = field(default_factory=dict)  # episode, tag, value, quality
     units: dict[str, str] = field(default_factory=dict)
 
@@ -78,23 +81,32 @@ def _counts_time(cells: Row) -> bool:
     return 2 * len(values) > len(cells) and steady
 
 
-def _time_columns(header: Header, free: list[int], where: str) -> list[int]:
-    """The time column among `free`, by its cells and its name, whatever its position."""
-    free = [at for at in free if header.names[at] not in {"T", "TS"}]  # temperature, total solids
+def several_times(header: Header, columns: list[int], where: str) -> DualFlowError:
+    """The error for time columns that disagree."""
+    return DualFlowError(
+        f"{where} has time columns that differ: {listing(header.names[at] for at in columns)}. If "
+        "one holds for the whole row, name it in data.time. If each tag has its own, export a file "
+        "per tag, or the columns time, tag and value."
+    )
+
+
+def _time_columns(header: Header, free: list[int], where: str) -> tuple[list[int], list[int]]:
+    """The time column among `free`, by its cells and its name, and others that look the same."""
     cells = {at: header.cells(at) for at in free}
-    names = {at: _letters(re.sub(r"[(\[].*", "", header.names[at])) for at in free}
+    names = {at: _letters(re.sub(r"[(\[].*|\d+$", "", header.names[at])) for at in free}
     rank = {
         at: next((n for n, known in enumerate(_TIME_NAMES) if re.fullmatch(known, names[at])), 9)
         for at in free
     }
-    dated = [at for at in free if _mostly(cells[at], rf"{DATE}(\D|$)|\d{{8}}t\d{{4}}")]
+    dated = [at for at in free if _mostly(cells[at], _DATED)]
     clocks = [at for at in free if _mostly(cells[at], CLOCK + "$")]
     stamped = [at for at in dated if _mostly(cells[at], r".*\d:\d")]
     if len(dated) == len(clocks) == 1:
         midnights = _mostly(cells[dated[0]], ".* 00:00:00$") and len(set(cells[clocks[0]])) > 1
         if midnights or not stamped:
-            return dated + clocks
+            return dated + clocks, []
     named = [at for at in free if rank[at] < 9 and _counts_time(cells[at])]
+    named = [at for at in named if not re.fullmatch(_NOT_TIME, header.names[at])]
     named += [at for at in free if rank[at] == 0 and _mostly(cells[at], r"\d.*[-/:]")]
     epochs = [
         at for at in free if _mostly(cells[at], r"1\d{9}(\d{3})?$") and _counts_time(cells[at])
@@ -106,11 +118,8 @@ def _time_columns(header: Header, free: list[int], where: str) -> list[int]:
     found = sorted(set(varied or named or constant or clocks or epochs))
     best = [at for at in found if rank[at] == min(rank[other] for other in found)]
     if len({tuple(cells[at]) for at in best}) > 1:
-        raise DualFlowError(
-            f"{where} has several time columns: {listing(header.names[at] for at in best)}. Name "
-            "one in data.time."
-        )
-    return best[:1]
+        raise several_times(header, best, where)
+    return best[:1], best[1:]
 
 
 def _is_data(row: Row, header: Header) -> bool:
@@ -176,17 +185,17 @@ def read_header(
     chosen = roles.pop("time", None)
     free = [at for at in range(len(names)) if at not in roles.values() and at not in header.sensors]
     if chosen is None:
-        header.time = _time_columns(header, free, sheet.name)
+        header.time, header.twins = _time_columns(header, free, sheet.name)
     else:  # a date needs its time of day, and the other way round
         halves = [at for at in free if _mostly(header.cells(at, 20), f"({DATE}|{CLOCK})$")]
-        pair = _time_columns(header, halves, sheet.name) if len(halves) == 2 else []
+        pair = _time_columns(header, halves, sheet.name)[0] if len(halves) == 2 else []
         header.time = pair if chosen in pair and len(pair) == 2 else [chosen]
     if others and "tag" not in roles:
         counts = Counter(names)
         spare = {
             at: names[at]
             for at in free
-            if at not in header.time
+            if at not in header.time + header.twins
             and not re.fullmatch(r"(Unnamed: \d+)?", names[at])
             and (counts[names[at]] == 1 or not stored)
         }

@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from dualflow.config import DataConfig
 from dualflow.data.formats import Source, open_sheets
@@ -31,9 +32,11 @@ def _read(
         raise DualFlowError("No table was given. Name its file in data.series.")
     wanted = Names(names)
     found = []
-    for file in files:
+    for place, file in enumerate(files, 1):
         sheets, errors = [], []
         for sheet in open_sheets(file, data.encoding):
+            if isinstance(file, pd.DataFrame) and len(files) > 1:
+                sheet.name = f"DataFrame {place}"
             try:
                 sheets.append(read_samples(sheet, data, wanted, others, stored))
             except DualFlowError as error:
@@ -165,16 +168,11 @@ def read_table(
     Absent `optional` columns are left out; `others` keeps every other numeric column as well. The
     file is read on its own terms, and the run's options in `data` settle what it leaves open.
     """
-    if data.encoding != "utf-8":
-        try:
-            plain = data.model_copy(update={"encoding": "utf-8"})
-            return read_table(source, plain, required, optional, others)
-        except DualFlowError as error:
-            if not isinstance(error.__context__, UnicodeError):
-                raise
+    data = DataConfig(**dict(data))  # options that a file settled come as plain text
     sheets = _read(source, data, (*required, *optional), others, True)
     _clean(sheets, data, (*required, *optional))
-    _require(sheets, required, "the model reads")
+    encoding = "" if data.encoding == "utf-8" else f" (from text saved as {data.encoding})"
+    _require(sheets, required, f"the model reads{encoding}")
     columns = _spellings(sheets)
     names = [name for name in (*required, *optional, *columns) if name in columns]
     return merge(sheets, data, {name: name for name in names}, True)

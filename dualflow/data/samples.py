@@ -9,11 +9,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from dualflow.config import DataConfig
-from dualflow.data.header import Header, read_header
+from dualflow.data.header import Header, read_header, several_times
 from dualflow.data.limits import within_limit
 from dualflow.data.names import Names
-from dualflow.data.numbers import decimal_mark, number, to_numbers, unit_in_cells
-from dualflow.data.sheets import Block, Sheet, distinct, trimmed
+from dualflow.data.numbers import decimal_mark, is_state, number, to_numbers, unit_in_cells
+from dualflow.data.sheets import Block, Row, Sheet, distinct, trimmed
 from dualflow.data.tags import count_words, good_rows, rows_by_tag
 from dualflow.data.times import parse_times
 from dualflow.errors import DualFlowError
@@ -40,19 +40,32 @@ class Samples:
     settled: dict[str, str] = field(default_factory=dict)
 
 
+def _rows_like(block: Block, cells: Row) -> pa.Array:
+    """Which rows hold just these cells."""
+    same = pc.equal(trimmed(block[0]), cells[0])
+    for column, cell in zip(block[1:], cells[1:], strict=True):
+        if not same.true_count:
+            break
+        same = pc.and_(same, pc.equal(trimmed(column), cell))
+    return same
+
+
 def _data_rows(block: Block, header: Header) -> Block:
     """Drop the rows that are empty, a comment, a total or the header once more."""
-    lead, name = trimmed(block[0]), header.names[0]
-    skip = pc.equal(lead, "")
-    for column in block[1:]:
-        if not skip.true_count:
-            break
-        skip = pc.and_(skip, pc.equal(trimmed(column), ""))
-    if name and number(name) is None:
-        skip = pc.or_(skip, pc.equal(lead, name))
-    if 0 in header.time or 0 in header.sensors or not name:  # other columns may hold any text
-        skip = pc.or_(skip, pc.match_substring_regex(lead, _REMARK))
+    skip = _rows_like(block, [""] * len(block))
+    if any(name and number(name) is None for name in header.names):
+        skip = pc.or_(skip, _rows_like(block, header.names))
+    numbers = any(map(str.isdigit, header.cells(0, 1))) and 0 not in header.roles.values()
+    if 0 in (*header.time, *header.sensors) or numbers or not header.names[0]:  # not free text
+        skip = pc.or_(skip, pc.match_substring_regex(trimmed(block[0]), _REMARK))
     return [column.filter(pc.invert(skip)) for column in block] if skip.true_count else block
+
+
+def _decimal(sheet: Sheet, cells: Row, given: str | None) -> str | None:
+    """The decimal mark that the first cells show, or else the one given."""
+    text = "".join(cells)
+    points_only = sheet.separator == "," and "." in text and "," not in text
+    return decimal_mark(cells) or ("." if points_only and given else given)
 
 
 def _read_times(
@@ -63,7 +76,7 @@ def _read_times(
     if len(cells) == 2:
         dates = pc.replace_substring_regex(trimmed(stamps), r"[ T]00:00:00[.0]*$", "")
         stamps = pc.binary_join_element_wise(dates, trimmed(cells[1]), " ")
-    times, found = parse_times(stamps, name, data.time_format, where, stored)
+    times, found = parse_times(stamps, name, data, where, stored)
     odd = trimmed(stamps.filter(pa.array(times.isna())))
     odd = odd.filter(pc.match_substring_regex(odd, r"^\W*\d|\d:\d" if times.notna().any() else "."))
     odd = odd.filter(
@@ -71,15 +84,15 @@ def _read_times(
     )
     if len(odd):
         raise DualFlowError(
-            f"{where}: '{odd[0]}' is not a time in the form of the others. Correct it, give its "
-            "pattern in data.time_format, or name another column in data.time."
+            f"{where}: '{odd[0]}' is not a time in the form of the others, or in a known one. "
+            "Correct it, give its pattern in data.time_format, or name another column in data.time."
         )
     samples.settled |= {"time_format": found} if found else {}
     return times.rename(name or None)
 
 
 def _read_blocks(
-    sheet: Sheet, header: Header, samples: Samples, data: DataConfig, stored: bool
+    sheet: Sheet, header: Header, samples: Samples, data: DataConfig
 ) -> tuple[dict[int, np.ndarray], dict[int, pa.Array]]:
     """The numeric columns, and the others that matter. The text is never in memory all at once.
 
@@ -90,8 +103,8 @@ def _read_blocks(
     early = {at: header.cells(at, 20 + 2000 // len(keys)) for at in keys}
     units = {at: unit_in_cells(cells[:10]) for at, cells in early.items()}
     samples.units |= {keys[at]: unit for at, unit in units.items() if unit}
-    shown = decimal_mark(cell.removesuffix(units[at]) for at in keys for cell in early[at])
-    mark = (shown or data.decimal) if stored else (data.decimal or shown)
+    bare = [cell.removesuffix(units[at]) for at in keys for cell in early[at]]
+    mark = _decimal(sheet, bare, data.decimal)
     samples.settled |= {"decimal": ","} if mark == "," else {}
     numbers = {at: np.empty(0) for at in keys}
     kept: dict[int, Block] = {at: [] for at in (*header.time, *header.roles.values())}
@@ -99,6 +112,10 @@ def _read_blocks(
     for block in sheet.blocks(header.first, len(header.names), header.sensors, mark or "."):
         seen += len(block[0])
         block = block if sheet.typed else _data_rows(block, header)
+        for at in header.twins:
+            twin, time = trimmed(block[at]), trimmed(block[header.time[0]])
+            if pc.and_(pc.not_equal(twin, time), pc.not_equal(twin, "")).true_count:
+                raise several_times(header, [*header.time, at], sheet.name)
         start, samples.count = samples.count, samples.count + len(block[0])
         within_limit(samples.count * len(keys), "cells", sheet.name)
         for at, values in numbers.items():
@@ -137,7 +154,7 @@ def read_samples(
         return samples
     if "tag" in roles and header.sample and not header.time:
         raise DualFlowError(f"{sheet.name} has tags and values but no times. Set data.time.")
-    numbers, cells = _read_blocks(sheet, header, samples, data, stored)
+    numbers, cells = _read_blocks(sheet, header, samples, data)
     if header.time:
         stamps = [cells[at] for at in header.time]
         samples.times = _read_times(samples, names[header.time[0]], stamps, data, stored)
@@ -145,14 +162,21 @@ def read_samples(
         text, rows = distinct(cells[roles["episode"]])
         labels = text.to_pandas().take(rows).reset_index(drop=True)
         samples.episodes = labels.where(labels != "").ffill().fillna("")
+    labels_in_cells = {name for name in names if not is_state(name)}
     for at, key in header.sensors.items():
+        if moved := labels_in_cells.intersection(samples.states[key]) - {names[at]}:
+            raise DualFlowError(
+                f"{sheet.name}: a later header has '{min(moved)}' in the column of '{names[at]}'. "
+                "Split the file there, and list the parts in data.series."
+            )
         samples.columns[key], samples.spellings[key] = (numbers[at], None), names[at]
     if header.sensors:
         return samples
     readings, good = numbers[roles["value"]], np.ones(samples.count, bool)
     if "quality" in roles:
         where = f"{sheet.name}, column '{names[roles['quality']]}'"
-        good = good_rows(cells[roles["quality"]], data, where, stored)
+        good, code = good_rows(cells[roles["quality"]], data, where, stored)
+        samples.settled |= {"good_quality": code} if code and not data.good_quality else {}
     tags = rows_by_tag(cells[roles["tag"]], wanted)
     samples.names = [spelling for spelling, _ in tags.values()]
     for key, (spelling, rows) in tags.items():

@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.csv
 
 from dualflow.errors import DualFlowError
 
@@ -33,13 +32,16 @@ class Sheet:
     blocks: Callable[[int, int, Collection[int], str], Iterator[Block]]
     rows: int
     typed: bool = False
+    separator: str = ""
 
 
-def text_of(value: Any) -> str:
-    """A cell as a CSV file would hold it."""
+def text_of(value: Any, decimal: str = ".") -> str:
+    """A cell as a CSV file with this decimal mark would hold it."""
     if value is None or value != value:
         return ""
-    return str(int(value)) if isinstance(value, float) and value.is_integer() else str(value)
+    if isinstance(value, float | np.floating):
+        return str(int(value)) if value.is_integer() else str(value).replace(".", decimal)
+    return str(value)
 
 
 def text_rows(block: Block) -> list[Row]:
@@ -76,7 +78,7 @@ def as_block(rows: list[Row], width: int, name: str) -> Block:
 
 
 @contextmanager
-def reading(path: Path, key: str = "") -> Iterator[None]:
+def reading(path: Path, encoding: str = "utf-8", key: str = "data.encoding") -> Iterator[None]:
     """Turn a reader's complaint into a message about the file."""
     try:
         yield
@@ -84,8 +86,8 @@ def reading(path: Path, key: str = "") -> Iterator[None]:
         raise
     except UnicodeError:
         raise DualFlowError(
-            f"{path} is not text in the expected encoding. Save it as UTF-8, or set {key}: "
-            "likely values are cp1252, utf-16, cp1251, gb18030 and shift_jis."
+            f"{path} is not {encoding} text. Save it in that encoding, or train with {key} set: "
+            "likely values are utf-8, cp1252, utf-16, cp1251, gb18030 and shift_jis."
         ) from None
     except MemoryError:
         raise

@@ -9,9 +9,11 @@ import pyarrow as pa
 
 from dualflow.config import DataConfig
 from dualflow.data.names import Names, fold, spelled
+from dualflow.data.numbers import is_state
 from dualflow.data.sheets import Row, distinct
 from dualflow.errors import DualFlowError, listing
 
+_USUAL = r"good|ok$|192$"
 _ROLES = {  # the likeliest names first
     "tag": "tagname tag tagpath path varname variable sensor sensorname signal signalname point "
     "pointname item itemid channel metric parameter name tagid sensorid",
@@ -31,8 +33,10 @@ def long_roles(header: Row) -> dict[str, int]:
     return roles if {"tag", "value"} <= set(roles) else {}
 
 
-def good_rows(quality: pa.Array, data: DataConfig, where: str, stored: bool) -> np.ndarray:
-    """Which readings to keep: those without a quality code, and those with a good one.
+def good_rows(
+    quality: pa.Array, data: DataConfig, where: str, stored: bool
+) -> tuple[np.ndarray, str]:
+    """Which readings have a good quality code or none, and what to store as good.
 
     The word Good and OPC's 192 need no `data.good_quality`. Other codes differ between systems.
     """
@@ -40,16 +44,17 @@ def good_rows(quality: pa.Array, data: DataConfig, where: str, stored: bool) -> 
     codes = [fold(code).removesuffix(".0") for code in text.to_pylist()]
     shown = set(codes) - {""}
     good = shown.intersection(map(fold, data.good_quality))
-    if not good and (stored or not data.good_quality):
-        good = {code for code in shown if re.match(r"good|ok$|192$", code)}
-        if len(shown) == 1 and not data.good_quality and not min(shown).startswith("bad"):
-            good = shown
+    usual = {code for code in shown if re.match(_USUAL, code)}
+    if not data.good_quality:
+        good = usual or (shown if len(shown) == 1 and not is_state(min(shown)) else set())
+    elif stored and usual and not good & usual:  # the file's own codes come first
+        good = usual
     if shown and not good:
         raise DualFlowError(
             f"{where} holds the codes {listing(sorted(shown))}. Set data.good_quality to the one "
-            "that marks a good reading."
+            "that marks a good reading, or remove the column to use every reading."
         )
-    return np.isin(codes, ["", *good])[rows]
+    return np.isin(codes, ["", *good])[rows], _USUAL if usual else min(good, default="")
 
 
 def rows_by_tag(tags: pa.Array, wanted: Names) -> dict[str, tuple[str, np.ndarray]]:

@@ -9,6 +9,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from dualflow.config import DataConfig
 from dualflow.data.numbers import decimal_mark, number, to_numbers
 from dualflow.data.sheets import distinct
 from dualflow.errors import DualFlowError
@@ -119,23 +120,24 @@ def parse_dates(
     return index, None if order == "year-first" else order
 
 
-def _from_numbers(values: np.ndarray, name: str) -> pd.Index:
+def _from_numbers(values: np.ndarray, name: str, zone: str | None) -> pd.Index:
     """Epoch times and spreadsheet day numbers as dates; other numbers as they are."""
     values = np.where(np.abs(values) < 5e18, values, np.nan)
     early = values[~np.isnan(values)][:50]
     first = np.median(early) if len(early) else 0
     for per_second in (1, 1e3, 1e6, 1e9):
         if 3e8 < first / per_second < 5e9:
-            return pd.DatetimeIndex(np.rint(values * (1e6 / per_second)).astype("datetime64[us]"))
+            utc = pd.DatetimeIndex(np.rint(values * (1e6 / per_second)).astype("datetime64[us]"))
+            return utc.tz_localize("UTC") if zone else utc
     thirds = np.abs(early * 1000 - np.rint(early * 1000)) > 1e-4  # minutes are not round in days
     daily = np.all(np.abs(np.diff(early)) <= 7) and not re.search(r"[\W_]m?s(ec\w*)?\W*$", name)
     if 25_000 < first < 75_000 and daily and (thirds.any() or re.search("dat|stamp", name)):
         return pd.DatetimeIndex(np.rint((values - 25_569) * 86_400).astype("datetime64[s]"))
-    return pd.Index(values)
+    return pd.Index(np.where(np.abs(values) < 9e12, values, np.nan))  # millionths must fit int64
 
 
 def parse_times(
-    cells: pa.Array, name: str, hint: str | None, where: str, stored: bool
+    cells: pa.Array, name: str, data: DataConfig, where: str, stored: bool
 ) -> tuple[pd.Index, str | None]:
     """The column `name` as dates or numbers, missing where it holds neither, and its format."""
     if pa.types.is_timestamp(cells.type):
@@ -152,10 +154,10 @@ def parse_times(
         jumps = pd.Series(seconds).ffill().diff().fillna(0)
         return seconds - 86_400 * np.rint(jumps / 86_400).cumsum().to_numpy(), None
     numeric = 2 * sum(number(cell) is not None for cell in sample) > len(sample)
-    times, found = parse_dates(text, hint, where, stored)
+    times, found = parse_dates(text, data.time_format, where, stored)
     if numeric and not (found or mostly(_COMPACT)):
         values = to_numbers(text, decimal_mark(sample), where)[0]
-        return _from_numbers(values[rows], name.lower()), None
+        return _from_numbers(values[rows], name.lower(), data.timezone), None
     return times[rows], found
 
 

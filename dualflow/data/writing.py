@@ -21,7 +21,7 @@ _BLOCK_CELLS = 1 << 20
 @contextmanager
 def atomic(path: str | os.PathLike[str]) -> Iterator[Path]:
     """Yield a temporary path that replaces `path` once the block has written it."""
-    target = Path(os.path.realpath(path))
+    target = Path(os.path.realpath(Path(path).expanduser()))
     if target.exists() and not target.is_file():
         raise DualFlowError(f"Cannot write {path}: it is a folder or a device. Name a file.")
     temporary = target.with_name(f".{secrets.token_hex(6)}.tmp{target.suffix}")
@@ -79,21 +79,34 @@ def _texts(column: pd.Series) -> pa.Array:
     return pa.array(cells, pa.string()).take(pa.array(codes, mask=codes < 0))
 
 
+def table_format(path: str | os.PathLike[str]) -> str:
+    """The ending of `path`, which must be one that `write_table` can honour."""
+    found = re.search(r"(\.(csv|tsv|txt)(\.gz)?|\.parquet|\.pq)$|^[^.]*$", Path(path).name.lower())
+    if not found:
+        raise DualFlowError(
+            f"Cannot write a table as {path}. End the name in .csv (which Excel opens), .tsv, "
+            ".csv.gz or .parquet."
+        )
+    return found[1] or ".csv"
+
+
 def write_table(frame: pd.DataFrame, path: str | os.PathLike[str], index: bool = False) -> None:
-    """Write UTF-8 CSV, or Parquet if `path` ends in .parquet."""
+    """Write the format that `path` names: Parquet, or UTF-8 CSV or TSV, gzipped or not."""
+    suffix = table_format(path)
+    separator = "\t" if suffix.startswith(".tsv") else ","
     with atomic(path) as temporary:
-        if Path(path).suffix.lower() == ".parquet":
+        if suffix in {".parquet", ".pq"}:
             frame.to_parquet(temporary, index=index)
             return
         if index:
             corner = [name or "" for name in frame.index.names]
             frame = frame.reset_index(names=corner, allow_duplicates=True)
         rows = max(_BLOCK_CELLS // max(frame.shape[1], 1), 1024)
-        with temporary.open("wb") as file:
-            file.write((",".join(map(_cell, frame.columns)) + "\n").encode())
+        with pa.output_stream(str(temporary), "gzip" if suffix.endswith(".gz") else None) as file:
+            file.write((separator.join(map(_cell, frame.columns)) + "\n").encode())
             for start in range(0, len(frame), rows):
                 cells = [_texts(column) for _, column in frame.iloc[start : start + rows].items()]
-                lines = pc.binary_join_element_wise(*cells, ",", null_handling="replace")
+                lines = pc.binary_join_element_wise(*cells, separator, null_handling="replace")
                 if isinstance(lines, pa.ChunkedArray):
                     lines = lines.combine_chunks()
                 block = pa.ListArray.from_arrays(np.array([0, len(lines)], np.int32), lines)

@@ -187,6 +187,8 @@ def test_another_encoding_needs_the_key(save, encoding):
         (CSV.replace("level", "levle"), "no column 'level'.*Did you mean 'levle'"),
         (CSV.replace("pump", "flow"), "'flow' twice, in columns 2 and 4"),
         (CSV + "2024-01-14 03:00:00,1,5,2,1\n", "has 5 cells"),
+        (CSV + CLEAN[["level", "flow", "pump"]].to_csv(), "later header has 'level'"),
+        (CLEAN.assign(note="x").to_csv().replace(",x", ',"2 inch', 1), "quote before '2 inch'"),
         (CLEAN.assign(pump="Auto").to_csv(), "'pump' holds text such as 'Auto'"),
         (CSV.replace("2024-01-13 22:10", "2024-01-13 22:7O"), "is not a time"),
     ],
@@ -222,9 +224,7 @@ def test_a_target_need_not_be_in_the_graph():
 
 
 def test_a_new_file_is_read_on_its_own_terms(save):
-    stored = DataConfig(
-        time="Zeit", episode="run", decimal=",", time_format="%d.%m.%Y", encoding="utf-16"
-    )
+    stored = DataConfig(time="Zeit", episode="run", decimal=",", time_format="%d.%m.%Y")
     path = save(CLEAN.assign(note="text").to_csv())
     assert_clean(read_table(path, stored, ["flow"], ["level", "absent"], others=True))
     assert list(read_table(path, stored, ["PUMP"]).frame) == ["PUMP"]
@@ -237,3 +237,69 @@ def test_match_name():
     assert match_name("a", ["A", "a"], "--hold") == "a"
     with pytest.raises(DualFlowError, match=r"--hold.*Did you mean 'level'"):
         match_name("levl", ["flow", "level"], "--hold")
+
+
+def test_a_decimal_comma_key_leaves_decimal_points_alone(save, tmp_path):
+    exact = pd.DataFrame({"flow": [1.234, 2.345], "level": [573.992, 8.174], "pump": [1, 0]})
+    exact.to_excel(tmp_path / "a.xlsx", index=False)
+    text = save(exact.to_csv(index=False))
+    for source in (text, tmp_path / "a.xlsx", exact.astype(object), exact.astype("category")):
+        np.testing.assert_array_equal(read(source, decimal=",").frame, exact)
+    german = save(CLEAN[:30].to_csv(sep=";", decimal=","), "a.csv")
+    assert_clean(read([german, save(CLEAN[30:].to_csv(sep="\t"), "b.tsv")], decimal=","))
+    grouped = save("flow;level;pump\n1.234;2;1\n2.345;3;0\n")
+    assert list(read(grouped, decimal=",").frame.flow) == [1234, 2345]
+
+
+def test_a_total_below_numbered_rows_is_no_reading(save):
+    text = CLEAN.reset_index(drop=True).rename_axis("Sample").to_csv() + "Total,1,2,3\n"
+    np.testing.assert_array_equal(read(save(text)).frame, CLEAN)
+
+
+def test_a_remark_that_begins_like_a_total_keeps_its_row(save):
+    rows = pd.concat([CLEAN] * 5, ignore_index=True)
+    rows.insert(0, "Remark", [""] * 299 + ["Max flow reached"])
+    assert len(read(save(rows.to_csv(index=False))).frame) == 300
+
+
+def test_frames_of_any_dtype_are_read_and_left_alone():
+    junk = CLEAN.assign(raw=b"\xff", lists=[[1]] * 60)
+    for frame in (CLEAN.convert_dtypes(), CLEAN.astype(pd.SparseDtype(float)), junk, CLEAN[::-1]):
+        before = frame.copy()
+        assert_clean(read(frame))
+        read(frame, missing=[0])
+        assert_frame_equal(frame, before)
+
+
+def test_frames_without_times_are_separate_stretches():
+    assert list(read([CLEAN.reset_index(drop=True)] * 2).starts) == [0, 60]
+
+
+def test_quality_codes_of_a_new_file():
+    opc = LONG.assign(Quality=np.where(LONG.index == 3, 0, 192))
+    assert read_table(opc, DataConfig(good_quality=0), ["flow"]).frame.flow.isna().sum() == 1
+    stored = DataConfig().model_copy(update=read(opc).settled)
+    assert read_table(opc, stored, ["flow"]).frame.flow.isna().sum() == 1
+    for code in (0, "Comm Failure"):
+        with pytest.raises(DualFlowError, match="holds the codes"):
+            read_table(LONG.assign(Quality=code), stored if code == 0 else DataConfig(), ["flow"])
+
+
+def test_a_new_file_is_decoded_as_the_run_says(save):
+    with pytest.raises(DualFlowError, match="is not utf-16 text"):
+        read_table(save(CSV), DataConfig(encoding="utf-16"), ["flow"])
+    with pytest.raises(DualFlowError, match="saved as cp1252"):
+        read_table(save(CSV.replace("flow", "débit")), DataConfig(encoding="cp1252"), ["débit"])
+
+
+def test_edge_lists_as_pandas_makes_them():
+    matrix = pd.DataFrame([[0, 1, 0], [0, 0, 0], [1, 0, 0]], list(CLEAN), list(CLEAN))
+    stacked = matrix.stack().rename_axis(["cause", "effect"]).reset_index()
+    for graph in (pd.DataFrame(GRAPH.to_numpy()), stacked, GRAPH.add_suffix(" tag")):
+        edges = read_inputs(DataConfig(), CLEAN, graph)[1].edges
+        assert edges == (("flow", "level"), ("pump", "flow"))
+
+
+def test_a_table_given_as_the_graph_is_refused():
+    with pytest.raises(DualFlowError, match="swapped"):
+        read_inputs(DataConfig(), GRAPH, pd.concat([CLEAN] * 5))

@@ -222,3 +222,47 @@ def test_durations_become_seconds():
 def test_an_unclear_resampling_step_is_refused(step):
     with pytest.raises(DualFlowError, match="is not a step"):
         read(frame(TIMES), resample=step)
+
+
+def test_epoch_times_are_not_local_times():
+    times = pd.date_range("2024-03-30", periods=200, freq="15min", tz="Europe/Berlin")
+    assert_unbroken(read(frame(times.as_unit("s").asi8), timezone="Europe/Berlin"), times)
+
+
+def test_ts_is_the_time_only_if_it_holds_dates():
+    assert_unbroken(read(frame(TIMES, name="TS")[::-1]), TIMES)
+    for name in ("TS", "T1", "t2"):
+        assert read(frame(np.arange(120) / 2, name=name)).step is None
+
+
+@pytest.mark.parametrize("pattern", ["%d. Mär %Y %H:%M", "%H:%M:%S %d/%m/%Y"])
+def test_times_in_an_unknown_form_are_not_ignored(pattern):
+    with pytest.raises(DualFlowError, match=r"data\.time_format"):
+        read(frame(TIMES.strftime(pattern), name="Logged"))
+
+
+def test_huge_counters_are_not_times():
+    with pytest.raises(DualFlowError, match="is not a time"):
+        read(frame(TIMES.asi8 * 10 + 116_444_736_000_000_000))
+
+
+@pytest.mark.parametrize("first", [0, 250])
+def test_tags_with_their_own_time_columns_must_agree(first):
+    times = pd.date_range("2024", periods=300, freq="10min")
+    assert_unbroken(read(frame(times, **{"time.1": times})), times)
+    later = times.where(np.arange(300) < first, times + 60 * MINUTE)
+    with pytest.raises(DualFlowError, match=r"time columns that differ: time, time\.1"):
+        read(frame(times, **{"time.1": later}))
+
+
+def test_periods_and_durations_in_parquet(tmp_path):
+    frame(TIMES.to_period("10min")).to_parquet(tmp_path / "a.parquet")
+    assert_unbroken(read(tmp_path / "a.parquet"), TIMES)
+    frame(TIMES - TIMES[0]).to_parquet(tmp_path / "a.parquet")
+    assert_unbroken(read(tmp_path / "a.parquet"), 600 * np.arange(120))
+
+
+def test_a_time_format_is_checked():
+    assert DataConfig(time_format="DayFirst").time_format == "day-first"
+    with pytest.raises(ValueError, match="give day-first"):
+        DataConfig(time_format="DD/MM/YYYY")

@@ -77,3 +77,19 @@ def test_formulas_stay_text_and_read_back_as_names(tmp_path, matrix):
         graph = read_inputs(DataConfig(), series, path)[1]
         assert graph.nodes == tuple(NAMES)
         assert set(graph.edges) == set(zip(edges.cause, edges.effect, strict=True))
+
+
+@pytest.mark.parametrize("name", ["x.csv", "x.TSV", "x.csv.gz", "x.tsv.gz", "x"])
+def test_a_file_holds_what_its_name_says(tmp_path, monkeypatch, name):
+    for home in ("HOME", "USERPROFILE"):
+        monkeypatch.setenv(home, str(tmp_path))
+    frame = pd.DataFrame({"name": ["a,b", "c\td"], "value": [0.5, 2.0]})
+    write_table(frame, f"~/{name}")
+    assert pd.read_csv(tmp_path / name, sep="\t" if "tsv" in name.lower() else ",").equals(frame)
+
+
+@pytest.mark.parametrize("name", ["x.xlsx", "x.json", "x.csv.zip", "x.parquet.gz"])
+def test_other_formats_are_refused(tmp_path, name):
+    with pytest.raises(DualFlowError, match=r"End the name in \.csv"):
+        write_table(pd.DataFrame({"a": [1]}), tmp_path / name)
+    assert not list(tmp_path.iterdir())
