@@ -21,6 +21,7 @@ ASSUMES = (
 )
 ABNORMAL = 2.0  # times the edge of normal behaviour
 STIRRING = 1.5  # where the rise that leads to an abnormal value begins
+BRIEF, GROWTH = 64, 0.08  # beyond this many rows, chance peaks grow like this power of the length
 CONTEXT = 256  # rows before the period, which show what was already unusual
 QUIET_FOLLOWER = 0.5  # what a node downstream counts for, before the log of its abnormality
 CHARTED = 5
@@ -90,7 +91,7 @@ def _evidence(model: Model, table: Table, rows: np.ndarray, unseen: set[str]) ->
         before = np.median(values[..., :context], 2, keepdims=True)
     else:  # what is abnormal throughout stays so, but yields to what changes
         before = np.quantile(values, 0.1, 2, keepdims=True) / ABNORMAL
-    values /= np.sqrt(before.clip(1))
+    values /= np.sqrt(before.clip(1)) * max(1, len(rows) / BRIEF) ** GROWTH
     index, names = table.frame.index[rows], list(model.layout.nodes)
     return [pd.DataFrame(part[:, rows - span.start].T, index, names, float) for part in values]
 

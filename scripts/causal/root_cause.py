@@ -48,20 +48,23 @@ def plants() -> Iterator[Row]:
             top = root_cause(model, model.read(series), series.index[START]).iloc[0]
             delay = (top["onset"] - series.index[ONSET]) / pd.Timedelta("5min")
             faults.append((place, kind, size, top["node"] == fault.node, delay))
-        table = model.read(plant.simulate(11 * DAY, 100 + seed))
-        for rows, day in product((ROWS - START, DAY), range(1, 11)):
-            period = table.frame.index[[day * DAY, day * DAY + rows - 1]]
-            calm.append((rows, root_cause(model, table, *period)["score"].max() <= ABNORMAL))
+        for case in range(10):
+            table = model.read(plant.simulate(11 * DAY, 1000 * seed + 500 + case))
+            for rows in (ROWS - START, DAY, 10 * DAY):
+                period = table.frame.index[[DAY, DAY + rows - 1]]
+                calm.append((rows, root_cause(model, table, *period)["score"].max() <= ABNORMAL))
 
     found = pd.DataFrame(faults, columns=["place", "kind", "size", "first", "delay"])
     yield "root cause first", "simulated, all faults", _share(found["first"]), "95%"
+    usual = found["first"][found["size"] == SIZES[0]]
+    yield "root cause first", f"simulated, size {SIZES[0]:g}", _share(usual), "95%"
     for (size, place), group in found.groupby(["size", "place"]):
         yield "root cause first", f"simulated, size {size:g}, {place}", _share(group["first"]), ""
     for kind, group in found[found["first"]].groupby("kind"):
         delay = f"{group['delay'].abs().median():g} rows"
         yield "median onset error", f"simulated, {kind}", delay, ""
     for rows, quiet in pd.DataFrame(calm).groupby(0)[1]:
-        yield "nothing abnormal", f"simulated, {rows} normal rows", _share(quiet), ""
+        yield "nothing abnormal", f"simulated, {rows:,} normal rows", _share(quiet), ""
 
 
 def petshop(folder: Path, splits: tuple[str, ...] = ("train", "test")) -> Iterator[Row]:

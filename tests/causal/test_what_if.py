@@ -133,7 +133,10 @@ def test_bad_questions(model, question, message):
         ({"model": {"kind": "gat"}}, "model.kind=edge"),
         ({"model": {"hops": 2}}, "model.hops=1"),
         ({"data": {"horizon": 0}}, "data.horizon=1"),
-        ({"data": {"soft_sensor": True, "targets": ["level"]}}, "data.soft_sensor=false"),
+        (
+            {"data": {"soft_sensor": True, "horizon": 1, "targets": ["level"]}},
+            "data.soft_sensor=false --set data.targets=all",
+        ),
         ({"data": {"targets": ["drain"]}}, "data.targets=all"),
     ],
 )
