@@ -16,7 +16,7 @@ from dualflow.training.model import Model
 from dualflow.training.subset import Subset
 
 VERDICTS = ("supported", "unsupported", "untested", "missing")
-CLEAR = 1e-3  # the p-value below which an edge's direction and lag are trusted
+CLEAR = 1e-4  # the p-value below which an edge's direction and lag are trusted
 LEAST_GAIN = 0.01  # the share of the squared error that a missing cause must remove
 
 
@@ -99,9 +99,9 @@ def _reversal(edges: Collection[Pair], found: dict[Pair, Evidence]) -> list[str]
 def _lags(model: Model, table: pd.DataFrame) -> list[str]:
     """Notes on the edges that act too slowly for the model's window, or too fast for the data."""
     nfeat, present = model.config.model.nfeat, model.config.data.horizon == 0
-    real = table[table["verdict"].isin(["supported", "missing"])]
+    real = table[(table["verdict"] == "supported") & (table["p_value"] < CLEAR)]
     real, notes = real.sort_values(["lag", "score"], ascending=False), []
-    if len(late := real[(real["lag"] + present > nfeat) & (real["p_value"] < CLEAR)]):
+    if len(late := real[real["lag"] + present > nfeat]):
         named = (
             f"{edge} ({lag} rows)" for edge, lag in zip(_arrows(late), late["lag"], strict=True)
         )

@@ -64,6 +64,12 @@ class Columns:
         return np.concatenate([lags, lags, lags[:NEAR], lags[:-1][:NEAR], *spread])
 
     @cached_property
+    def vague(self) -> np.ndarray:
+        """(probes,) marks the longer changes at near lags, which other probes date better."""
+        sharp = len(self.probe_lags) - sum(len(range(w, self.longest + 1, w // 2)) for w in WIDTHS)
+        return (np.arange(len(self.probe_lags)) >= sharp) & (self.probe_lags < NEAR)
+
+    @cached_property
     def prior(self) -> np.ndarray:
         """(probes,) shares that sum to 1: short lags are likelier than long ones."""
         shares = 1 / (self.probe_lags.clip(1) + 2)
@@ -72,6 +78,12 @@ class Columns:
     def back(self, rows: np.ndarray) -> np.ndarray:
         """(lags, rows) where to read. A stretch's first row stands in for earlier ones."""
         return np.maximum(rows - np.arange(self.longest + 1)[:, None], self.first[rows])
+
+    def last_reading(self, column: int, rows: np.ndarray) -> np.ndarray:
+        """(rows,) the reading before each row in its stretch, however old, or else zero."""
+        known = np.flatnonzero(self.read[column])
+        before = np.append(known, -1)[known.searchsorted(rows) - 1]
+        return self.values[column, before] * (before >= self.first[rows])
 
     def probes(self, column: int, back: np.ndarray, past_only: bool) -> np.ndarray:
         """(probes, rows): levels x, then |x|, sin 2x, and changes over one and several rows.

@@ -22,6 +22,8 @@ PRODUCTS, PRODUCT_ROUNDS = 8, 3  # the likeliest are offered to the fit, or test
 PRODUCT_SHARE = 0.2  # of a test's prior weight
 DISMISSED = 0.01  # the p-value above which a cause is left out of later refits
 BLOCKS = 200
+INSTANT = 0.7  # a lag of 0 is named only if it beats the others even at this share of its strength
+DRIFT = 6  # a probe with only this many independent swings has its variance doubled
 _KNOTS = np.array([-1.6, -1, -0.5, 0, 0.5, 1, 1.6], np.float32)[:, None]
 
 
@@ -65,9 +67,9 @@ class Refit:
         self.owners = np.arange(len(probes)).repeat(count)[:, None].repeat(2, 1)
         self.everyone = np.ones(len(probes), bool)
 
-        past = self.levels[0, 1:5]
-        always = np.concatenate([np.ones_like(past[:1]), past[:1], np.diff(past, axis=0)])
-        errors = columns.values[effect, rows] - past[0]
+        past, last = self.levels[0, 1:5], columns.last_reading(effect, rows)
+        always = np.stack([np.ones_like(last), last, *np.diff(past, axis=0)])
+        errors = columns.values[effect, rows] - last
         self.stock = Stock(errors, always, terms)
         self.stock.weigh(_root_weights(errors))
         self.chosen = self.stock.select(np.arange(len(terms)) < len(self.owners), entry=ROUGH)
@@ -101,6 +103,7 @@ class Refit:
                 clear(_unit(np.concatenate(probes)), basis),
                 np.concatenate([prior * (1 - PRODUCT_SHARE), np.full(len(lags), share)]),
                 np.concatenate([self.columns.probe_lags, lags]).clip(int(cause in self.earlier)),
+                np.concatenate([self.columns.vague, np.zeros(len(lags), bool)]),
                 errors,
                 stock.floor,
             )
@@ -163,11 +166,17 @@ def _root_weights(errors: np.ndarray) -> np.ndarray:
 
 
 def _evidence(
-    probes: np.ndarray, shares: np.ndarray, lags: np.ndarray, errors: np.ndarray, floor: float
+    probes: np.ndarray,
+    shares: np.ndarray,
+    lags: np.ndarray,
+    vague: np.ndarray,
+    errors: np.ndarray,
+    floor: float,
 ) -> Evidence:
     """Score tests t = Σ s_b / √(Σ s_b²), where s_b sums probe × error over a block of rows.
 
-    Blocks outlast the errors' memory. The p-values are joined by their harmonic mean, weighted by
+    Blocks outlast the errors' memory, and slow probes are discounted, since two drifts agree by
+    chance more often than t allows for. The p-values are joined by Simes's rule, weighted by
     `shares`. The score is the weighted mean of the likelihood-ratio statistics.
     """
     rows, total = len(errors), errors @ errors + floor
@@ -176,9 +185,12 @@ def _evidence(
     sums = np.add.reduceat(probes * errors, np.arange(0, rows, length), 1).astype(float)
     power = np.einsum("pr,pr->p", probes, probes)
     match = np.where(power > EXACT, sums.sum(1), 0)
-    t = np.abs(match) / np.sqrt((sums**2).sum(1) + floor / rows)
+    swings = rows / 2 * (1 - np.einsum("pr,pr->p", probes[:, 1:], probes[:, :-1]) / (power + 1e-12))
+    t = np.abs(match) / np.sqrt(((sums**2).sum(1) + floor / rows) * (1 + DRIFT / swings.clip(1)))
     p_values = torch.special.erfc(torch.from_numpy(t / 2**0.5)).numpy()
     gains = (match**2 / (power + EXACT) / total).clip(0, 1 - EXACT)
     ratios = -rows * np.log1p(-gains)
-    best, p_value = np.argmax(ratios + 2 * np.log(shares)), 1 / (shares / p_values).sum()
-    return Evidence(shares @ ratios, min(1, p_value), int(lags[best]), gains[best])
+    order = np.argsort(p_values)
+    p_value = min(1, np.min(p_values[order] / shares[order].cumsum()))
+    merit = np.where(lags == 0, INSTANT * ratios, ratios * ~vague) + 2 * np.log(shares)
+    return Evidence(shares @ ratios, p_value, int(lags[np.argmax(merit)]), gains.max())

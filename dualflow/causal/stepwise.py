@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-ENTRY = 9.0  # the squared t-statistic from which a term is taken
+ENTRY = 16.0  # the squared t-statistic from which a term is taken
 MOST_TERMS, ROWS_PER_TERM = 48, 8
 EXACT = 1e-4  # a share of a sum of squares that single precision cannot tell from nothing
 

@@ -38,7 +38,7 @@ def prepare(series, edges, model=None, **data):
 
 
 def check(series, edges, model=None, **data):
-    return check_graph(*prepare(series, edges, model, **data))
+    return check_graph(*prepare(series, edges, model, **data), fdr=0.01)
 
 
 def having(checked, verdict):
@@ -57,7 +57,9 @@ def test_true_edges_are_supported_at_their_lags_and_correlated_decoys_are_not():
     assert len(checked) == len(TRUE) + len(DECOYS)
     score = checked.groupby("verdict")["score"]
     assert score.min()["supported"] > 3 * score.max()["unsupported"]
-    assert noted(checked, "5 of 9 edges") and noted(checked, "5%") and noted(checked, "hidden")
+    assert (
+        noted(checked, "5 of 9 edges") and noted(checked, "rate of 1%") and noted(checked, "hidden")
+    )
     assert not noted(checked, "reversed") and not noted(checked, "nfeat")
 
 
@@ -81,7 +83,7 @@ def test_every_kind_of_run_gets_the_same_verdicts(model, data):
 def test_removed_edges_come_back_even_if_nonlinear_or_from_outside_the_graph():
     series = system()
     model, subset = prepare(series, [("a", "x"), ("x", "y"), ("y", "z"), ("d", "z")])
-    checked = check_graph(model, subset)
+    checked = check_graph(model, subset, fdr=0.01)
     assert having(checked, "missing") == {("b", "x"): 1, ("c", "y"): 1}
     revised = revised_graph(model, checked)
     assert set(revised.index) == set(series) and list(revised.index) == list(revised)
