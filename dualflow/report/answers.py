@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from dualflow.data.writing import write_text
+from dualflow.errors import listing
 from dualflow.report.render import packed, render, time_axis
 from dualflow.report.thinning import kept_rows
 
@@ -60,16 +61,17 @@ def write_root_cause(frame: pd.DataFrame, path: Path) -> None:
             panel = _panel(name, about, clock, {"Abnormality": evidence[name]})
             onsets = clock[evidence.index == onset][:1] if row["onset"] else clock[:0]
             panels.append(panel | {"marks": onsets.tolist()})
+    suspects = listing(frame.dropna(subset="onset")["node"], 3)
     page = render(
         "answer.html",
-        {"panels": panels, "axis": axis},
+        {"panels": panels, "axis": axis, "range": [0, float(evidence.fillna(0).to_numpy().max())]},
         kind="Root cause",
-        title=frame.attrs["notes"][0],
-        notes=frame.attrs["notes"][1:],
+        title=f"Suspects: {suspects}" if suspects else "No suspect",
+        notes=frame.attrs["notes"],
         ranking=ranking,
         ranked=len(frame),
         heading="Evidence",
-        caption="How abnormal each of the first nodes is over time. A dotted line marks the onset."
+        caption="How abnormal the first nodes are, on one scale. A dotted line marks the onset."
         + _omissions(len(panels), len(clock)),
     )
     write_text(page, path)

@@ -1,6 +1,6 @@
 """Each target's readings, forecasts and contributions over time, in as few bytes as a page has."""
 
-from collections.abc import Callable
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -96,30 +96,27 @@ def _collect(
     Long series are thinned batch by batch, so the contributions of all rows never exist at once.
     """
     network, series, rows = model.network, subset.samples.series, subset.samples.rows
+    constant = network.constant.detach()[:, horizons]
 
-    def gather(run: slice, keep: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
-        pieces, done = [], int(run.start)
+    def batches(run: slice) -> Iterator[np.ndarray]:
+        done = run.start
         for batch, found in model.batches(network.explain, series, origins[run]):
-            parts = torch.zeros(len(network.scale) * LINES, len(horizons), len(batch))
+            parts = torch.zeros(len(constant) * LINES, len(horizons), len(batch))
             parts.index_add_(0, slots, found.contributions[:, horizons])
             parts = parts.unflatten(0, (-1, LINES)).transpose(1, 2)
             ahead, inside = (both[horizons] for both in series.ahead(batch))
             forecast = parts.sum(2) + constant
             forecast.masked_fill_(~(inside & torch.from_numpy(rows)[ahead]), torch.nan)
-            number = torch.arange(done, done + len(batch)).float().expand_as(forecast)
+            number = torch.arange(done, done := done + len(batch)).float().expand_as(forecast)
             head = torch.stack([number, series.labels(batch, rows)[:, horizons], forecast], 2)
-            pieces.append(keep(torch.cat([head, parts], 2).numpy()))
-            done += len(batch)
-        return keep(np.concatenate(pieces, -1))
+            yield torch.cat([head, parts], 2).numpy()
 
-    def thin(values: np.ndarray) -> np.ndarray:
-        if values.shape[-1] <= PICKS:
-            return values
-        return np.take_along_axis(
-            values, extremes(values[:, :, 1], values[:, :, 2])[:, :, None], -1
-        )
-
-    constant = network.constant.detach()[:, horizons]
     if len(origins) <= most:
-        return gather(slice(0, None), np.asarray)
-    return np.concatenate([gather(run, thin) for run in runs(len(origins), most)], -1)
+        return np.concatenate(list(batches(slice(0, None))), -1)
+    kept = np.empty((most // PICKS, *constant.shape[:2], 3 + LINES, PICKS), np.float32)
+    for best, run in zip(kept, runs(len(origins), most), strict=True):
+        for at, values in enumerate(batches(run)):
+            both = np.concatenate([best, values], -1) if at else values
+            picks = extremes(both[:, :, 1], both[:, :, 2])
+            best[:] = np.take_along_axis(both, picks[:, :, None], -1)
+    return np.concatenate(kept, -1)

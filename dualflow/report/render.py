@@ -49,7 +49,7 @@ def records(frame: pd.DataFrame) -> dict[str, list[Any]]:
     columns = [
         [float(f"{value:.6g}") if np.isfinite(value) else None for value in column.tolist()]
         if column.dtype.kind == "f"
-        else column.to_numpy(object, na_value=None).tolist()
+        else column.astype(object).where(column.notna(), None).tolist()
         for _, column in frame.items()
     ]
     return {"fields": frame.columns.tolist(), "columns": columns}

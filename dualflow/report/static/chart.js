@@ -1,6 +1,10 @@
 // Line charts, and the look that every plot shares.
 
-const INK = "#1b2533", BLUE = "#1f62c9", ORANGE = "#d9660b", GREY = "#8793a3", GRID = "#edf0f4";
+const INK = "#1b2533",
+  BLUE = "#1f62c9",
+  ORANGE = "#d9660b",
+  GREY = "#8793a3",
+  GRID = "#edf0f4";
 const BAND = `${BLUE}33`;
 
 /** A name as plotly shows it literally: not as tags, entities, templates or formulas. */
@@ -9,6 +13,9 @@ function literal(name, longest = 60) {
   const short = letters.length > longest ? letters.slice(0, longest - 1).join("") + "…" : name;
   return short.replace(/[&<>%$]/g, (letter) => `&#${letter.charCodeAt(0)};`);
 }
+
+/** A range with room for a line that runs along its ends. */
+const padded = ([low, high]) => [low - (high - low) / 40, high + (high - low) / 40];
 
 function plot(box, traces, layout) {
   const look = {
@@ -29,8 +36,8 @@ function broken(x, y, breaks) {
   x.forEach((time, at) => {
     const passed = next;
     while (breaks[next] <= time) next++;
-    if (at && next > passed) points.x.push(time), points.y.push(null);
-    points.x.push(time), points.y.push(Number.isFinite(y[at]) ? y[at] : null);
+    if (at && next > passed) (points.x.push(time), points.y.push(null));
+    (points.x.push(time), points.y.push(Number.isFinite(y[at]) ? y[at] : null));
   });
   return points;
 }
@@ -79,8 +86,13 @@ function lineChart(box, { x, axis, lanes, unit = "", marks = [], breaks = [] }) 
   box.append(area);
 
   const title = (text) => ({ text: literal(text), font: { size: 12 }, standoff: 4 });
-  const grid = { gridcolor: GRID, zerolinecolor: "#c5cdd7", automargin: true, tickfont: { size: 11 } };
-  const above = ({ labels = [] }) => 6 + 16 * labels.length;
+  const grid = {
+    gridcolor: GRID,
+    zerolinecolor: "#c5cdd7",
+    automargin: true,
+    tickfont: { size: 11 },
+  };
+  const above = ({ labels = [] }) => 8 + 15 * labels.length;
   const total = lanes.reduce((sum, lane) => sum + lane.height + above(lane), 0);
   // Dates go in as text, because plotly would move a number into the reader's time zone.
   const place = (at) => (axis.dates && at !== null ? new Date(at).toISOString().slice(0, -1) : at);
@@ -92,25 +104,54 @@ function lineChart(box, { x, axis, lanes, unit = "", marks = [], breaks = [] }) 
     hovermode: "x unified",
     hoversubplots: "axis",
     xaxis: {
-      ...grid, type: axis.dates ? "date" : "linear", title: title(axis.title), anchor: "free", position: 0,
-      zeroline: false, tickangle: 0, exponentformat: "none", spikethickness: 1, spikecolor: GREY,
+      ...grid,
+      type: axis.dates ? "date" : "linear",
+      title: title(axis.title),
+      anchor: "free",
+      position: 0,
+      zeroline: false,
+      tickangle: 0,
+      exponentformat: "none",
+      spikethickness: 1,
+      spikecolor: GREY,
     },
-    shapes: marks.map(place).map((at) => ({ type: "line", x0: at, x1: at, yref: "paper", y0: 0, y1: 1, line })),
+    shapes: marks
+      .map(place)
+      .map((at) => ({ type: "line", x0: at, x1: at, yref: "paper", y0: 0, y1: 1, line })),
     annotations: [],
   };
   let used = 0;
   const traces = lanes.flatMap((lane, at) => {
-    const top = 1 - (used += above(lane)) / total, bottom = 1 - (used += lane.height) / total;
+    const top = 1 - (used += above(lane)) / total,
+      bottom = 1 - (used += lane.height) / total;
     const id = at ? at + 1 : "";
     layout[`yaxis${id}`] = {
-      ...grid, domain: [bottom, top], title: title(at ? "" : unit), fixedrange: true,
-      hoverformat: ".6~g", exponentformat: "e", ticklabelstandoff: 3,
-      ...(lane.range && { range: lane.range, tickvals: lane.range, ticktext: lane.range.map(brief) }),
+      ...grid,
+      domain: [bottom, top],
+      title: title(at ? "" : unit),
+      fixedrange: true,
+      hoverformat: ".6~g",
+      exponentformat: "e",
+      ticklabelstandoff: 3,
+      ...(lane.range && {
+        range: padded(lane.range),
+        tickvals: lane.range,
+        ticktext: lane.range.map(brief),
+      }),
     };
     if (lane.labels) {
       layout.annotations.push({
-        text: lane.labels.join("<br>"), showarrow: false, align: "left", borderpad: 0, font: { color: INK },
-        xref: "paper", x: 0, xanchor: "left", yref: "paper", y: top, yanchor: "bottom",
+        text: lane.labels.join("<br>"),
+        showarrow: false,
+        align: "left",
+        borderpad: 0,
+        font: { color: INK },
+        xref: "paper",
+        x: 0,
+        xanchor: "left",
+        yref: "paper",
+        y: top,
+        yanchor: "bottom",
       });
     }
     const drawn = lane.lines.flatMap((one) => lineTraces(x, one, breaks));

@@ -2,8 +2,10 @@
 
 /** The nodes with causes before effects, as far as cycles allow: depth first, reversed. */
 function flowOrder(nodes, edges) {
-  const effects = Map.groupBy(edges, ({ cause }) => cause), caused = new Set(edges.map((e) => e.effect));
-  const seen = new Set(), order = [];
+  const effects = Map.groupBy(edges, ({ cause }) => cause),
+    caused = new Set(edges.map((e) => e.effect));
+  const seen = new Set(),
+    order = [];
   function visit(node) {
     if (seen.has(node)) return;
     seen.add(node);
@@ -16,15 +18,19 @@ function flowOrder(nodes, edges) {
 
 /** Layers in which every edge leads to a later one, except those that close a cycle. */
 function flowLayers(nodes, edges) {
-  const order = flowOrder(nodes, edges), place = new Map(order.map((node, at) => [node, at]));
+  const order = flowOrder(nodes, edges),
+    place = new Map(order.map((node, at) => [node, at]));
   const forward = edges.filter(({ cause, effect }) => place.get(cause) < place.get(effect));
-  const into = Map.groupBy(forward, (e) => e.effect), out = Map.groupBy(forward, (e) => e.cause);
+  const into = Map.groupBy(forward, (e) => e.effect),
+    out = Map.groupBy(forward, (e) => e.cause);
   const depth = new Map();
   for (const node of order) {
     depth.set(node, Math.max(0, ...(into.get(node) ?? []).map((e) => depth.get(e.cause) + 1)));
   }
-  for (const node of order.toReversed()) { // then as late as possible, which keeps edges short
-    if (out.has(node)) depth.set(node, Math.min(...out.get(node).map((e) => depth.get(e.effect) - 1)));
+  for (const node of order.toReversed()) {
+    // then as late as possible, which keeps edges short
+    if (out.has(node))
+      depth.set(node, Math.min(...out.get(node).map((e) => depth.get(e.effect) - 1)));
   }
   const layers = [];
   for (const node of nodes) (layers[depth.get(node)] ??= []).push(node);
@@ -48,11 +54,15 @@ function spread(wanted, slots) {
 
 /** A map from each node to its `layer` and its position `across` it, from 0 to `slots` − 1. */
 function arrange(layers, edges, slots) {
-  const places = new Map(), ties = new Map(layers.flat().map((node) => [node, []]));
-  for (const { cause, effect } of edges) ties.get(cause).push(effect), ties.get(effect).push(cause);
-  layers.forEach((nodes, layer) => nodes.forEach((node, at) => (
-    places.set(node, { layer, across: at + (slots - nodes.length) / 2 })
-  )));
+  const places = new Map(),
+    ties = new Map(layers.flat().map((node) => [node, []]));
+  for (const { cause, effect } of edges)
+    (ties.get(cause).push(effect), ties.get(effect).push(cause));
+  layers.forEach((nodes, layer) =>
+    nodes.forEach((node, at) =>
+      places.set(node, { layer, across: at + (slots - nodes.length) / 2 }),
+    ),
+  );
   const pull = (node) => {
     const others = ties.get(node).length ? ties.get(node) : [node];
     return others.reduce((sum, other) => sum + places.get(other).across, 0) / others.length;
@@ -60,8 +70,10 @@ function arrange(layers, edges, slots) {
   for (let sweep = 0; sweep < 20; sweep++) {
     for (const nodes of sweep % 2 ? layers : layers.toReversed()) {
       const wanted = nodes.map((node) => [node, pull(node)]).sort((a, b) => a[1] - b[1]);
-      spread(wanted.map(([, position]) => position), slots)
-        .forEach((across, at) => (places.get(wanted[at][0]).across = across));
+      spread(
+        wanted.map(([, position]) => position),
+        slots,
+      ).forEach((across, at) => (places.get(wanted[at][0]).across = across));
     }
   }
   return places;
@@ -70,7 +82,8 @@ function arrange(layers, edges, slots) {
 /** The layers, with any that is wider than `slots` split into several. */
 function wrapped(layers, slots) {
   return layers.flatMap((nodes) => {
-    const count = Math.ceil(nodes.length / slots), size = Math.ceil(nodes.length / count);
+    const count = Math.ceil(nodes.length / slots),
+      size = Math.ceil(nodes.length / count);
     return Array.from({ length: count }, (_, at) => nodes.slice(at * size, (at + 1) * size));
   });
 }

@@ -6,7 +6,9 @@ const byId = (id) => document.getElementById(id);
 function revive(_, value) {
   if (value?.packed) {
     const kinds = { float32: Float32Array, float64: Float64Array, int16: Int16Array };
-    const bytes = Uint8Array.from(atob(value.bytes), (letter) => letter.charCodeAt(0));
+    const text = atob(value.bytes),
+      bytes = new Uint8Array(text.length);
+    for (let at = 0; at < text.length; at++) bytes[at] = text.charCodeAt(at);
     return new kinds[value.packed](bytes.buffer);
   }
   if (!value?.fields) return value;

@@ -7,22 +7,31 @@ const { compare: byName } = new Intl.Collator("en", { numeric: true });
  * `title` and an item's `value`, and may `show` that value as text and give it a `tone`.
  */
 function sortableTable(table, columns, items) {
-  const rows = items.map((item) => element("tr", {}, ...columns.map((column, at) => {
-    const value = column.value(item), text = column.show?.(value) ?? value ?? "–";
-    return at
-      ? element("td", { className: column.tone?.(value) ?? "" }, text)
-      : element("th", { scope: "row" }, element("bdi", {}, text));
-  })));
+  const rows = items.map((item) =>
+    element(
+      "tr",
+      {},
+      ...columns.map((column, at) => {
+        const value = column.value(item),
+          text = column.show?.(value) ?? value ?? "–";
+        return at
+          ? element("td", { className: column.tone?.(value) ?? "" }, text)
+          : element("th", { scope: "row" }, element("bdi", {}, text));
+      }),
+    ),
+  );
   const body = element("tbody", {}, ...rows);
 
   function sort({ value }, head) {
     const sign = head.ariaSort === "ascending" ? -1 : 1;
     for (const other of heads) other.ariaSort = null;
     head.ariaSort = sign > 0 ? "ascending" : "descending";
-    const order = items.map((item, at) => [value(item), rows[at]]).sort(([a], [b]) => {
-      if (a == null || b == null) return (a == null) - (b == null); // blanks go last either way
-      return sign * (typeof a === "string" ? byName(a, b) : a - b);
-    });
+    const order = items
+      .map((item, at) => [value(item), rows[at]])
+      .sort(([a], [b]) => {
+        if (a == null || b == null) return (a == null) - (b == null); // blanks go last either way
+        return sign * (typeof a === "string" ? byName(a, b) : a - b);
+      });
     body.replaceChildren(...order.map(([, row]) => row));
   }
 
