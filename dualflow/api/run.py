@@ -1,24 +1,30 @@
 """A trained run, and the questions that can be put to it."""
 
 import logging
+import shlex
+from collections.abc import Mapping
 from pathlib import Path
 
 import pandas as pd
 
+from dualflow.api.inputs import Inputs
 from dualflow.causal.attention import per_row as attention_per_row
 from dualflow.causal.attention import summarise_attention
+from dualflow.causal.graph_check import check_graph, revised_graph
+from dualflow.causal.root_cause import root_cause
+from dualflow.causal.what_if import what_if
 from dualflow.config import Config
 from dualflow.data.reading import Sources
-from dualflow.data.table import Table
 from dualflow.data.writing import write_table
-from dualflow.errors import DualFlowError
+from dualflow.report.answers import write_root_cause, write_what_if
 from dualflow.report.attention import write_attention
+from dualflow.report.page import write_report
 from dualflow.training import runs
 from dualflow.training.checkpoint import Checkpoint, load_checkpoint
 from dualflow.training.evaluation import Verdict, evaluate
 from dualflow.training.prediction import doubts, predict
 from dualflow.training.runs import Location
-from dualflow.training.subset import Subset, select
+from dualflow.training.subset import select
 
 log = logging.getLogger("dualflow")
 
@@ -45,7 +51,7 @@ class Run:
     def __init__(self, path: Path, checkpoint: Checkpoint) -> None:
         self.checkpoint, self.model = path.absolute(), checkpoint.model
         self.history = pd.DataFrame(checkpoint.history)
-        self.own_series: Sources | None = None
+        self.inputs = Inputs(self.model, self.checkpoint)
 
     @property
     def folder(self) -> Path:
@@ -66,7 +72,7 @@ class Run:
         self, series: Sources | None = None, split: str | None = None, level: float = 0.9
     ) -> pd.DataFrame:
         """Errors per target and horizon beside the baselines; by default on the test rows."""
-        subset = self._subset(series, split)
+        subset = self.inputs.subset(series, split)
         metrics = evaluate(self.model, subset.samples, level)
         verdict = Verdict.of(metrics, subset.split, level)
         metrics.attrs.update(verdict=verdict, notes=verdict.sentences())
@@ -81,8 +87,8 @@ class Run:
         out: Location | None = None,
     ) -> pd.DataFrame:
         """Forecasts with intervals from every full window, or only from the `latest` one."""
-        self._protect(out, series)
-        table = self._read(series)
+        self.inputs.protect(series, out)
+        table = self.inputs.table(series)
         forecasts = predict(self.model, table, latest, level)
         forecasts.attrs["notes"] = doubts(self.model, table) if latest else []
         for note in forecasts.attrs["notes"]:
@@ -93,7 +99,7 @@ class Run:
 
     def attention(self, series: Sources | None = None, split: str | None = None) -> pd.DataFrame:
         """The mean attention, contribution and importance of each edge."""
-        summary = summarise_attention(self.model, self._subset(series, split).samples)
+        summary = summarise_attention(self.model, self.inputs.subset(series, split).samples)
         summary.edges.attrs["notes"] = summary.sentences()
         return summary.edges
 
@@ -101,7 +107,7 @@ class Run:
         self, series: Sources | None = None, split: str | None = None
     ) -> pd.DataFrame:
         """Attention and signed contributions over time, which add up to the predictions."""
-        subset = self._subset(series, split)
+        subset = self.inputs.subset(series, split)
         return attention_per_row(self.model, subset.table, subset.samples)
 
     def export_attention(
@@ -113,14 +119,10 @@ class Run:
         per_row: bool = False,
     ) -> pd.DataFrame:
         """Write `attention`, its matrices and a heat map into the folder `attrs["folder"]`."""
-        subset = self._subset(series, split)
-        if out is None:  # other data never replaces the run's own export
-            other = None if self._is_own(series) else Path(subset.table.source).stem
-            epoch = None if self.checkpoint.name == runs.BEST else self.checkpoint.stem
-            out = self.folder / "-".join(filter(None, [runs.ATTENTION, epoch, other, split]))
-        folder = Path(out).expanduser()
-        for name in ("edges.csv", "matrix.csv", "per_row.csv"):
-            self._protect(folder / name, series)
+        subset = self.inputs.subset(series, split)
+        default = self._place(runs.ATTENTION, series, f"-{split}" if split else "")
+        folder = default if out is None else Path(out).expanduser()
+        self.inputs.protect(series, *(folder / f"{n}.csv" for n in ("edges", "matrix", "per_row")))
         summary = summarise_attention(self.model, subset.samples)
         write_attention(summary, folder)
         if per_row:
@@ -129,47 +131,85 @@ class Run:
         summary.edges.attrs.update(notes=summary.sentences(), folder=folder, split=subset.split)
         return summary.edges
 
-    def _source(self, series: Sources | None) -> Sources:
-        if series is not None:
-            return series
-        if self.own_series is not None:
-            return self.own_series
-        files = self.config.data.series
-        if gone := [file for file in files if not file.exists()] or not files:
-            what = "a DataFrame" if gone is True else f"{gone[0]}, which is no longer there"
-            raise DualFlowError(f"The run was trained on {what}. Give the data with --series.")
-        return files
+    def check_graph(
+        self,
+        series: Sources | None = None,
+        *,
+        fdr: float = 0.05,
+        out: Location | None = None,
+        write_graph: Location | None = None,
+    ) -> pd.DataFrame:
+        """A verdict on each edge and on likely missing ones, reached without the test rows."""
+        self.inputs.protect(series, out, write_graph)
+        table = self.inputs.table(series, others=True)
+        subset = select(self.model, table, "all", self.inputs.is_own(series))
+        checked = check_graph(self.model, subset, fdr)
+        if out is not None:
+            write_table(checked, out)
+        if write_graph is not None:
+            revised = revised_graph(self.model, checked)
+            flipped = self.config.data.graph_rows == "effect"  # so that the same config reads it
+            write_table(revised.T if flipped else revised, write_graph, index=True)
+        return checked
 
-    def _is_own(self, series: Sources | None) -> bool:
-        if series is None or series is self.own_series:
-            return True
-        return bool(_files(series) & _files(self.config.data.series))
-
-    def _read(
-        self, series: Sources | None, required: list[str] | None = None, others: bool = False
-    ) -> Table:
-        table = self.model.read(self._source(series), required, others)
-        for note in table.notes:
-            if note not in self.model.provenance.notes:
-                log.warning("%s", note)
-        return table
-
-    def _subset(self, series: Sources | None, split: str | None, others: bool = False) -> Subset:
-        return select(self.model, self._read(series, others=others), split, self._is_own(series))
-
-    def _protect(self, out: Location | None, series: Sources | None) -> None:
-        """Refuse to write over an input or a file of the run."""
-        data, names = (
-            self.config.data,
-            (runs.CONFIG, runs.BEST, runs.LAST, runs.HISTORY, runs.METRICS),
+    def what_if(
+        self,
+        hold: Mapping[str, float],
+        at: object,
+        steps: int,
+        series: Sources | None = None,
+        *,
+        out: Location | None = None,
+    ) -> pd.DataFrame:
+        """What would have happened in the `steps` rows from time `at`, had these tags been held."""
+        self.inputs.protect(series, out)
+        config = self.folder / runs.CONFIG
+        retrain = (
+            f"dualflow train --config {shlex.quote(str(config)) if config.exists() else 'FILE'}"
         )
-        kept = [*data.series, data.graph, self.checkpoint, *(self.folder / name for name in names)]
-        if _files(out) & (_files(kept) | _files(series)):
-            raise DualFlowError(f"{out} is an input or part of the run. Write to another file.")
+        answer = what_if(self.model, self.inputs.table(series), hold, at, steps, retrain)
+        if _is_page(out):
+            write_what_if(answer, self.model.provenance.units, Path(str(out)))
+        elif out is not None:
+            write_table(answer, out)
+        return answer
+
+    def root_cause(
+        self,
+        series: Sources | None = None,
+        *,
+        start: object = None,
+        end: object = None,
+        symptom: str | None = None,
+        out: Location | None = None,
+    ) -> pd.DataFrame:
+        """The nodes whose own mechanism broke between `start` and `end`, likeliest first."""
+        self.inputs.protect(series, out)
+        ranking = root_cause(self.model, self.inputs.table(series, []), start, end, symptom)
+        if _is_page(out):
+            write_root_cause(ranking, Path(str(out)))
+        elif out is not None:
+            write_table(ranking, out)
+        return ranking
+
+    def report(self, series: Sources | None = None, *, out: Location | None = None) -> Path:
+        """Write one self-contained HTML page, and return its path."""
+        path = self._place("report", series, ".html") if out is None else Path(out).expanduser()
+        self.inputs.protect(series, path)
+        table, own = self.inputs.table(series, others=True), self.inputs.is_own(series)
+        checked = check_graph(self.model, select(self.model, table, "all", own))
+        write_report(self.model, select(self.model, table, None, own), self.history, checked, path)
+        return path
+
+    def _place(self, name: str, series: Sources | None, suffix: str = "") -> Path:
+        """Where a result goes by default. One on other data never replaces the run's own."""
+        if self.checkpoint.name != runs.BEST:
+            name += f"-{self.checkpoint.stem}"
+        if not self.inputs.is_own(series):
+            first = series[0] if isinstance(series, list | tuple) else series
+            name += f"-{Path(first).stem if isinstance(first, str | Path) else 'other'}"
+        return self.folder / f"{name}{suffix}"
 
 
-def _files(sources: object) -> set[Path]:
-    """The existing files among `sources`, with links followed."""
-    items = sources if isinstance(sources, list | tuple) else [sources]
-    paths = [Path(item).expanduser() for item in items if isinstance(item, str | Path)]
-    return {path.resolve() for path in paths if path.exists()}
+def _is_page(out: Location | None) -> bool:
+    return str(out).lower().endswith((".html", ".htm"))

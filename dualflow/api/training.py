@@ -76,7 +76,7 @@ def train(
             fit(problem, device, lambda *_: None, resumed)
         if distributed.is_initialized():
             distributed.broadcast_object_list(result)
-    result[0].own_series = series
+    result[0].inputs.given = series
     return result[0]
 
 

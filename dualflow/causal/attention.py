@@ -61,7 +61,7 @@ class AttentionSummary:
         causes = self.edges.query("hops > 0 and attention > 0").dropna(subset="importance")
         ranks = causes.groupby("effect")[["attention", "importance"]].rank(pct=True)
         ranks -= ranks.groupby(causes["effect"]).transform("mean")
-        spread = float(np.sqrt((ranks**2).sum().prod()))
+        spread = float(np.linalg.norm(ranks, axis=0).prod())
         return float(ranks.prod(axis=1).sum()) / spread if spread else None
 
     def sentences(self) -> list[str]:

@@ -9,7 +9,7 @@ import typer
 from typer import Argument, Option
 
 import dualflow
-from dualflow.cli import show
+from dualflow.cli import questions, show
 from dualflow.cli.options import Level, Out, OwnSeries, RunPath, Series, Split
 
 app = typer.Typer(
@@ -135,3 +135,6 @@ def export_attention(
     show.table(strongest[["cause", "effect", "attention", "contribution", "importance"]], title)
     show.sentences(edges.attrs["notes"])
     show.wrote(edges.attrs["folder"])
+
+
+app.add_typer(questions.app)

@@ -26,3 +26,6 @@ Split = Annotated[
 ]
 Level = Annotated[float, Option(help="The share of readings that an interval should hold.")]
 Out = Annotated[Path, Option("--out", metavar="FILE", help="The .csv or .parquet file to write.")]
+Answer = Annotated[
+    Path, Option("--out", metavar="FILE", help="A .csv or .parquet table, or an .html chart.")
+]

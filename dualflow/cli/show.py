@@ -31,7 +31,7 @@ def table(frame: "pd.DataFrame", title: str) -> None:
     for name, column in frame.items():
         numeric = column.dtype.kind in "iuf"
         justify = "right" if numeric else "left"
-        grid.add_column(Text(str(name)), justify=justify, overflow="fold", no_wrap=numeric)  # type: ignore[arg-type]
+        grid.add_column(Text(str(name)), justify=justify, overflow="fold", no_wrap=numeric)
     for row in frame.itertuples(index=False):
         grid.add_row(*(Text(_cell(value)) for value in row))
     print(title)

@@ -38,7 +38,9 @@ class TrainConfig(Section):
     )
     batch_size: int = Field(64, ge=1, description="Windows per step.")
     lr: float = Field(0.01, gt=0, description="Learning rate.")
-    patience: int = Field(8, ge=1, description="Epochs without improvement before stopping.")
+    patience: int | None = Field(
+        None, ge=1, description="Epochs without a gain before stopping; by default a third."
+    )
     seed: int = Field(0, ge=0, lt=2**32, description="Seed of every random choice.")
     device: str = Field(
         "auto", pattern=r"^(auto|cpu|cuda(:\d+)?)$", description="auto, cpu, cuda or cuda:N."

@@ -139,7 +139,8 @@ def standardise(
         inputs[:, start : start + _GROUP] = group.T
     steps = torch.arange(min(1, data.horizon), data.horizon + 1)
     span = config.model.nfeat + reads_present(config)
-    return Series(*map(torch.from_numpy, (inputs, readings.T, first)), span, steps)
+    share = torch.from_numpy
+    return Series(share(inputs), share(readings.T), share(first), span, steps)
 
 
 def reads_present(config: Config) -> bool:

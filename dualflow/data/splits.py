@@ -68,7 +68,7 @@ class SeenRows:
         spans = [(clock[r].min(), clock[r].max()) for r in (train, val) if clock is not None]
         return cls(
             (int(train[-1]) + 1, len(hashes)),
-            hashlib.sha256(hashes).hexdigest(),
+            hashlib.sha256(hashes.data).hexdigest(),
             list(zip(rows.tolist(), hashes[rows].tolist(), strict=True)),
             spans,
         )
@@ -81,7 +81,7 @@ class SeenRows:
         """
         hashes, clock = _hashes(table, columns), _clock(table)
         row = np.arange(len(hashes))
-        if hashlib.sha256(hashes[: self.ends[1]]).hexdigest() == self.digest:
+        if hashlib.sha256(hashes[: self.ends[1]].data).hexdigest() == self.digest:
             return np.searchsorted(self.ends, row, "right")
         verdicts = []
         if self.spans and clock is not None:

@@ -14,7 +14,7 @@ MOST_ERRORS = 1001  # order statistics kept per target and horizon
 def fit_shrink(model: Model, samples: Samples) -> float:
     """Set each target's shrink by least squares, drawn toward the one that suits all targets.
 
-    Returns the error that is left, in the size of the flow's training goal: a geometric mean.
+    Returns the RMSE as a share of that without the attention flow, as a geometric mean.
     """
     network = model.network
     network.shrink.fill_(1)
@@ -27,14 +27,10 @@ def fit_shrink(model: Model, samples: Samples) -> float:
     noise = goal.square().sum(2, keepdim=True) / count.clamp(min=1) + 1e-12
     agreement, power = ((flow * other).sum(2, keepdim=True) / noise for other in (goal, flow))
     common = ((agreement.sum() + 1e-6) / (power.sum() + 1e-6)).clamp(0, 1)
-    error = ((goal - flow * common).square().sum(2, keepdim=True) / count).sqrt()
+    left = (goal - flow * common).square().sum(2, keepdim=True) / count / noise
     network.shrink.copy_(((agreement + DOUBT * common) / (power + DOUBT)).clamp(0, 1))
-    learning = (network.scale > 0) & (count > 0)
-    return (
-        float((error / network.scale + 1e-3)[learning].log().mean().exp())
-        if learning.any()
-        else 0.0
-    )
+    scored = left[(network.scale > 0) & (noise > 2e-12)]
+    return float(scored.clamp(min=1e-6).log().mean().exp().sqrt()) if len(scored) else 1.0
 
 
 def fit_centres(model: Model, samples: Samples) -> None:

@@ -16,9 +16,9 @@ from dualflow.training.normal import describe_errors
 from dualflow.training.optimiser import Optimiser
 from dualflow.training.problem import Problem
 from dualflow.training.ridge import fit_linear
-from dualflow.training.weights import steady_weights
+from dualflow.training.weights import steady_weights, typical_readings
 
-STEPS, FEWEST_EPOCHS, MOST_EPOCHS = 2000, 3, 40  # the default length of training
+STEPS, FEWEST_EPOCHS, MOST_EPOCHS = 2000, 3, 100  # the default length of training
 DIVERGED = 1000  # a loss this large is no fit at all: predicting zero gives about 0.5
 
 
@@ -41,6 +41,7 @@ def fit(
     size = min(config.batch_size, len(goals))
     per_epoch = len(goals) // size
     epochs = config.epochs or min(MOST_EPOCHS, max(FEWEST_EPOCHS, round(STEPS / per_epoch)))
+    patience = config.patience or max(8, epochs // 3)
     learner = copy.deepcopy(network).to(device).train()
     optimiser = Optimiser(
         learner, train.series, train.origins, goals, config.lr, epochs * per_epoch
@@ -53,10 +54,12 @@ def fit(
     with tqdm(
         desc="Training", total=epochs, initial=len(history), unit="epoch", disable=not progress
     ) as bar:
-        while len(history) < epochs and len(history) - best_epoch(history) < config.patience:
+        while len(history) < epochs and len(history) - best_epoch(history) < patience:
             with torch.random.fork_rng(devices=[device] if device.type == "cuda" else []):
                 torch.manual_seed(config.seed * 1_000_003 + len(history) + 1)
-                loss = optimiser.run(torch.randperm(len(goals))[: per_epoch * size].view(-1, size))
+                order = torch.randperm(len(goals))[: per_epoch * size].view(-1, size)
+                noise = min([1.0, *(entry["val_error"] ** 2 for entry in history)])
+                loss = optimiser.run(order, noise)
             vector_to_parameters(optimiser.average.to("cpu", copy=True), network.flow.parameters())
             error = fit_shrink(model, problem.choose)
             if not (loss < DIVERGED and math.isfinite(error)):
@@ -83,11 +86,9 @@ def prepare(problem: Problem) -> Tensor:
     """Fit the linear flow and the fixed scales, and return the `goals` of `Optimiser`."""
     model, train = problem.model, problem.train
     network = model.network
-    live = torch.from_numpy(model.scaling.spread > 0)
-    change = _typical_change(problem) * live
-    network.live[:, 0, 0] = live[network.node]
-    network.flow.adapt(change[network.node])
-    fit_linear(network, train, problem.choose, change)
+    mean, spread, change = typical_readings(train, torch.from_numpy(model.scaling.spread > 0))
+    network.adapt(mean, spread, change)
+    floor = fit_linear(network, train, problem.choose, change)
 
     goals = torch.empty(len(train.origins), 2, *network.scale.shape[:2])
     left, weights = goals.permute(1, 2, 3, 0)
@@ -100,20 +101,8 @@ def prepare(problem: Problem) -> Tensor:
         done += len(batch)
     for k, errors in enumerate(left):
         errors = errors.contiguous()
-        weights[k] = weight = steady_weights(errors)
+        weights[k] = weight = steady_weights(errors, floor)
         scale = (weight * errors.square()).nanmean(1, keepdim=True).sqrt().nan_to_num(0.0)
         network.scale[k] = scale
         left[k] = (errors / scale).nan_to_num(0.0, 0.0, 0.0)
     return goals
-
-
-def _typical_change(problem: Problem) -> Tensor:
-    """(nodes,) the RMS step from one training row to the next."""
-    series, rows = problem.series, torch.from_numpy(problem.train.rows).nonzero()[:, 0]
-    rows = rows[rows > series.first[rows]]
-    total = torch.zeros(series.inputs.shape[1])
-    for chunk in rows.split(4096):
-        total += (series.inputs[chunk] - series.inputs[chunk - 1]).square().sum(0)
-    if not len(rows):  # every row stands alone
-        return torch.ones_like(total)
-    return (total / len(rows)).sqrt()

@@ -12,6 +12,7 @@ from dualflow.nn.forecaster import Forecaster
 
 HUBER = 2.0  # errors beyond this many typical ones count linearly
 MEMORY = 0.98  # of the running average, per step
+RAMP = 0.3  # share of the steps over which the prior sets in; at once, it would stifle interactions
 WARM_UP = 20  # steps
 
 
@@ -56,11 +57,17 @@ class Optimiser:
         """The tensors that decide all later steps; copy into them to resume."""
         return {n: getattr(self, n) for n in ("weights", "average", "first", "second", "count")}
 
-    def run(self, batches: Tensor) -> float:
-        """Take a step for each row of sample numbers, and return the mean loss per label."""
+    def run(self, batches: Tensor, noise: float = 1.0) -> float:
+        """Take a step for each row of sample numbers, and return the mean loss per label.
+
+        `noise` is the share of the goal's variance that is thought to be noise. The less there is,
+        the more the data counts against the prior.
+        """
         step = int(self.count) + 1 + torch.arange(len(batches))
         rate = self.lr * (step / WARM_UP).clamp(max=1) * (1 - 0.95 * step / self.steps)
-        schedule = torch.stack([rate, 1 - (step / (step + 10)).clamp(max=MEMORY)], 1)
+        forgetting = 1 - (step / (step + 10)).clamp(max=MEMORY)
+        pull = noise * (step / (RAMP * self.steps)).clamp(max=1) ** 2
+        schedule = torch.stack([rate, forgetting, pull], 1)
         batches, schedule = batches.to(self.weights.device), schedule.to(self.weights.device)
         if self.weights.is_cuda and not distributed.is_initialized() and self._replay is None:
             self._replay = self._capture(batches[0].clone(), schedule[0].clone())
@@ -85,7 +92,7 @@ class Optimiser:
         torch.cat([gradient.flatten() for gradient in gradients], out=self.gradient)
         if shared:
             distributed.all_reduce(self.gradient)
-        self.gradient.addcmul_(self.prior, self.weights)
+        self.gradient.addcmul_(self.prior * rates[2], self.weights)
         adam(
             [self.weights], [self.gradient], [self.first], [self.second], [], [self.count],
             fused=True, amsgrad=False, maximize=False, capturable=self.weights.is_cuda,

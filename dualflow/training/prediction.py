@@ -41,8 +41,8 @@ def forecast_keys(
     rows, ahead = origins.numpy(), steps.numpy()
     times = table.times_after(rows.repeat(len(ahead)), np.tile(ahead, len(rows)))
     keys = {"origin": table.frame.index[rows][origin], "time": times[origin * len(ahead) + step]}
-    keys |= {column: pd.Categorical(labels)[item] for column, labels in names.items()}
-    frame = pd.DataFrame(keys | {"horizon": ahead[step]}, copy=False)
+    named = {column: pd.Categorical(labels)[item] for column, labels in names.items()}
+    frame = pd.DataFrame({**keys, **named, "horizon": ahead[step]}, copy=False)
     if table.episodes:
         stretch = np.searchsorted(table.starts, rows, "right") - 1
         frame["episode"] = pd.Categorical(table.episodes)[stretch[origin]]

@@ -110,7 +110,7 @@ def pose(config: Config, series: Sources | None = None, graph: Source | None = N
     model = Model(config, layout, scaling, provenance, build_network(layout, config), normal)
     digest = hashlib.sha256(repr((layout.nodes, layout.links, causal.edges)).encode())
     for array in (data.inputs, data.readings.T, data.first, parts, *scaling):
-        digest.update(np.asarray(array))
+        digest.update(np.asarray(array).data)
     return Problem(model, data, parts, train, choose, calibrate, digest.hexdigest())
 
 
@@ -157,6 +157,7 @@ def _summary(table: Table, layout: Layout, parts: np.ndarray, config: Config) ->
         if edges
         else "no edges",
         "Targets": f"{len(layout.targets)}: {listing(layout.targets, 3)}",
-        "Task": f"{'soft sensors: ' * data.soft_sensor}{ahead}, from {config.model.nfeat} readings "
-        f"of each of {len(input_columns(layout, config))} columns ({config.model.kind} model)",
+        "Task": f"{'soft sensors: ' * data.soft_sensor}{ahead}, "
+        f"from a window of {config.model.nfeat} on "
+        f"each of {len(input_columns(layout, config))} columns ({config.model.kind} model)",
     }

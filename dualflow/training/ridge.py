@@ -14,7 +14,7 @@ from torch import Tensor
 from dualflow.data.series import Series
 from dualflow.nn.forecaster import Forecaster
 from dualflow.training.problem import Samples
-from dualflow.training.weights import steady_weights
+from dualflow.training.weights import FLOORS, steady_weights
 
 MOST_SAMPLES = 32_768  # evenly spaced; more would not change a few hundred weights
 STRENGTHS = torch.tensor([1e-4, 3e-3, 0.05, 0.25, 1, 4, 16, 64, 512], dtype=torch.float64)
@@ -42,13 +42,13 @@ class _Regression:
     def normal_equations(self, horizon: int, weights: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """The coefficients' Gram matrix and moments, and their basis scaled to the labels."""
         y = self.y[horizon]
-        size = y.square().nanmean().sqrt().nan_to_num(0.0)
+        size = ((weights * y.square()).nansum() / weights.sum()).sqrt().nan_to_num(0.0)
         weighted, basis = self.x * weights, self.basis * size
         gram, moment = basis.T @ (weighted @ self.x.T) @ basis, weighted @ y.nan_to_num(0.0)
         return gram, basis.T @ moment, basis
 
-    def weights(self, errors: Tensor) -> Tensor:
-        weights = steady_weights(errors) * self.calm
+    def weights(self, errors: Tensor, floor: float = FLOORS[0]) -> Tensor:
+        weights = steady_weights(errors, floor) * self.calm
         return weights * (~errors.isnan()).sum() / weights.sum().clamp(min=1e-12)
 
     def pooling(self) -> Tensor:
@@ -59,15 +59,18 @@ class _Regression:
         return torch.cat([spread, torch.zeros_like(spread[:1])])
 
 
-def fit_linear(network: Forecaster, train: Samples, val: Samples, change: Tensor) -> None:
-    """Set `network.linear`. `change` (nodes,) is each node's typical step, 0 if it is flat."""
+def fit_linear(network: Forecaster, train: Samples, val: Samples, change: Tensor) -> float:
+    """Set `network.linear`, and return the floor of row weights that validation rows prefer.
+
+    `change` (nodes,) is each node's typical step, 0 if it is flat.
+    """
     linear, train, val = network.linear, train.thinned(MOST_SAMPLES), val.thinned(MOST_SAMPLES)
     _, horizons, nfeat = linear.weight.shape
 
     # A first fit shows where the errors are large, and gives the weights that suit all targets.
     pooled_gram = USUAL_STRENGTH * torch.eye(2 * nfeat).double().repeat(horizons, 1, 1)
     pooled_moment = torch.zeros(horizons, 2 * nfeat).double()
-    row_weights = torch.empty(len(linear.bias), horizons, len(train.origins))
+    first_errors = torch.empty(len(linear.bias), horizons, len(train.origins))
     for k, problem in enumerate(_regressions(network, train, change)):
         pooling = problem.pooling()
         for z, y in enumerate(problem.y):
@@ -78,15 +81,14 @@ def fit_linear(network: Forecaster, train: Samples, val: Samples, change: Tensor
             noise = _variance(errors, weights, y)
             pooled_gram[z] += pooling.T @ gram @ pooling / noise
             pooled_moment[z] += pooling.T @ moment / noise
-            weights = problem.weights(errors)
-            row_weights[k, z] = weights / _variance(errors, weights, y)
+            first_errors[k, z] = errors
     pooled = torch.linalg.solve(pooled_gram, pooled_moment)
 
     candidates, evidence = [], []
     problems = (_regressions(network, samples, change) for samples in (train, val))
     for k, (problem, check) in enumerate(zip(*problems, strict=True)):
         fits = torch.stack(
-            [_candidates(problem, z, row_weights[k, z], pooled[z]) for z in range(horizons)]
+            [_candidates(problem, z, first_errors[k, z], pooled[z]) for z in range(horizons)]
         )
         error = (fits @ check.x - check.y[:, None]).square().nanmean(2)
         witnesses = (~check.y.isnan()).sum(1, keepdim=True) / ROWS_PER_WITNESS
@@ -101,6 +103,7 @@ def fit_linear(network: Forecaster, train: Samples, val: Samples, change: Tensor
     weight = torch.cat([fit[:, :-1] for fit in blended], 1).unflatten(1, (-1, nfeat))
     linear.weight.copy_(weight.transpose(0, 1))
     linear.weight[linear.cause == network.own[linear.effect], :, -1] += 1
+    return FLOORS[int(shares.unflatten(2, (len(FLOORS), -1)).sum((0, 1, 3)).argmax())]
 
 
 def _variance(errors: Tensor, weights: Tensor, y: Tensor) -> Tensor:
@@ -109,19 +112,24 @@ def _variance(errors: Tensor, weights: Tensor, y: Tensor) -> Tensor:
     return (weights * errors.square()).nanmean().nan_to_num(0.0) + floor
 
 
-def _candidates(problem: _Regression, horizon: int, weights: Tensor, pooled: Tensor) -> Tensor:
-    """(candidates, edges × nfeat + 1) weights, for each strength, centre and trust in causes."""
-    gram, moment, basis = problem.normal_equations(horizon, weights)
-    centres = torch.stack([torch.zeros_like(moment), problem.pooling() @ pooled])
+def _candidates(problem: _Regression, horizon: int, errors: Tensor, pooled: Tensor) -> Tensor:
+    """(candidates, edges × nfeat + 1) weights: by floor, doubt in causes, strength and centre."""
     nfeat, fits = len(pooled) // 2, []
-    for doubt in (1, max(3, len(problem.own) - 1)):
-        width = torch.ones_like(moment)
-        width[:-1] = torch.where(problem.own, 1, doubt**-0.5).repeat_interleave(nfeat)
-        power, axes = torch.linalg.eigh(gram * width * width[:, None])
-        axes = axes * width[:, None]
-        pull = (moment - centres @ gram) @ axes / (power.clamp(min=0) + STRENGTHS[:, None, None])
-        fits.append((centres + pull @ axes.T).flatten(0, 1))
-    return torch.cat(fits) @ basis.T
+    centres = torch.outer(torch.arange(2), problem.pooling() @ pooled)
+    for floor in FLOORS:
+        weights = problem.weights(errors, floor).double()
+        weights /= _variance(errors, weights, problem.y[horizon])
+        gram, moment, basis = problem.normal_equations(horizon, weights)
+        for doubt in (1, max(3, len(problem.own) - 1)):
+            width = torch.ones_like(moment)
+            width[:-1] = torch.where(problem.own, 1, doubt**-0.5).repeat_interleave(nfeat)
+            power, axes = torch.linalg.eigh(gram * width * width[:, None])
+            axes = axes * width[:, None]
+            pull = (
+                (moment - centres @ gram) @ axes / (power.clamp(min=0) + STRENGTHS[:, None, None])
+            )
+            fits.append((centres + pull @ axes.T).flatten(0, 1) @ basis.T)
+    return torch.cat(fits)
 
 
 def _window_basis(nfeat: int, change: Tensor) -> Tensor:
@@ -154,4 +162,4 @@ def _regressions(network: Forecaster, samples: Samples, change: Tensor) -> Itera
         x[:-1] = windows.flatten(0, 1)
         basis = torch.block_diag(*_window_basis(nfeat, change[nodes]), torch.tensor([[0.2]]))
         y = labels[k].double() - windows[own, -1].sum(0)
-        yield _Regression(x, y, 1 / (1 + jumps / 4), basis, own)
+        yield _Regression(x, y, 1 / (1 + jumps), basis, own)

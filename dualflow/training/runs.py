@@ -10,7 +10,9 @@ from dualflow.errors import DualFlowError
 RUNS = Path("runs")
 CONFIG, BEST, LAST, HISTORY = "config.yaml", "best.safetensors", "last.safetensors", "history.csv"
 METRICS = "metrics.json"  # written last, so it marks a finished run
+FILES = (CONFIG, BEST, LAST, HISTORY, METRICS)
 ATTENTION = "attention"
+HEADING = "# The settings of this run, as DualFlow resolved them.\n"
 
 Location = str | os.PathLike[str]
 
@@ -65,9 +67,6 @@ def choose_folder(out: Location | None, resume: bool) -> Path | None:
             f"{folder} holds files that a run would overwrite. Give --out a new folder."
         )
     return folder
-
-
-HEADING = "# The settings of this run, as DualFlow resolved them.\n"
 
 
 def started(folder: Path) -> bool:

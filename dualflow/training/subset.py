@@ -54,7 +54,8 @@ def select(model: Model, table: Table, split: str | None, own: bool) -> Subset:
     parts = None if parts is None else np.where(kept, parts, Part.EXCLUDED)
     series = model.series(table, kept)
     for name in [split] if split else ["test", "val"]:
-        samples = Samples.within(series, kept if name == "all" else parts == Part[name.upper()])
+        rows = kept if name == "all" else np.asarray(parts) == Part[name.upper()]
+        samples = Samples.within(series, rows)
         if len(samples.origins):
             if name == "val" and not split:
                 logging.getLogger("dualflow").warning(

@@ -1,0 +1,149 @@
+"""Whole commands on the simulated plant, each as its own process, beside LightGBM and pandas."""
+
+import json
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import chdir
+from pathlib import Path
+
+import pandas as pd
+
+import dualflow
+from dualflow.config import DataConfig
+from dualflow.data.plant import Plant
+from dualflow.data.reading import read_table
+from dualflow.data.writing import write_table
+from scripts.accuracy.cases import Case
+from scripts.accuracy.peers import lightgbm, score
+from scripts.speed.timing import median_ms
+
+Row = tuple[str, float, str]
+# Run from a small process, because a child's peak memory starts at that of its parent.
+_MEASURE = (
+    "import resource, subprocess, sys, time; start = time.perf_counter();"
+    "subprocess.run(sys.argv[1:], check=True, capture_output=True);"
+    "print(time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
+)
+
+
+def process(*args: str, repeats: int = 3, **environment: str) -> tuple[float, float]:
+    """The median seconds, and the peak memory in GB, of `python ARGS`."""
+    command = [sys.executable, "-c", _MEASURE, sys.executable, *args]
+    runs = [
+        subprocess.check_output(command, env=os.environ | environment).split()
+        for _ in range(repeats)
+    ]
+    unit = 1 if sys.platform == "darwin" else 1024
+    return statistics.median(float(r[0]) for r in runs), int(runs[-1][1]) * unit / 1e9
+
+
+def command(line: str, repeats: int = 3, **environment: str) -> tuple[float, float]:
+    return process("-m", "dualflow", *line.split(), repeats=repeats, **environment)
+
+
+def write_plant(rows: int, copies: int = 1) -> Case:
+    """Write `series.csv` and `graph.csv` for so many plants side by side."""
+    plant = Plant()
+    parts = [plant.simulate(rows, seed).add_suffix(f"_{seed}") for seed in range(copies)]
+    series = pd.concat(parts, axis=1).round(4)
+    edges = [(f"{a}_{n}", f"{b}_{n}") for n in range(copies) for a, b in plant.edges]
+    graph = pd.crosstab(*pd.DataFrame(edges).to_numpy().T).reindex(
+        index=series.columns, columns=series.columns, fill_value=0
+    )
+    write_table(series, "series.csv", index=True)
+    write_table(graph, "graph.csv", index=True)
+    return Case("plant", series, graph, 8, 1)
+
+
+def main_job(device: str) -> list[Row]:
+    case, train = write_plant(20_000), f"train --set train.device={device}"
+    start = time.perf_counter()
+    forecasts = lightgbm(case)
+    boosting = time.perf_counter() - start
+    command(train, 1)  # compiles the kernels if need be
+    seconds, _ = command(train)
+    error = json.loads((dualflow.load().folder / "metrics.json").read_bytes())["vs_baseline"]
+    imports, _ = process("-c", "import torch, pandas", repeats=5)
+    rows = [
+        ("one LightGBM per target, 20,000 rows, fitting only", boosting, ""),
+        (
+            "`train` on the same",
+            seconds,
+            f"{boosting / seconds:.1f}× as fast; error {1 - error / score(case, forecasts):.1%} lower",
+        ),
+        ("`import torch, pandas`", imports, ""),
+    ]
+    for line in ("eval", "predict --series series.csv --out out.csv", "export-attention", "report"):
+        took, _ = command(line)
+        rows.append((f"`{line.split()[0]}`", took, f"{took / imports:.2f}× the imports"))
+    first, _ = command(train, 1, NUMBA_CACHE_DIR="empty")
+    rows.append(("first `train`, compiling kernels", first, f"{first - seconds:.1f} s more"))
+    return [*rows, ("`--help`", command("--help", 9)[0], "")]
+
+
+def questions() -> list[Row]:
+    """The example as `init` writes it."""
+    dualflow.init("example")
+    with chdir("example"):
+        rows = [("`train` on the example", command("train", 1)[0], "")]
+        rows.append(("`report` on the example", command("report", 1)[0], ""))
+        rows.append(
+            ("`train`, every node", command("train --config configs/causal.yaml", 1)[0], "")
+        )
+        for line in (
+            "check-graph",
+            "what-if --hold river_level=3 --at 2025-03-14 --steps 30",
+            "root-cause --series data/plant.csv --from 2025-03-15",
+        ):
+            rows.append(
+                (f"`{line.split()[0]}`, every node", command(f"{line} --out a.csv", 1)[0], "")
+            )
+    return rows
+
+
+def epoch_seconds(device: str) -> float:
+    """The time that further epochs add to a whole run, per epoch."""
+    line = f"train --set train.device={device} --set train.patience=99 --set train.epochs="
+    few, more = (command(f"{line}{epochs}", 1)[0] for epochs in (1, 6))
+    return (more - few) / 5
+
+
+def scaling(device: str) -> list[Row]:
+    write_plant(20_000)
+    base = epoch_seconds(device)
+    write_plant(20_000, copies=10)
+    wide = epoch_seconds(device)
+    names = list(write_plant(200_000).series)
+    long = epoch_seconds(device)
+    reading = median_ms(
+        {
+            "pandas": lambda: pd.read_csv("series.csv"),
+            "ours": lambda: read_table("series.csv", DataConfig(), names),
+        },
+        budget=6,
+    )
+    write_plant(1_000_000)
+    seconds, peak = command(f"train --set train.device={device}", 1)
+    return [
+        ("one epoch, 20,000 rows × 145", base, ""),
+        ("one epoch, 10× the rows", long, f"{long / base:.1f}×"),
+        ("one epoch, 10× the nodes", wide, f"{wide / base:.1f}×"),
+        (
+            "reading 200,000 × 145",
+            reading["ours"] / 1000,
+            f"{reading['ours'] / reading['pandas']:.2f}× `pandas.read_csv`",
+        ),
+        ("`train` on 1,000,000 rows × 145", seconds, f"{peak:.2f} GB peak"),
+    ]
+
+
+def run(quick: bool, device: str) -> pd.DataFrame:
+    """One row per piece of work; `quick` leaves out the large tables."""
+    with tempfile.TemporaryDirectory() as folder, chdir(folder):
+        Path("config.yaml").write_text("data: {series: series.csv, graph: graph.csv}\n")
+        rows = main_job(device) + questions() + ([] if quick else scaling(device))
+    return pd.DataFrame(rows, columns=["work", "seconds", "comparison"])

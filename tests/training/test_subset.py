@@ -1,0 +1,62 @@
+"""Training rows are never passed off as test rows, however the file has changed."""
+
+import pandas as pd
+import pytest
+
+from dualflow.errors import DualFlowError
+from tests.systems import tank, train
+
+CHANGES = {
+    "unchanged": (lambda rows: rows.iloc[100:500], 80),
+    "grown": (lambda rows: rows.iloc[100:], 180),
+    "rolled on": (lambda rows: rows.iloc[250:], 180),
+    "cut short": (lambda rows: rows.iloc[100:450], 30),
+    "thinned in the middle": (lambda rows: rows.drop(rows.index[200:260]).iloc[100:], 180),
+}
+
+
+@pytest.fixture(scope="module", params=[True, False], ids=["dated", "numbered"])
+def trained(request):
+    rows = tank(600, dated=request.param)
+    return train(renumbered(rows.iloc[100:500])), rows
+
+
+def renumbered(rows):
+    return rows if isinstance(rows.index, pd.DatetimeIndex) else rows.reset_index(drop=True)
+
+
+@pytest.mark.parametrize("change", CHANGES)
+def test_only_unseen_rows_are_test_rows(trained, change):
+    (run, rows), (edit, unseen) = trained, CHANGES[change]
+    assert set(run.evaluate(renumbered(edit(rows)))["n"]) == {unseen}
+
+
+def test_the_training_rows_alone_have_no_test_rows(trained):
+    run, rows = trained
+    with pytest.raises(DualFlowError, match="no test rows"):
+        run.evaluate(renumbered(rows.iloc[100:400]), "test")
+
+
+def test_seen_readings_are_known_under_new_times_and_seen_times_under_new_readings():
+    run = train(tank())
+    assert set(run.evaluate(tank().shift(400, freq="D"))["n"]) == {80}
+    assert set(run.evaluate(tank().round(2))["n"]) == {80}
+
+
+def test_a_numbered_file_that_cannot_be_recognised_is_not_called_test(project):
+    tank(dated=False).to_csv("series.csv", index=False)
+    run = train("series.csv")
+    tank(dated=False).round(2).to_csv("series.csv", index=False)
+    with pytest.raises(DualFlowError, match="cannot be told apart"):
+        run.evaluate()
+    assert run.evaluate(tank(seed=1, dated=False)).attrs["verdict"].split == "all"
+
+
+def test_split_by_dates_and_excluded_periods():
+    data = {
+        "split": ["2024-03-02 12:00", "2024-03-03"],
+        "exclude": [["2024-03-03 06:00", "2024-03-03 06:50"]],
+    }
+    run = train(tank(), data=data)
+    counts = {split: run.evaluate(split=split)["n"][0] for split in ("train", "val", "test")}
+    assert counts == {"train": 216 - 3, "val": 72, "test": 112 - 6 - 3}
