@@ -18,7 +18,7 @@ import pyarrow.csv
 from dualflow.data.sheets import HEAD_ROWS, Block, Sheet, as_block, reading
 from dualflow.errors import DualFlowError
 
-_BLOCK_BYTES = 2 << 20
+_BLOCK_BYTES = 8 << 20
 _THREADS = min(os.cpu_count() or 1, 4)
 
 
@@ -65,7 +65,7 @@ def _parse(
 ) -> Block:
     """A piece as columns: with floats if it is clean, as text if not, and padded if ragged."""
     names, content = [str(at) for at in range(width)], pa.py_buffer(text)
-    read = pa.csv.ReadOptions(column_names=names, use_threads=False, block_size=len(content) + 1)
+    read = pa.csv.ReadOptions(column_names=names, use_threads=False, block_size=1 << 20)
     parse = pa.csv.ParseOptions(delimiter=separator, newlines_in_values=b'"' in text)
     for floats in (numeric, ()) if numeric else ((),):
         convert = pa.csv.ConvertOptions(

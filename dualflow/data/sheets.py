@@ -1,5 +1,6 @@
 """CSV, Excel, Parquet and DataFrames as one thing: a few rows of text, then blocks of columns."""
 
+import csv
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -88,6 +89,10 @@ def reading(path: Path, encoding: str = "utf-8", key: str = "data.encoding") -> 
         raise DualFlowError(
             f"{path} is not {encoding} text. Save it in that encoding, or train with {key} set: "
             "likely values are utf-8, cp1252, utf-16, cp1251, gb18030 and shift_jis."
+        ) from None
+    except csv.Error:
+        raise DualFlowError(
+            f'{path} has a cell that never ends. Look for a quote (") that is not closed.'
         ) from None
     except MemoryError:
         raise

@@ -198,6 +198,11 @@ def test_mistakes_are_explained(save, content, message):
         read(save(content))
 
 
+def test_an_open_quote_in_a_large_file(save):
+    with pytest.raises(DualFlowError, match="not closed"):
+        read(save(CSV * 5 + '"' + BODY * 1000))
+
+
 def test_absent_and_broken_files(save, tmp_path):
     save(CSV)
     with pytest.raises(DualFlowError, match=r"Did you mean 'series\.csv'"):
