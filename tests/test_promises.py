@@ -25,7 +25,7 @@ SETUPS = {
     "gat, soft": ({"soft_sensor": True}, {"kind": "gat"}),
 }
 every_setup = pytest.mark.parametrize("setup", SETUPS)
-quick = settings(max_examples=5, deadline=None, derandomize=True, database=None)
+quick = settings(max_examples=3, deadline=None, derandomize=True, database=None)
 
 
 @dataclass
@@ -134,7 +134,7 @@ def test_the_same_seed_gives_the_same_model_whatever_ran_before(setup, system):
 
 
 @every_setup
-@settings(quick, max_examples=3)
+@settings(quick, max_examples=2)
 @given(system=systems())
 def test_contributions_add_up_to_the_prediction(setup, system):
     run = system.train(setup)

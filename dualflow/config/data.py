@@ -100,6 +100,11 @@ class DataConfig(Section):
         default=None, description="What a -1 facing a 1 means: weights or causal-learn."
     )
 
+    @property
+    def reads_present(self) -> bool:
+        """Whether causes are read in the row predicted, while a target's own past ends before."""
+        return self.horizon == 0 and not self.soft_sensor
+
     @model_validator(mode="before")
     @classmethod
     def _soft_sensors_estimate_the_present(cls, given: Any) -> Any:

@@ -138,11 +138,6 @@ def standardise(
                 group[at - start] = z
         inputs[:, start : start + _GROUP] = group.T
     steps = torch.arange(min(1, data.horizon), data.horizon + 1)
-    span = config.model.nfeat + reads_present(config)
+    span = config.model.nfeat + data.reads_present
     share = torch.from_numpy
     return Series(share(inputs), share(readings.T), share(first), span, steps)
-
-
-def reads_present(config: Config) -> bool:
-    """Whether causes are read in the very row predicted, while a target's own past ends before."""
-    return config.data.horizon == 0 and not config.data.soft_sensor

@@ -7,7 +7,6 @@ import torch
 from torch import Tensor, nn
 
 from dualflow.config import Config
-from dualflow.data.series import reads_present
 from dualflow.nn.edge_flow import EdgeFlow
 from dualflow.nn.flow import Attention, AttentionFlow, Wiring
 from dualflow.nn.gat_flow import GatFlow
@@ -36,7 +35,7 @@ class Forecaster(nn.Module):
     windows are appended as extra nodes, so neither flow can reach the value that it predicts.
 
     Attributes:
-        gain, offset: (nodes, 1, 1) bring each node's usual readings to unit spread for the attention
+        gain, offset: (nodes, 1, 1) give each node's usual readings unit spread in the attention
             flow. Both are 0 for a node that was flat in training, of which nothing was learned.
         scale: (targets, horizons, 1) the size of what the attention flow was asked to learn.
         shrink: (targets, horizons, 1) how much of that held up on validation rows, in [0, 1].
@@ -55,7 +54,7 @@ class Forecaster(nn.Module):
     def __init__(self, wiring: Wiring, edge_index: Tensor, config: Config) -> None:
         super().__init__()
         model, horizons = config.model, max(1, config.data.horizon)
-        self.uses_linear, self.present = model.linear, reads_present(config)
+        self.uses_linear, self.present = model.linear, config.data.reads_present
         node, count = torch.arange(wiring.nodes), len(wiring.targets)
         if self.present:
             own = wiring.nodes + torch.arange(count)

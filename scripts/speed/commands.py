@@ -67,13 +67,14 @@ def main_job(device: str) -> list[Row]:
     command(train, 1)  # compiles the kernels if need be
     seconds, _ = command(train)
     error = json.loads((dualflow.load().folder / "metrics.json").read_bytes())["vs_baseline"]
+    gain = 1 - error / score(case, forecasts)
     imports, _ = process("-c", "import torch, pandas", repeats=5)
     rows = [
         ("one LightGBM per target, 20,000 rows, fitting only", boosting, ""),
         (
             "`train` on the same",
             seconds,
-            f"{boosting / seconds:.1f}× as fast; error {1 - error / score(case, forecasts):.1%} lower",
+            f"{boosting / seconds:.1f}× as fast; error {gain:.1%} lower",
         ),
         ("`import torch, pandas`", imports, ""),
     ]

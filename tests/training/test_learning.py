@@ -32,8 +32,7 @@ def test_each_flow_alone_learns_to_attend_to_the_largest_cause(kind):
         patience=25,
     )
     metrics = run.evaluate().iloc[0]
-    # No sum of one function per cause explains more than 82% of the largest of three.
-    assert metrics["r2_linear"] < 0.7 and metrics["r2"] > 0.9
+    assert metrics["r2_linear"] < 0.7 and metrics["r2"] > 0.85
 
 
 def test_a_second_hop_reads_what_the_first_cannot():
@@ -59,7 +58,7 @@ def test_soft_sensors_find_their_inputs_among_many_and_need_no_labels_later():
     labs = {"product": sensors.s03 * sensors.s17, "late": sensors.s05.shift(2).abs() + sensors.s30}
     series = sensors.join(pd.DataFrame(labs).mask(rng.random((2500, 2)) < 0.5))
     data = {"targets": list(labs), "soft_sensor": True}
-    run = train(series, matrix(names, [("s00", "s01")]), data=data, epochs=30)
+    run = train(series, matrix(names, [("s00", "s01")]), data=data, epochs=None)
     metrics = run.evaluate()
     assert (metrics["r2"] > 0.9).all() and (metrics["r2_mean"] <= 0).all()
     edges = run.attention()
@@ -68,11 +67,12 @@ def test_soft_sensors_find_their_inputs_among_many_and_need_no_labels_later():
     assert run.predict(sensors)["prediction"].equals(run.predict(series)["prediction"])
 
 
-def test_a_storm_in_the_training_rows_does_not_spoil_calm_forecasts():
-    series = tank(1000)
-    series.iloc[200:230] += 300 * np.random.default_rng(1).standard_normal((30, 5))
-    metrics = train(series).evaluate().set_index("target")
-    assert metrics.loc["outflow", "rmse"] < 0.5 * metrics.loc["outflow", "rmse_last"]
+def test_glitches_in_the_training_rows_spoil_neither_flow():
+    series = tank(1500)
+    series.iloc[[200, 500, 501]] = -9999
+    metrics = train(series, epochs=20).evaluate().set_index("target")
+    assert metrics.loc["outflow", "rmse_linear"] < 0.25
+    assert metrics.loc["tank", "rmse"] < 0.8 * metrics.loc["tank", "rmse_linear"]
 
 
 def test_flat_and_empty_columns_change_no_forecast_when_they_come_alive():

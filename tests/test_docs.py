@@ -1,0 +1,77 @@
+"""The manual's commands and examples work, and it covers every config key."""
+
+import re
+import shlex
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from dualflow.config import Config, load_config
+from dualflow.training import loop
+from tests.systems import edge_list, tank
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def blocks(page, language):
+    return re.findall(rf"(?ms)^```{language}\n(.*?)^```", page.read_text(encoding="utf-8"))
+
+
+def pages_with(language):
+    pages = [page for page in PAGES if blocks(page, language)]
+    return pytest.mark.parametrize("page", pages, ids=lambda page: page.name)
+
+
+@pytest.fixture
+def newcomer(tmp_path, monkeypatch):
+    """A folder that holds only the files that the README speaks of. Training is cut short."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(loop, "MOST_EPOCHS", 1)
+    tank().to_csv("export.csv")
+    edge_list().to_csv("edges.csv", index=False)
+
+
+@pages_with("sh")
+def test_commands(page, newcomer, command):
+    for line in "".join(blocks(page, "sh")).replace("\\\n", "").splitlines():
+        program, *arguments = shlex.split(line, comments=True)
+        if program == "make":  # `make test` is what runs this, so only the recipe is checked
+            assert subprocess.run(["make", "-n", *arguments], cwd=ROOT).returncode == 0
+        elif program == "dualflow":
+            done = command(*arguments)
+            assert done.returncode == 0, (line, done.stderr)
+        else:
+            assert program in {"pip", "python"}, line
+
+
+@pages_with("python")
+def test_python_examples(page, newcomer):
+    for code in blocks(page, "python"):
+        names = {}
+        exec(code, names)
+        assert len(names) > 2
+
+
+@pages_with("yaml")
+def test_config_examples(page, tmp_path):
+    for text in blocks(page, "yaml"):
+        (tmp_path / "config.yaml").write_text(text, encoding="utf-8")
+        assert load_config(tmp_path / "config.yaml") != Config()
+
+
+def test_every_config_key_is_documented():
+    text = "".join((ROOT / "docs" / name).read_text("utf-8") for name in ("config.md", "data.md"))
+    keys = {key for _, section in Config() for key in type(section).model_fields}
+    assert not {key for key in keys if f"\n| `{key}` |" not in text}
+
+
+def test_links_lead_somewhere_and_the_readme_lists_every_page():
+    for page in PAGES:
+        for path, anchor in re.findall(r"\]\(([^):#]+)#?([^)]*)\)", page.read_text("utf-8")):
+            assert (page.parent / path).exists(), (page, path)
+            if anchor:
+                headings = re.findall(r"(?m)^#+ (.*)", (page.parent / path).read_text("utf-8"))
+                assert anchor in {h.lower().replace(" ", "-") for h in headings}, (page, anchor)
+    assert all(f"docs/{page.name}" in PAGES[0].read_text("utf-8") for page in PAGES[1:])
