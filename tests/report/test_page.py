@@ -82,11 +82,15 @@ def test_a_long_series_is_thinned_to_real_rows_and_keeps_its_spike(report, page_
 def test_a_page_keeps_within_its_size(report, page_data, monkeypatch):
     run = train(tank(1500))
     size = report(run, tank(1500)).stat().st_size
-    for spare, charts in [(12_000, 3), (21_500, 1)]:
-        monkeypatch.setattr(page, "MOST_BYTES", size - spare)
-        path = report(run, tank(1500))
-        assert path.stat().st_size <= size - spare
-        assert len(page_data(path)["charts"]) == charts
+    monkeypatch.setattr(page, "MOST_BYTES", size - 12_000)
+    path = report(run, tank(1500))
+    assert path.stat().st_size <= size - 12_000
+    assert len(page_data(path)["charts"]) == 3
+
+    monkeypatch.setattr(page, "MOST_BYTES", 0)
+    data = page_data(report(run, tank(1500)))
+    worst = data["names"][data["targets"]["target"][np.argmax(data["targets"]["naive"])]]
+    assert [chart["target"] for chart in data["charts"]] == [worst]
 
 
 def test_files_are_named_without_their_folders(project, report):
