@@ -2,7 +2,7 @@
 
 import logging
 import shlex
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import pandas as pd
@@ -16,6 +16,7 @@ from dualflow.causal.what_if import what_if
 from dualflow.config import Config
 from dualflow.data.reading import Sources
 from dualflow.data.writing import write_table
+from dualflow.errors import DualFlowError
 from dualflow.report.answers import write_root_cause, write_what_if
 from dualflow.report.attention import write_attention
 from dualflow.report.page import write_report
@@ -29,12 +30,17 @@ from dualflow.training.subset import select
 log = logging.getLogger("dualflow")
 
 
-def load(run: Location | None = None) -> "Run":
-    """Open a run folder or a checkpoint file; by default the newest finished run under `runs/`."""
+def load(run: Location | None = None, overrides: Sequence[str] = ()) -> "Run":
+    """Open a run folder or a checkpoint file; by default the newest finished run under `runs/`.
+
+    `overrides` change how files are read, such as "data.encoding=utf-8".
+    """
     path = runs.find_checkpoint(run)
     if run is not None and Path(run).is_dir() and not runs.finished(path.parent):
         log.warning("%s is not finished, so this is its best epoch so far.", run)
-    return Run(path, load_checkpoint(path))
+    checkpoint = load_checkpoint(path)
+    checkpoint.model = checkpoint.model.reading(overrides)
+    return Run(path, checkpoint)
 
 
 class Run:
@@ -196,6 +202,8 @@ class Run:
         """Write one self-contained HTML page, and return its path."""
         path = self._place("report", series, ".html") if out is None else Path(out).expanduser()
         self.inputs.protect(series, path)
+        if not _is_page(path):
+            raise DualFlowError(f"The report is a web page, so {path} must end in .html.")
         table, own = self.inputs.table(series, others=True), self.inputs.is_own(series)
         checked = check_graph(self.model, select(self.model, table, "all", own))
         write_report(self.model, select(self.model, table, None, own), self.history, checked, path)

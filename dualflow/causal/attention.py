@@ -12,6 +12,7 @@ import pandas as pd
 import torch
 from torch import Tensor
 
+from dualflow.causal.importance import importance
 from dualflow.data.table import Table
 from dualflow.errors import listing
 from dualflow.nn.forecaster import Explanation
@@ -30,7 +31,7 @@ class AttentionSummary:
     Attributes:
         edges: `cause`, `effect`, `attention` (sums to 1 per effect), `contribution` (RMS, in the
             effect's units), `importance` (the share by which the effect's RMSE rises when the
-            contribution is held at its training mean), `hops` (0 for a self-loop) and
+            cause is read from another time), `hops` (0 for a self-loop) and
             `attention_used` (whether the effect's attention flow changes its forecast).
         heads: `layer`, `head`, `cause`, `effect` and `attention`.
         nodes: the labels of the matrices, in the graph file's order.
@@ -95,7 +96,6 @@ def summarise_attention(model: Model, samples: Samples) -> AttentionSummary:
         error = series.labels(batch, samples.rows).contiguous() - forecast
         squared = {
             "error": error,
-            "without": error[effect] + parts,
             "size": parts,
             "flow": (forecast - linear * network.uses_linear).masked_fill_(error.isnan(), 0),
         }
@@ -105,12 +105,11 @@ def summarise_attention(model: Model, samples: Samples) -> AttentionSummary:
 
     count = len(samples.origins)
     size = (sums["size"] / count / len(series.steps)).sqrt().numpy()
-    importance = (sums["without"] / sums["error"][effect]).sqrt() - 1
     used = sums["flow"] > IDLE**2 * sums["error"]
     edges = pd.DataFrame(layout.links).assign(
         attention=(sums["output"].mean(1) / count).numpy(),
         contribution=size * model.target_scale[effect.numpy()],
-        importance=importance.nan_to_num(torch.nan, torch.nan).numpy(),
+        importance=importance(model, samples),
     )
     if layout.unused:
         unused = pd.DataFrame(layout.unused).assign(attention=0.0, contribution=0.0, importance=0.0)

@@ -10,7 +10,7 @@ from typer import Argument, Option
 
 import dualflow
 from dualflow.cli import questions, show
-from dualflow.cli.options import Level, Out, OwnSeries, RunPath, Series, Split
+from dualflow.cli.options import Level, Out, OwnSeries, Reading, RunPath, Series, Split
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -83,6 +83,7 @@ def train(
 def evaluate(
     run: RunPath = None,
     series: OwnSeries = None,
+    reading: Reading = None,
     split: Split = None,
     level: Level = 0.9,
     as_json: Annotated[bool, Option("--json", help="Print every figure, as JSON.")] = False,
@@ -90,7 +91,7 @@ def evaluate(
     """Compare the model's errors with two baselines."""
     from dualflow.training import evaluation
 
-    metrics = dualflow.load(run).evaluate(series or None, split, level)
+    metrics = dualflow.load(run, reading or ()).evaluate(series or None, split, level)
     if as_json:
         print(json.dumps(evaluation.as_json(metrics, metrics.attrs["verdict"]), indent=1))
         return
@@ -103,6 +104,7 @@ def predict(
     run: RunPath = None,
     *,
     series: Series,
+    reading: Reading = None,
     out: Out,
     latest: Annotated[
         bool, Option("--latest", help="Only the forecast from the last row.")
@@ -110,7 +112,9 @@ def predict(
     level: Level = 0.9,
 ) -> None:
     """Forecast from a table, with intervals."""
-    forecasts = dualflow.load(run).predict(series, latest=latest, level=level, out=out)
+    forecasts = dualflow.load(run, reading or ()).predict(
+        series, latest=latest, level=level, out=out
+    )
     origins = forecasts["origin"]
     print(f"{len(origins):,} forecasts, the last made at {origins.iloc[-1]}.")
     show.wrote(out)
@@ -120,6 +124,7 @@ def predict(
 def export_attention(
     run: RunPath = None,
     series: OwnSeries = None,
+    reading: Reading = None,
     split: Split = None,
     out: Annotated[
         Path | None, Option(metavar="DIR", help="Where to write. By default, in the run folder.")
@@ -129,7 +134,9 @@ def export_attention(
     ] = False,
 ) -> None:
     """Write each edge's attention, contribution and importance."""
-    edges = dualflow.load(run).export_attention(series or None, split, out=out, per_row=per_row)
+    edges = dualflow.load(run, reading or ()).export_attention(
+        series or None, split, out=out, per_row=per_row
+    )
     strongest = edges[edges["hops"] > 0].nlargest(10, "importance")
     title = f"The most important causes ({edges.attrs['split']} rows)"
     show.table(strongest[["cause", "effect", "attention", "contribution", "importance"]], title)

@@ -29,3 +29,7 @@ Out = Annotated[Path, Option("--out", metavar="FILE", help="The .csv or .parquet
 Answer = Annotated[
     Path, Option("--out", metavar="FILE", help="A .csv or .parquet table, or an .html chart.")
 ]
+Reading = Annotated[
+    list[str] | None,
+    Option("--set", metavar="KEY=VALUE", help="Change a reading key, such as data.encoding=utf-8."),
+]

@@ -8,7 +8,7 @@ from typer import Option
 
 import dualflow
 from dualflow.cli import show
-from dualflow.cli.options import Answer, Out, OwnSeries, RunPath, Series
+from dualflow.cli.options import Answer, Out, OwnSeries, Reading, RunPath, Series
 from dualflow.errors import DualFlowError
 
 app = typer.Typer()
@@ -20,13 +20,14 @@ def check_graph(
     *,
     out: Out,
     series: OwnSeries = None,
+    reading: Reading = None,
     fdr: Annotated[float, Option(help="The false-discovery rate to allow.")] = 0.05,
     write_graph: Annotated[
         Path | None, Option(metavar="FILE", help="Also save the revised graph, ready to train on.")
     ] = None,
 ) -> None:
     """Test each edge against the data, and look for missing ones."""
-    checked = dualflow.load(run).check_graph(
+    checked = dualflow.load(run, reading or ()).check_graph(
         series or None, fdr=fdr, out=out, write_graph=write_graph
     )
     doubtful = checked[checked["verdict"].isin(["unsupported", "missing"])]
@@ -47,6 +48,7 @@ def what_if(
     at: Annotated[str, Option(metavar="TIME", help="The first time, or row number, held.")],
     steps: Annotated[int, Option(metavar="N", min=1, help="How many rows to follow it for.")],
     series: OwnSeries = None,
+    reading: Reading = None,
     out: Answer,
 ) -> None:
     """Show what would have happened had some tags been held."""
@@ -62,7 +64,7 @@ def what_if(
                 f"--hold {pair}: give each tag once as NAME=VALUE, like valve=42.5."
             )
         held[name] = number
-    answer = dualflow.load(run).what_if(held, at, steps, series or None, out=out)
+    answer = dualflow.load(run, reading or ()).what_if(held, at, steps, series or None, out=out)
     show.sentences(answer.attrs["notes"])
     show.wrote(out)
 
@@ -72,6 +74,7 @@ def root_cause(
     run: RunPath = None,
     *,
     series: Series,
+    reading: Reading = None,
     start: Annotated[
         str | None, Option("--from", metavar="TIME", help="Where the incident begins.")
     ] = None,
@@ -82,7 +85,9 @@ def root_cause(
     out: Answer,
 ) -> None:
     """Rank the tags whose own mechanism broke in an incident."""
-    ranking = dualflow.load(run).root_cause(series, start=start, end=end, symptom=symptom, out=out)
+    ranking = dualflow.load(run, reading or ()).root_cause(
+        series, start=start, end=end, symptom=symptom, out=out
+    )
     show.table(ranking.head(5), "The likeliest root causes")
     show.sentences(ranking.attrs["notes"])
     show.wrote(out)
@@ -92,9 +97,10 @@ def root_cause(
 def report(
     run: RunPath = None,
     series: OwnSeries = None,
+    reading: Reading = None,
     out: Annotated[
         Path | None, Option(metavar="FILE", help="The page. By default, report.html in the run.")
     ] = None,
 ) -> None:
     """Write one HTML page on a run, to read offline or send on."""
-    show.wrote(dualflow.load(run).report(series or None, out=out))
+    show.wrote(dualflow.load(run, reading or ()).report(series or None, out=out))

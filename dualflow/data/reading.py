@@ -171,7 +171,7 @@ def read_table(
     data = DataConfig(**dict(data))  # options that a file settled come as plain text
     sheets = _read(source, data, (*required, *optional), others, True)
     _clean(sheets, data, (*required, *optional))
-    encoding = "" if data.encoding == "utf-8" else f" (from text saved as {data.encoding})"
+    encoding = "" if data.encoding == "utf-8" else f" (with data.encoding {data.encoding})"
     _require(sheets, required, f"the model reads{encoding}")
     columns = _spellings(sheets)
     names = [name for name in (*required, *optional, *columns) if name in columns]

@@ -61,10 +61,10 @@ def _data_rows(block: Block, header: Header) -> Block:
     return [column.filter(pc.invert(skip)) for column in block] if skip.true_count else block
 
 
-def _decimal(sheet: Sheet, cells: Row, given: str | None) -> str | None:
+def _decimal(sheet: Sheet, cells: Row, given: str | None, stored: bool) -> str | None:
     """The decimal mark that the first cells show, or else the one given."""
     text = "".join(cells)
-    points_only = sheet.separator == "," and "." in text and "," not in text
+    points_only = (stored or sheet.separator == ",") and "." in text and "," not in text
     return decimal_mark(cells) or ("." if points_only and given else given)
 
 
@@ -92,7 +92,7 @@ def _read_times(
 
 
 def _read_blocks(
-    sheet: Sheet, header: Header, samples: Samples, data: DataConfig
+    sheet: Sheet, header: Header, samples: Samples, data: DataConfig, stored: bool
 ) -> tuple[dict[int, np.ndarray], dict[int, pa.Array]]:
     """The numeric columns, and the others that matter. The text is never in memory all at once.
 
@@ -104,7 +104,7 @@ def _read_blocks(
     units = {at: unit_in_cells(cells[:10]) for at, cells in early.items()}
     samples.units |= {keys[at]: unit for at, unit in units.items() if unit}
     bare = [cell.removesuffix(units[at]) for at in keys for cell in early[at]]
-    mark = _decimal(sheet, bare, data.decimal)
+    mark = _decimal(sheet, bare, data.decimal, stored)
     samples.settled |= {"decimal": ","} if mark == "," else {}
     numbers = {at: np.empty(0) for at in keys}
     kept: dict[int, Block] = {at: [] for at in (*header.time, *header.roles.values())}
@@ -154,7 +154,7 @@ def read_samples(
         return samples
     if "tag" in roles and header.sample and not header.time:
         raise DualFlowError(f"{sheet.name} has tags and values but no times. Set data.time.")
-    numbers, cells = _read_blocks(sheet, header, samples, data)
+    numbers, cells = _read_blocks(sheet, header, samples, data, stored)
     if header.time:
         stamps = [cells[at] for at in header.time]
         samples.times = _read_times(samples, names[header.time[0]], stamps, data, stored)

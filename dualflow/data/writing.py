@@ -47,7 +47,7 @@ def write_text(text: str, path: str | os.PathLike[str]) -> None:
         temporary.write_bytes(text.encode())
 
 
-def _cell(value: object) -> str:
+def csv_cell(value: object) -> str:
     text = guard(value) if isinstance(value, str) else str(value)
     return '"' + text.replace('"', '""') + '"' if re.search(r'[",;\t\r\n]', text) else text
 
@@ -75,7 +75,7 @@ def _texts(column: pd.Series) -> pa.Array:
         return pc.binary_join_element_wise(text, pc.if_else(whole, ".0", ""), "")
     codes, values = pd.factorize(column)
     distinct = pd.Series(values)
-    cells = _times(distinct) if distinct.dtype.kind == "M" else [_cell(v) for v in distinct]
+    cells = _times(distinct) if distinct.dtype.kind == "M" else [csv_cell(v) for v in distinct]
     return pa.array(cells, pa.string()).take(pa.array(codes, mask=codes < 0))
 
 
@@ -103,7 +103,7 @@ def write_table(frame: pd.DataFrame, path: str | os.PathLike[str], index: bool =
             frame = frame.reset_index(names=corner, allow_duplicates=True)
         rows = max(_BLOCK_CELLS // max(frame.shape[1], 1), 1024)
         with pa.output_stream(str(temporary), "gzip" if suffix.endswith(".gz") else None) as file:
-            file.write((separator.join(map(_cell, frame.columns)) + "\n").encode())
+            file.write((separator.join(map(csv_cell, frame.columns)) + "\n").encode())
             for start in range(0, len(frame), rows):
                 cells = [_texts(column) for _, column in frame.iloc[start : start + rows].items()]
                 lines = pc.binary_join_element_wise(*cells, separator, null_handling="replace")

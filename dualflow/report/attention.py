@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from dualflow.causal.attention import AttentionSummary
-from dualflow.data.writing import _cell, write_table, write_text
+from dualflow.data.writing import csv_cell, write_table, write_text
 from dualflow.report.render import packed, render
 
 MOST_NODES = 1000  # for a matrix per head; at 5,000 nodes each would be 50 MB of zeros
@@ -20,7 +20,7 @@ def write_attention(summary: AttentionSummary, folder: Path) -> None:
     Beyond `MOST_NODES` nodes the heads go into one edge list, `heads.csv`.
     """
     write_table(summary.edges, folder / "edges.csv")
-    labels = [_cell(name) for name in summary.nodes]
+    labels = [csv_cell(name) for name in summary.nodes]
     _write_matrix(summary.matrix, labels, folder / "matrix.csv")
     if len(labels) > MOST_NODES:
         write_table(summary.heads, folder / "heads.csv")

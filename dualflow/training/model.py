@@ -1,23 +1,26 @@
 """A model with everything needed to use it on a table: the contents of a checkpoint."""
 
+import re
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TypeVar
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from dualflow.config import Config
+from dualflow.config import Config, load_config
 from dualflow.data.layout import Layout
 from dualflow.data.reading import Sources, read_table
 from dualflow.data.series import Scaling, Series, standardise
 from dualflow.data.splits import SeenRows
 from dualflow.data.table import Table
+from dualflow.errors import DualFlowError
 from dualflow.nn.flow import Wiring
 from dualflow.nn.forecaster import Forecast, Forecaster
 
 T = TypeVar("T")
+READING_KEYS = "time episode time_format timezone resample missing good_quality decimal encoding"
 
 
 @dataclass(frozen=True)
@@ -69,6 +72,18 @@ class Model:
         mean = self.scaling.mean[[self.layout.position[name] for name in self.layout.targets]]
         return values.numpy() * self.target_scale[:, None, None] + mean[:, None, None]
 
+    def reading(self, overrides: Sequence[str]) -> "Model":
+        """The same model with other options for reading files, such as "data.encoding=utf-8"."""
+        keys = {text.partition("=")[0].strip().removeprefix("data.") for text in overrides}
+        config = load_config(self.config, overrides)
+        if fixed := sorted(keys.difference(READING_KEYS.split())):
+            raise DualFlowError(
+                f"Changing {fixed[0]} needs a new run. For a trained one, --set takes only these "
+                f"keys of data: {', '.join(READING_KEYS.split())}."
+            )
+        settled = {k: v for k, v in self.provenance.settled.items() if k not in keys}
+        return replace(self, config=config, provenance=replace(self.provenance, settled=settled))
+
     def read(
         self, source: Sources, required: Sequence[str] | None = None, others: bool = False
     ) -> Table:
@@ -76,7 +91,14 @@ class Model:
         required = self.inputs if required is None else required
         data = self.config.data.model_copy(update=self.provenance.settled)
         optional = sorted(set(self.layout.nodes).difference(required))
-        table = read_table(source, data, required, optional, others)
+        try:
+            table = read_table(source, data, required, optional, others)
+        except DualFlowError as error:
+            if key := re.search(rf"data\.({READING_KEYS.replace(' ', '|')})\b", str(error)):
+                raise DualFlowError(
+                    f"{error} For a trained run, add --set {key[0]}=VALUE."
+                ) from None
+            raise
         table.require_step(self.provenance.step)
         for name, unit in table.units.items():
             if self.provenance.units.get(name, unit) != unit:

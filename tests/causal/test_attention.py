@@ -7,7 +7,7 @@ from tests.systems import EDGES, edge_list, matrix, tank, train
 
 def test_importance_tells_causes_from_decoys():
     decoys = [("valve", "river"), ("rain", "outflow"), ("outflow", "tank")]
-    edges = train(tank(1500), edge_list(EDGES + decoys), epochs=30).attention()
+    edges = train(tank(1500), edge_list(EDGES + decoys), epochs=None).attention()
     importance = edges.set_index(["cause", "effect"])["importance"]
     assert importance[EDGES].min() > 0.3 and importance[decoys].abs().max() < 0.1
 

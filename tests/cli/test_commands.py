@@ -90,3 +90,17 @@ def test_help_imports_nothing_heavy():
     done = subprocess.run(command, capture_output=True, text=True, check=True)
     imported = {line.split("|")[-1].strip() for line in done.stderr.splitlines()}
     assert "train" in done.stdout and not imported & {"torch", "pandas", "numpy", "pydantic"}
+
+
+def test_a_new_file_is_read_on_its_own_terms_or_as_set_says(project, command):
+    series = (tank() / 4 + 100).round(3).rename(columns={"tank": "Höhe"})
+    series.to_csv("series.csv", sep=";", decimal=",", encoding="cp1252")
+    edge_list().replace("tank", "Höhe").to_csv("graph.csv", index=False, encoding="cp1252")
+    assert command("train", "--set", "data.encoding=cp1252").returncode == 0
+    series.to_csv("new.tsv", sep="\t", float_format="%.3f")
+    predict = ["predict", "--series", "new.tsv", "--out", "new.csv"]
+    assert "--set data.encoding=" in command(*predict).stderr
+    assert "needs a new run" in command(*predict, "--set", "data.horizon=2").stderr
+    assert command(*predict, "--set", "data.encoding=utf-8").returncode == 0
+    assert command("predict", "--series", "series.csv", "--out", "old.csv").returncode == 0
+    assert pd.read_csv("new.csv").equals(pd.read_csv("old.csv"))

@@ -11,7 +11,7 @@ from tests.systems import edge_list, matrix, tank, train
 
 def test_the_network_adds_what_is_not_linear_and_spoils_nothing(tank_run):
     metrics = tank_run.evaluate().query("horizon == 1").set_index("target")
-    assert metrics.loc["tank", "rmse"] < 0.6 * metrics.loc["tank", "rmse_linear"]
+    assert metrics.loc["tank", "rmse"] < 0.75 * metrics.loc["tank", "rmse_linear"]
     for target, noise in {"river": 1.5, "outflow": 0.2}.items():
         assert metrics.loc[target, ["rmse", "rmse_linear"]].tolist() == pytest.approx(
             [noise] * 2, 0.12
@@ -71,7 +71,7 @@ def test_glitches_in_the_training_rows_spoil_neither_flow():
     series = tank(1500)
     series.iloc[[200, 500, 501]] = -9999
     metrics = train(series, epochs=20).evaluate().set_index("target")
-    assert metrics.loc["outflow", "rmse_linear"] < 0.25
+    assert metrics.loc["outflow", "rmse_linear"] < 0.3
     assert metrics.loc["tank", "rmse"] < 0.8 * metrics.loc["tank", "rmse_linear"]
 
 

@@ -1,0 +1,56 @@
+"""How much does a target's error rise without one of its causes?
+
+The cause's window is swapped for one from another time. Unlike its contribution, this also shows a
+cause that acts only by steering attention between the others.
+"""
+
+from collections import defaultdict
+from itertools import count
+
+import numpy as np
+import torch
+
+from dualflow.data.layout import neighbours
+from dualflow.training.model import Model
+from dualflow.training.problem import Samples
+
+MOST_FORECASTS = 32_768  # over all groups; more samples than that are thinned
+
+
+def importance(model: Model, samples: Samples) -> np.ndarray:
+    """For each link, the share by which its effect's RMSE rises; NaN without labels or error."""
+    layout, group = model.layout, _groups(model)
+    groups = max(group.values()) + 1
+    samples = samples.thinned(max(256, MOST_FORECASTS // groups))
+    members = [
+        torch.tensor([layout.position[n] for n in group if group[n] == g]) for g in range(groups)
+    ]
+    order = torch.randperm(len(samples.origins), generator=torch.Generator().manual_seed(0))
+    series, origins = samples.series, samples.origins[order]
+    squares = torch.zeros(1 + groups, len(layout.targets), dtype=torch.float64)
+    for batch, windows in model.batches(lambda windows: windows, series, origins):
+        labels = series.labels(batch, samples.rows)
+        for row, nodes in zip(squares, [members[0][:0], *members], strict=True):
+            swapped = windows.index_copy(0, nodes, windows[nodes].roll(1, 2))
+            with torch.no_grad():
+                row += (model.network(swapped).model - labels).square_().nansum((1, 2))
+    effect = model.network.linear.effect
+    without = squares[torch.tensor([1 + group[link.cause] for link in layout.links]), effect]
+    return ((without / squares[0, effect]).sqrt() - 1).nan_to_num(torch.nan, torch.nan).numpy()
+
+
+def _groups(model: Model) -> dict[str, int]:
+    """Number the nodes so that no target reads two of a group: a group is swapped in one pass."""
+    readers = neighbours(link[:2] for link in model.layout.links)
+    if model.config.model.kind == "gat":
+        direct = {name: set(targets) for name, targets in readers.items()}
+        for cause, effect in model.layout.graph.edges:
+            readers[cause] |= direct.get(effect, set())
+    group: dict[str, int] = {}
+    taken: dict[str, set[int]] = defaultdict(set)
+    for name, targets in sorted(readers.items()):
+        used = set().union(*(taken[target] for target in targets))
+        group[name] = next(number for number in count() if number not in used)
+        for target in targets:
+            taken[target].add(group[name])
+    return group
