@@ -14,7 +14,7 @@ from dualflow.data.layout import neighbours
 from dualflow.training.model import Model
 from dualflow.training.problem import Samples
 
-MOST_FORECASTS = 32_768  # over all groups; more samples than that are thinned
+MOST_FORECASTS = 16_384  # over all groups; more samples than that are thinned
 
 
 def importance(model: Model, samples: Samples) -> np.ndarray:

@@ -73,10 +73,13 @@ class Series:
         return origins[(labelled[ahead] & inside).any(0)]
 
     def windows(self, origins: Tensor) -> Tensor:
-        """(nodes, span, batch), oldest first. A stretch's first row stands in for earlier ones."""
+        """(nodes, span, batch), oldest first. A stretch's first row stands in for earlier ones.
+
+        The result is a transposed view, in which nodes lie next to each other.
+        """
         back = torch.arange(1 - self.span, 1, device=origins.device)[:, None]
         rows = torch.maximum(origins + back, self.first[origins])
-        return self.inputs.index_select(0, rows.flatten()).T.contiguous().unflatten(1, rows.shape)
+        return self.inputs.index_select(0, rows.flatten()).T.unflatten(1, rows.shape)
 
     def ahead(self, origins: Tensor) -> tuple[Tensor, Tensor]:
         """The row of each label, and whether it exists in the same stretch: (horizons, batch)."""

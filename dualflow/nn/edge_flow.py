@@ -5,8 +5,7 @@ from torch import Tensor, nn
 
 from dualflow.config import ModelConfig
 from dualflow.nn.flow import Attention, AttentionFlow, Wiring
-from dualflow.ops.edge import edge_attention
-from dualflow.ops.graph import Edges
+from dualflow.ops.edge import EdgeIndex, EdgeWeights, edge_attention, feature_table
 
 PENALTIES = {"shared_weight": 70.0, "shared_read": 70.0, "own_weight": 100.0, "own_read": 10.0}
 
@@ -24,12 +23,13 @@ class EdgeFlow(AttentionFlow):
     gain: Tensor
     kind: Tensor
     rows: Tensor
+    effect: Tensor
+    into: Tensor
     edge_index: Tensor
 
     def __init__(self, wiring: Wiring, horizons: int, config: ModelConfig) -> None:
         super().__init__()
         self.heads, self.dropout = config.nheads, config.dropout
-        self.edges = Edges(wiring.cause, wiring.effect, wiring.nodes, len(wiring.targets))
         cause, effect = wiring.cause[:, None], wiring.targets[wiring.effect, None]
 
         # Each node has a row for each level, then for each step, and a row of ones for the bias.
@@ -38,6 +38,9 @@ class EdgeFlow(AttentionFlow):
         rows = [effect * per_node + state, cause * per_node + torch.arange(per_node)]
         kind = torch.cat([cause == effect, cause != effect], 1).float()
         self.register_buffer("rows", torch.cat(rows, 1), persistent=False)
+        into = torch.searchsorted(wiring.effect, torch.arange(len(wiring.targets) + 1))
+        self.register_buffer("into", into, persistent=False)
+        self.register_buffer("effect", wiring.effect, persistent=False)
         self.register_buffer("kind", kind, persistent=False)
         self.register_buffer("edge_index", torch.cat([cause, effect], 1).T, persistent=False)
         self.register_buffer("gain", torch.ones(wiring.nodes, 1, 1))
@@ -67,20 +70,11 @@ class EdgeFlow(AttentionFlow):
         _, alpha, message = self._attend(x)
         return (alpha[:, :, None] * message).sum(1), {"output": Attention(self.edge_index, alpha)}
 
-    def _features(self, x: Tensor) -> Tensor:
-        """(edges, features, batch). Each value v becomes v / √(1 + |v| / 2), to tame spikes."""
-        x = x.detach()
-        raw = torch.cat([x, x.diff(dim=1).mul_(self.gain), torch.ones_like(x[:, :1])], 1)
-        tamed = raw.abs().mul_(0.5).add_(1).rsqrt_().mul_(raw).flatten(0, 1)
-        return tamed.index_select(0, self.rows.flatten()).unflatten(0, self.rows.shape)
-
     def _attend(self, x: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        weight, read = (
-            torch.addmm(own.flatten(1), self.kind, shared.flatten(1)).view_as(own)
-            for own, shared in [
-                (self.own_weight, self.shared_weight),
-                (self.own_read, self.shared_read),
-            ]
+        return edge_attention(
+            feature_table(x, self.gain),
+            EdgeWeights(self.shared_weight, self.own_weight, self.shared_read, self.own_read),
+            EdgeIndex(self.rows, self.kind, self.effect, self.into),
+            self.heads,
+            self.dropout if self.training else 0.0,
         )
-        dropout = self.dropout if self.training else 0.0
-        return edge_attention(self._features(x), weight, read, self.edges, self.heads, dropout)

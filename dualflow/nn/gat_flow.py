@@ -72,7 +72,7 @@ class GatFlow(AttentionFlow):
         expected = len(self.order), self.network.hidden.in_features
         if x.shape[:-1] != expected:
             raise DualFlowError(f"x must have shape {expected} + (batch,); got {tuple(x.shape)}.")
-        return self.network.encode(x.index_select(0, self.order).mT, edges, None)
+        return self.network.encode(x.contiguous().index_select(0, self.order).mT, edges, None)
 
     def _read_out(self) -> Tensor:
         """Each target's own rows of the output layer's weight: (targets, horizons, units)."""

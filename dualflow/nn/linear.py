@@ -27,7 +27,7 @@ class LinearFlow(nn.Module):
 
     def messages(self, x: Tensor) -> Tensor:
         """(nodes, nfeat, batch) -> (edges, horizons, batch)."""
-        return self.weight @ x.index_select(0, self.cause)
+        return self.weight @ x.contiguous().index_select(0, self.cause)
 
     def forward(self, x: Tensor) -> Tensor:
         """(nodes, nfeat, batch) -> (targets, horizons, batch)."""

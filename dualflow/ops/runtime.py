@@ -75,7 +75,9 @@ def kernel(function: Callable[..., None]) -> Callable[..., None]:
 
     @wraps(function)
     def launch(*args: Any) -> None:
-        arrays = [arg.numpy(force=True) if isinstance(arg, Tensor) else arg for arg in args]
+        arrays = [
+            arg.numpy(force=arg.requires_grad) if isinstance(arg, Tensor) else arg for arg in args
+        ]
         with _launching:
             numba.set_num_threads(min(torch.get_num_threads(), numba.config.NUMBA_NUM_THREADS))
             compiled(*arrays)

@@ -47,8 +47,8 @@ def fit(
         learner, train.series, train.origins, goals, config.lr, epochs * per_epoch
     )
     history = list(resumed.history) if resumed else []
-    for name, tensor in (resumed.optimiser if resumed else {}).items():
-        optimiser.state()[name].copy_(tensor)
+    if resumed:
+        optimiser.state.copy_(resumed.optimiser["state"])
 
     glimpse = train.thinned(256)  # the finished model is centred on all training samples
     with tqdm(
@@ -59,7 +59,7 @@ def fit(
                 torch.manual_seed(config.seed * 1_000_003 + len(history) + 1)
                 order = torch.randperm(len(goals))[: per_epoch * size].view(-1, size)
                 noise = min([1.0, *(entry["val_error"] ** 2 for entry in history)])
-                loss = optimiser.run(order, noise)
+                loss = optimiser.run(order, len(history) * per_epoch, noise)
             vector_to_parameters(optimiser.average.to("cpu", copy=True), network.flow.parameters())
             error = fit_shrink(model, problem.choose)
             if not (loss < DIVERGED and math.isfinite(error)):
@@ -70,7 +70,7 @@ def fit(
             history.append({"epoch": len(history) + 1, "train_loss": loss, "val_error": error})
             fit_intervals(model, problem.calibrate)
             fit_centres(model, glimpse)
-            checkpoint = Checkpoint(model, history, problem.digest, optimiser.state())
+            checkpoint = Checkpoint(model, history, problem.digest, {"state": optimiser.state})
             save(checkpoint, best_epoch(history) == len(history))
             bar.set_postfix(loss=f"{loss:.4f}", val=f"{error:.4f}", refresh=False)
             bar.update()

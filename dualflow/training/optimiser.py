@@ -5,10 +5,10 @@ from collections.abc import Callable
 import torch
 from torch import Tensor, distributed
 from torch.nn.utils import parameters_to_vector, vector_to_parameters
-from torch.optim.adam import adam
 
 from dualflow.data.series import Series
 from dualflow.nn.forecaster import Forecaster
+from dualflow.ops.adam import BETAS, adam_update
 
 HUBER = 2.0  # errors beyond this many typical ones count linearly
 MEMORY = 0.98  # of the running average, per step
@@ -23,6 +23,9 @@ class Optimiser:
         origins: (samples,) where each sample's window ends.
         goals: (samples, 2, targets, horizons) what the flow should give, and each label's weight.
         steps: how many steps there will be, over which the rate falls from `lr`.
+
+    Attributes:
+        state: decides all later steps; copy into it to resume.
     """
 
     def __init__(
@@ -35,9 +38,10 @@ class Optimiser:
         steps: int,
     ) -> None:
         self.network, self.parameters = network, list(network.flow.parameters())
-        self.weights = parameters_to_vector(self.parameters).detach()
-        vector_to_parameters(self.weights, self.parameters)
-        device, penalties = self.weights.device, network.flow.penalties()
+        weights = parameters_to_vector(self.parameters).detach()
+        self.state = torch.stack([weights, weights, *weights.new_zeros(2, len(weights))])
+        vector_to_parameters(self.state[0], self.parameters)
+        device, penalties = weights.device, network.flow.penalties()
         self.series, self.origins, self.goals = (
             series.to(device),
             origins.to(device),
@@ -47,29 +51,28 @@ class Optimiser:
             torch.full_like(parameter, penalties.get(name, 0) / len(origins))
             for name, parameter in network.flow.named_parameters()
         )
-        self.average, self.gradient = self.weights.clone(), torch.zeros_like(self.weights)
-        self.first, self.second = torch.zeros_like(self.weights), torch.zeros_like(self.weights)
-        self.count, self.loss = torch.zeros((), device=device), torch.zeros((), device=device)
+        self.loss = torch.zeros((), device=device)
         self.lr, self.steps = lr, steps
         self._replay: Callable[[Tensor, Tensor], None] | None = None
 
-    def state(self) -> dict[str, Tensor]:
-        """The tensors that decide all later steps; copy into them to resume."""
-        return {n: getattr(self, n) for n in ("weights", "average", "first", "second", "count")}
+    @property
+    def average(self) -> Tensor:
+        return self.state[1]
 
-    def run(self, batches: Tensor, noise: float = 1.0) -> float:
+    def run(self, batches: Tensor, done: int = 0, noise: float = 1.0) -> float:
         """Take a step for each row of sample numbers, and return the mean loss per label.
 
-        `noise` is the share of the goal's variance that is thought to be noise. The less there is,
-        the more the data counts against the prior.
+        `done` steps came before. `noise` is the share of the goal's variance that is thought to be
+        noise: the less there is, the more the data counts against the prior.
         """
-        step = int(self.count) + 1 + torch.arange(len(batches))
+        step = done + 1 + torch.arange(len(batches))
         rate = self.lr * (step / WARM_UP).clamp(max=1) * (1 - 0.95 * step / self.steps)
+        rate *= (1 - BETAS[1] ** step).sqrt() / (1 - BETAS[0] ** step)
         forgetting = 1 - (step / (step + 10)).clamp(max=MEMORY)
         pull = noise * (step / (RAMP * self.steps)).clamp(max=1) ** 2
         schedule = torch.stack([rate, forgetting, pull], 1)
-        batches, schedule = batches.to(self.weights.device), schedule.to(self.weights.device)
-        if self.weights.is_cuda and not distributed.is_initialized() and self._replay is None:
+        batches, schedule = batches.to(self.state.device), schedule.to(self.state.device)
+        if self.state.is_cuda and not distributed.is_initialized() and self._replay is None:
             self._replay = self._capture(batches[0].clone(), schedule[0].clone())
         self.loss.zero_()
         for batch, rates in zip(batches, schedule, strict=True):
@@ -89,28 +92,21 @@ class Optimiser:
         slope = capped * weight
         self.loss += error.sub_(capped, alpha=0.5).mul_(slope).sum()
         gradients = torch.autograd.grad(out, self.parameters, slope.div_(size))
-        torch.cat([gradient.flatten() for gradient in gradients], out=self.gradient)
+        gradient = parameters_to_vector(part.contiguous() for part in gradients)
         if shared:
-            distributed.all_reduce(self.gradient)
-        self.gradient.addcmul_(self.prior * rates[2], self.weights)
-        adam(
-            [self.weights], [self.gradient], [self.first], [self.second], [], [self.count],
-            fused=True, amsgrad=False, maximize=False, capturable=self.weights.is_cuda,
-            lr=rates[0], beta1=0.9, beta2=0.99, eps=1e-8, weight_decay=0.0,
-        )  # fmt: skip
-        self.average.lerp_(self.weights, rates[1])
+            distributed.all_reduce(gradient)
+        adam_update(self.state, gradient, self.prior, rates)
 
     def _capture(self, batch: Tensor, rates: Tensor) -> Callable[[Tensor, Tensor], None]:
         """`_step` as a CUDA graph, since launching its kernels costs more than running them."""
-        before = {name: tensor.clone() for name, tensor in self.state().items()}
+        before = self.state.clone()
         stream, graph = torch.cuda.Stream(), torch.cuda.CUDAGraph()
         stream.wait_stream(torch.cuda.current_stream())
         with torch.cuda.stream(stream):
             self._step(batch, rates)  # libraries set themselves up outside the capture
         with torch.cuda.graph(graph, stream=stream):
             self._step(batch, rates)
-        for name, tensor in self.state().items():
-            tensor.copy_(before[name])
+        self.state.copy_(before)
 
         def replay(new_batch: Tensor, new_rates: Tensor) -> None:
             batch.copy_(new_batch)

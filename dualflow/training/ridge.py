@@ -153,7 +153,7 @@ def _regressions(network: Forecaster, samples: Samples, change: Tensor) -> Itera
     for k, cause in enumerate(linear.cause.split(linear.effect.bincount().tolist())):
         own, nodes = cause == network.own[k], network.node[cause]
         series: Series = replace(samples.series, inputs=samples.series.inputs[:, nodes])
-        windows = series.windows(samples.origins)
+        windows = series.windows(samples.origins).contiguous()
         if network.present:
             windows = torch.where(own[:, None, None], windows[:, :-1], windows[:, 1:])
         gain = torch.where(change[nodes] > 0, 1 / change[nodes], 0)[:, None, None]

@@ -33,7 +33,7 @@ def screen(layout: Layout, series: Series, origins: Tensor, rows: np.ndarray) ->
         return layout
     budget = min(MOST_SAMPLES, max(500, 2**25 // (len(layout.nodes) * series.span)))
     origins = origins[:: len(origins) // budget + 1]
-    windows, labels = series.windows(origins), series.labels(origins, rows)[:, -1]
+    windows, labels = series.windows(origins).contiguous(), series.labels(origins, rows)[:, -1]
     readings = _Readings(windows)
     unused: set[Link] = set()
     for k in crowded:

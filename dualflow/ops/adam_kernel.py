@@ -1,0 +1,27 @@
+"""The CPU kernel for `ops.adam`."""
+
+import numpy as np
+from numba import prange
+
+from dualflow.ops.adam import BETAS, EPSILON
+from dualflow.ops.runtime import kernel
+from dualflow.ops.simd import f32, inline
+
+
+@inline
+def flushed(v: np.float32) -> np.float32:
+    """Weights that the prior drives to zero would end as subnormal numbers, which are slow."""
+    return f32(0) if abs(v) < f32(1e-18) else v
+
+
+@kernel
+def update(state: np.ndarray, gradient: np.ndarray, prior: np.ndarray, rates: np.ndarray) -> None:
+    rate, forgetting, pull = rates[0], rates[1], rates[2]
+    for i in prange(len(gradient)):
+        weight, average, first, second = state[0, i], state[1, i], state[2, i], state[3, i]
+        g = flushed(gradient[i] + pull * prior[i] * weight)
+        first = flushed(first + f32(1 - BETAS[0]) * (g - first))
+        second = flushed(second + f32(1 - BETAS[1]) * (g * g - second))
+        weight = flushed(weight - rate * first / (np.sqrt(second) + f32(EPSILON)))
+        state[0, i], state[1, i] = weight, flushed(average + forgetting * (weight - average))
+        state[2, i], state[3, i] = first, second
