@@ -4,6 +4,7 @@ from collections.abc import Collection
 
 import numpy as np
 
+from dualflow.causal.linear_refit import linear_rises
 from dualflow.causal.probes import LEAST_SHARE, Columns
 from dualflow.causal.refit import DISMISSED, Evidence, Refit
 from dualflow.data.layout import neighbours, reach
@@ -12,7 +13,7 @@ from dualflow.training.model import Model
 from dualflow.training.subset import Subset
 
 FEWEST_ROWS, ENOUGH_ROWS, MOST_ROWS = 30, 2048, 8192  # per effect
-BUDGET = 2**22  # rows × (nodes + edges), which decides between the last two
+BUDGET = 2**20  # rows × (nodes + edges), which decides between the last two
 LONGEST = 32  # lags are searched up to this, or to twice the model's window
 SEARCHES, SHORTLIST = 2, 4  # rounds of looking for missing causes, and how many each may bring
 
@@ -30,7 +31,7 @@ def gather_evidence(model: Model, subset: Subset) -> tuple[dict[Pair, Evidence],
     used = subset.samples.rows if subset.parts is None else subset.parts <= Part.VAL
     longest = min(max(LONGEST, 2 * config.model.nfeat), max(2, int(used.sum()) // 10))
     readings = [frame[name].to_numpy() for name in names]
-    columns = Columns.of(readings, used, first, config.data.max_gap, longest)
+    columns = Columns.of(readings, used, first, config.data.max_gap, config.model.nfeat, longest)
     place, forecasts = {name: at for at, name in enumerate(names)}, config.data.horizon > 0
     offered = columns.usable & ~np.isin(names, layout.targets if layout.soft else ())
 
@@ -59,27 +60,39 @@ def gather_evidence(model: Model, subset: Subset) -> tuple[dict[Pair, Evidence],
 
     found: dict[int, dict[int, Evidence]] = {}
     for search in range(SEARCHES + 1):
-        left = []
+        left = {}
         for at in waiting:
             below = () if forecasts else reach([names[at]], effects)
             earlier = [cause for cause in extra[at] if forecasts or names[cause] in below]
             fit = Refit(columns, at, given[at] + extra[at], rows[at], earlier)
             ranked = fit.used()[::-1]  # the weakest first, and the graph's own causes last
             extra[at] = [cause for cause in ranked if cause in extra[at]]
-            idle = [cause for cause in given[at] if cause not in ranked]
-            found[at] = fit.test([*extra[at], *idle, *(c for c in ranked if c in given[at])])
-            left.append((rows[at], fit.errors()))
-        if search == SEARCHES or not waiting:
+            if search and found[at].keys() >= set(extra[at]):
+                continue  # the fit took none of the newcomers
+            before = found.get(at, {})
+            settled = {c: e for c, e in before.items() if c in given[at] and e.p_value > DISMISSED}
+            idle = [cause for cause in given[at] if cause not in (*ranked, *settled)]
+            active = [cause for cause in ranked if cause in given[at]]
+            found[at] = settled | fit.test([*extra[at], *idle, *active])
+            left[at] = rows[at], fit.errors()
+        if search == SEARCHES or not left:
             break
-        echoes, again = columns.echoes(np.flatnonzero(offered), left, forecasts), []
-        for at, echo in zip(waiting, echoes, strict=True):
+        echoes, waiting = columns.echoes(np.flatnonzero(offered), [*left.values()], forecasts), []
+        for at, echo in zip(left, echoes, strict=True):
             echo[list(tried[at])] = 0
             best = np.argsort(-echo, kind="stable")[:SHORTLIST]
             if new := best[echo[best] > 2 * np.log(len(names))].tolist():
                 extra[at] += new
                 tried[at].update(new)
-                again.append(at)
-        waiting = again
+                waiting.append(at)
+
+    for at, tests in found.items():
+        others = [cause for cause in tests if cause not in given[at]]
+        for group in filter(None, (others, given[at])):  # no newcomer weakens a given cause
+            beside = [*group, *(cause for cause in given[at] if cause not in group)]
+            rises, window = linear_rises(columns, at, beside, rows[at], config.data.horizon)
+            for cause, rise in zip(group, rises, strict=False):
+                tests[cause] = tests[cause].pooled(rise, window)
 
     # A seldom-read cause may act between its readings, so finding nothing says nothing.
     seldom = columns.read.sum(1) < LEAST_SHARE * used.sum()

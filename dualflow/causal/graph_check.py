@@ -10,7 +10,7 @@ import pandas as pd
 
 from dualflow.causal.attention import ASSUMES
 from dualflow.causal.edge_search import Pair, gather_evidence
-from dualflow.causal.refit import Evidence
+from dualflow.causal.evidence import Evidence
 from dualflow.errors import DualFlowError, listing
 from dualflow.training.model import Model
 from dualflow.training.subset import Subset
@@ -18,14 +18,15 @@ from dualflow.training.subset import Subset
 VERDICTS = ("supported", "unsupported", "untested", "missing")
 CLEAR = 1e-4  # the p-value below which an edge's direction and lag are trusted
 LEAST_GAIN = 0.01  # the share of the squared error that a missing cause must remove
+MANY = 10  # missing edges, from which their number itself tells something
 
 
 def check_graph(model: Model, subset: Subset, fdr: float = 0.05) -> pd.DataFrame:
     """A row for each edge of the graph, and for each that it seems to lack.
 
-    `score` is the strength of the tie, like an F statistic: about 1 where there is none. `lag`
-    counts the rows from cause to effect. Of the edges called supported, and of those called
-    missing, a share `fdr` is expected to be there by chance.
+    `score` pools the linear flow's test and the nonlinear one into an F statistic: about 1 where
+    there is no tie. `lag` counts the rows from cause to effect. Of the edges called supported, and
+    of those called missing, a share `fdr` is expected to be there by chance.
     """
     if not 0 < fdr < 1:
         raise DualFlowError(f"The false-discovery rate is {fdr}. Give one between 0 and 1.")
@@ -41,6 +42,7 @@ def check_graph(model: Model, subset: Subset, fdr: float = 0.05) -> pd.DataFrame
     missing = ~given & (p_values <= _threshold(p_values[~given], searched, fdr))
     missing &= table["gain"] >= LEAST_GAIN
     table["verdict"] = np.select([tested & supported, tested, given, missing], VERDICTS, "")
+    table["lag"] = table["lag"].mask(table["verdict"] == "unsupported")
     table = table[given | missing].sort_values(["effect", "cause"], ignore_index=True)
     table = table[["cause", "effect", "verdict", "score", "p_value", "lag"]]
     table.attrs["notes"] = [
@@ -69,15 +71,25 @@ def _threshold(p_values: pd.Series, tests: int, fdr: float) -> float:
 
 def _counts(table: pd.DataFrame, fdr: float) -> list[str]:
     supported, unsupported, untested, missing = (sum(table["verdict"] == v) for v in VERDICTS)
-    notes = [
-        f"The data supports {supported:,} of {len(table) - missing:,} edges and does not support "
-        f"{unsupported:,}, at a false-discovery rate of {100 * fdr:g}%."
-    ]
+    tested, notes = supported + unsupported, []
+    if tested:
+        share = f"{supported:,} of {tested:,}" if unsupported else f"all {tested:,}"
+        edges = f"{'tested ' if untested else ''}edge"
+        share = f"{share} {edges}s" if tested > 1 else f"the one {edges}"
+        verb = "supports" if supported or tested > 1 else "does not support"
+        notes.append(f"The data {verb} {share}, at a false-discovery rate of {100 * fdr:g}%.")
     if untested:
-        notes.append(f"Untested, as a column is flat, sparse or absent: {untested:,}.")
+        named = listing(_arrows(table[table["verdict"] == "untested"]), 3)
+        notes.append(f"Untested, for too few readings or changes ({untested:,}): {named}.")
     if missing:
         best = table[table["verdict"] == "missing"].sort_values("score", ascending=False)
         notes.append(f"Likely missing ({missing:,}): {listing(_arrows(best), 3)}.")
+    if missing > max(supported, MANY):
+        notes.append(
+            "More edges seem missing than are supported. Unless the graph is transposed or only a "
+            "sketch, that points to a common cause that is not in the table, such as a control "
+            "program or a daily cycle: such edges help a forecast, but need not be causes."
+        )
     return notes
 
 

@@ -9,6 +9,7 @@ NEAR = 12  # lags at which every shape is tried, and products too
 WIDTHS = (4, 16)  # of the longer changes, which show an effect that is spread over many lags
 FEWEST_CHANGES = 8  # a column that moves less often is as good as flat
 LEAST_SHARE = 0.25  # of the rows in which a cause must be known
+CHUNK = 1024  # rows whose probes fit in the processor's cache
 
 
 @dataclass(frozen=True)
@@ -22,6 +23,7 @@ class Columns:
         moves: (columns,) whether a column changes often enough to be tested.
         usable: (columns,) whether it also is known in enough rows to be tested as a cause.
         first: (rows,) the row where each row's unbroken stretch begins.
+        window: the readings of a column that the model sees.
         longest: the longest lag that is searched.
     """
 
@@ -30,11 +32,18 @@ class Columns:
     moves: np.ndarray
     usable: np.ndarray
     first: np.ndarray
+    window: int
     longest: int
 
     @classmethod
     def of(
-        cls, readings: list[np.ndarray], used: np.ndarray, first: np.ndarray, gap: int, longest: int
+        cls,
+        readings: list[np.ndarray],
+        used: np.ndarray,
+        first: np.ndarray,
+        gap: int,
+        window: int,
+        longest: int,
     ) -> "Columns":
         """The `used` rows of each column's `readings`, carried forward for `gap` rows."""
         shape, row = (len(readings), len(used)), np.arange(len(used))
@@ -54,7 +63,7 @@ class Columns:
             moves[at], usable[at] = True, fresh[used].mean() >= LEAST_SHARE
             wild = np.flatnonzero(np.abs(values[at]) > 4)
             values[at, wild] = np.sign(values[at, wild]) * (4 + np.log(abs(values[at, wild]) - 3))
-        return cls(values, read, moves, usable, first, longest)
+        return cls(values, read, moves, usable, first, window, longest)
 
     @cached_property
     def probe_lags(self) -> np.ndarray:
@@ -111,8 +120,8 @@ class Columns:
         for at, (rows, values) in enumerate(fits):
             errors[every.searchsorted(rows), at] = values
         sums = np.zeros((2, len(self.values), len(self.prior), len(fits)), np.float32)
-        for start in range(0, len(every), 4096):
-            back, part = self.back(every[start : start + 4096]), errors[start : start + 4096]
+        for start in range(0, len(every), CHUNK):
+            back, part = self.back(every[start : start + CHUNK]), errors[start : start + CHUNK]
             squares = part**2
             for cause in causes:
                 probes = self.probes(cause, back, past_only)

@@ -6,14 +6,12 @@ held against each probe of the cause, with errors summed in blocks of time.
 """
 
 from collections.abc import Collection, Sequence
-from typing import NamedTuple
 
 import numpy as np
-import torch
 
+from dualflow.causal.evidence import Evidence, weigh_evidence
 from dualflow.causal.probes import NEAR, Columns
-from dualflow.causal.stepwise import EXACT, Stock, clear
-from dualflow.training.weights import steady_weights
+from dualflow.causal.stepwise import Stock, clear, root_weights
 
 ROUGH = 50.0  # the entry for a first fit, which only shows where the errors are large
 CURVES = 8  # the first terms of a fit, whose readings get splines
@@ -21,19 +19,7 @@ FACTORS = 12  # columns that may enter products
 PRODUCTS, PRODUCT_ROUNDS = 8, 3  # the likeliest are offered to the fit, or tested
 PRODUCT_SHARE = 0.2  # of a test's prior weight
 DISMISSED = 0.01  # the p-value above which a cause is left out of later refits
-BLOCKS = 200
-INSTANT = 0.7  # a lag of 0 is named only if it beats the others even at this share of its strength
-DRIFT = 6  # a probe with only this many independent swings has its variance doubled
 _KNOTS = np.array([-1.6, -1, -0.5, 0, 0.5, 1, 1.6], np.float32)[:, None]
-
-
-class Evidence(NamedTuple):
-    """`gain` is the share of the refit's squared error that the cause's best probe removes."""
-
-    score: float
-    p_value: float
-    lag: int
-    gain: float
 
 
 class Refit:
@@ -46,6 +32,7 @@ class Refit:
         owners: (terms, 2) the places in `members` that each term reads, often the same twice.
         levels: (members, near lags, rows) the factors of products.
         chosen: the terms of the fit on all causes.
+        factors: the places in `members` whose products were offered to that fit.
     """
 
     def __init__(
@@ -59,7 +46,7 @@ class Refit:
         self.columns, self.members, self.earlier = columns, [effect, *causes], earlier
         back, count = columns.back(rows), len(columns.prior)
         spare = CURVES * len(_KNOTS) + PRODUCT_ROUNDS * PRODUCTS
-        terms = np.zeros((len(self.members) * count + spare, len(rows)), np.float32)
+        terms = np.empty((len(self.members) * count + spare, len(rows)), np.float32)
         probes = terms[:-spare].reshape(-1, count, len(rows))
         for at, member in enumerate(self.members):
             probes[at] = columns.probes(member, back, member == effect or member in earlier)
@@ -70,11 +57,12 @@ class Refit:
         past, last = self.levels[0, 1:5], columns.last_reading(effect, rows)
         always = np.stack([np.ones_like(last), last, *np.diff(past, axis=0)])
         errors = columns.values[effect, rows] - last
-        self.stock = Stock(errors, always, terms)
-        self.stock.weigh(_root_weights(errors))
-        self.chosen = self.stock.select(np.arange(len(terms)) < len(self.owners), entry=ROUGH)
-        self.stock.weigh(_root_weights(self._errors() / self.stock.root))
+        self.stock = Stock(errors, always, terms, len(self.owners))
+        self.stock.weigh(root_weights(errors))
+        self.chosen = self.stock.select(np.ones(len(self.owners), bool), entry=ROUGH)
+        self.stock.weigh(root_weights(self._errors() / self.stock.root))
         self.chosen = self._select(self.everyone, [])
+        self.factors = self._factors(self.everyone)
         self._add_curves()
 
     def errors(self) -> np.ndarray:
@@ -93,17 +81,22 @@ class Refit:
         for cause in order:
             at = self.members.index(cause)
             standing[at] = False
-            without = self._select(standing, chosen)
+            needed = at in self.owners[chosen]
+            without = self._select(standing, chosen) if needed else chosen
             basis = stock.basis(without)
             errors, partners = clear(stock.y, basis), self._factors(standing)
-            products, _, lags = self._products(np.array([at]), partners, errors)
+            products, lags = stock.terms[:0], np.zeros(0, int)
+            if needed or at not in self.factors:  # or else the fit has turned its products down
+                products, _, lags = self._products(np.array([at]), partners, errors)
             share = PRODUCT_SHARE / len(partners) / self.levels.shape[1] ** 2
             probes = [stock.terms[at * len(prior) : (at + 1) * len(prior)], products * stock.root]
-            found[cause] = _evidence(
-                clear(_unit(np.concatenate(probes)), basis),
+            found[cause] = weigh_evidence(
+                np.concatenate(probes),
                 np.concatenate([prior * (1 - PRODUCT_SHARE), np.full(len(lags), share)]),
                 np.concatenate([self.columns.probe_lags, lags]).clip(int(cause in self.earlier)),
                 np.concatenate([self.columns.vague, np.zeros(len(lags), bool)]),
+                min(self.columns.window, self.columns.longest) + 1,
+                basis,
                 errors,
                 stock.floor,
             )
@@ -112,9 +105,7 @@ class Refit:
         return found
 
     def _select(self, standing: np.ndarray, start: list[int]) -> list[int]:
-        allowed = np.zeros(len(self.stock.terms), bool)
-        allowed[: len(self.owners)] = standing[self.owners].all(1)
-        return self.stock.select(allowed, start)
+        return self.stock.select(standing[self.owners].min(1), start)
 
     def _errors(self) -> np.ndarray:
         return clear(self.stock.y, self.stock.basis(self.chosen))
@@ -125,14 +116,13 @@ class Refit:
         lag = self.columns.probe_lags[probe].clip(max=self.levels.shape[1] - 1)
         hinges = np.abs(self.levels[member, lag][:, None] - _KNOTS).reshape(-1, len(self.stock.y))
         self._offer(hinges, member.repeat(len(_KNOTS))[:, None].repeat(2, 1))
-        factors = self._factors(self.everyone)
         for _ in range(PRODUCT_ROUNDS):
-            if not self._offer(*self._products(factors, factors, self._errors())[:2]):
+            if not self._offer(*self._products(self.factors, self.factors, self._errors())[:2]):
                 break
 
     def _offer(self, terms: np.ndarray, owners: np.ndarray) -> bool:
         """Add terms to the stock, and say whether the fit took any."""
-        self.stock.fill(len(self.owners), terms)
+        self.stock.add(terms)
         self.owners, before = np.concatenate([self.owners, owners]), self.chosen
         self.chosen = self._select(self.everyone, before)
         return self.chosen != before
@@ -152,45 +142,3 @@ class Refit:
         match = (a_errors @ b.T) ** 2 / (a_errors**2 @ (b**2).T + 1e-20)
         i, j = np.unravel_index(np.argsort(-match, None)[:PRODUCTS], match.shape)
         return a[i] * b[j], np.stack([left[i // near], right[j // near]], 1), i % near
-
-
-def _unit(values: np.ndarray) -> np.ndarray:
-    return values / (np.sqrt(np.einsum("pr,pr->p", values, values))[:, None] + 1e-15)
-
-
-def _root_weights(errors: np.ndarray) -> np.ndarray:
-    """Less weight for stormy periods, and for single errors that are large even there."""
-    weights = steady_weights(torch.from_numpy(errors)).numpy()
-    size = np.abs(errors) * np.sqrt(weights)
-    return np.sqrt(weights / np.maximum(1, size / (2 * np.sqrt(np.mean(size**2)) + 1e-20)))
-
-
-def _evidence(
-    probes: np.ndarray,
-    shares: np.ndarray,
-    lags: np.ndarray,
-    vague: np.ndarray,
-    errors: np.ndarray,
-    floor: float,
-) -> Evidence:
-    """Score tests t = Σ s_b / √(Σ s_b²), where s_b sums probe × error over a block of rows.
-
-    Blocks outlast the errors' memory, and slow probes are discounted, since two drifts agree by
-    chance more often than t allows for. The p-values are joined by Simes's rule, weighted by
-    `shares`. The score is the weighted mean of the likelihood-ratio statistics.
-    """
-    rows, total = len(errors), errors @ errors + floor
-    memory = np.clip(errors[1:] @ errors[:-1] / total, 0, 0.99)
-    length = int(max(rows / BLOCKS, 1 + 6 * memory / (1 - memory)))
-    sums = np.add.reduceat(probes * errors, np.arange(0, rows, length), 1).astype(float)
-    power = np.einsum("pr,pr->p", probes, probes)
-    match = np.where(power > EXACT, sums.sum(1), 0)
-    swings = rows / 2 * (1 - np.einsum("pr,pr->p", probes[:, 1:], probes[:, :-1]) / (power + 1e-12))
-    t = np.abs(match) / np.sqrt(((sums**2).sum(1) + floor / rows) * (1 + DRIFT / swings.clip(1)))
-    p_values = torch.special.erfc(torch.from_numpy(t / 2**0.5)).numpy()
-    gains = (match**2 / (power + EXACT) / total).clip(0, 1 - EXACT)
-    ratios = -rows * np.log1p(-gains)
-    order = np.argsort(p_values)
-    p_value = min(1, np.min(p_values[order] / shares[order].cumsum()))
-    merit = np.where(lags == 0, INSTANT * ratios, ratios * ~vague) + 2 * np.log(shares)
-    return Evidence(shares @ ratios, p_value, int(lags[np.argmax(merit)]), gains.max())

@@ -3,6 +3,9 @@
 from collections.abc import Sequence
 
 import numpy as np
+import torch
+
+from dualflow.training.weights import steady_weights
 
 ENTRY = 16.0  # the squared t-statistic from which a term is taken
 MOST_TERMS, ROWS_PER_TERM = 48, 8
@@ -13,34 +16,38 @@ class Stock:
     """Terms to fit `y` with, beside those in `always`, and the Gram rows needed so far.
 
     Attributes:
-        terms: (terms, rows), which `weigh` and `fill` change in place.
+        terms: (terms, rows) the first `count` places of `room`, which `weigh` changes in place.
         shared: (1 + always, terms) each unit-length term's product with `y` and with `always`.
         y: (rows,) what is to be fitted, weighted, and cleared of the terms in `always`.
         floor: a squared error that counts as a perfect fit.
     """
 
-    def __init__(self, y: np.ndarray, always: np.ndarray, terms: np.ndarray) -> None:
-        self.raw_y, self.raw_always, self.terms = y, always, terms
+    def __init__(self, y: np.ndarray, always: np.ndarray, room: np.ndarray, count: int) -> None:
+        self.raw_y, self.raw_always, self.room, self.terms = y, always, room, room[:count]
         self.root = np.ones_like(y)
 
     def weigh(self, root: np.ndarray) -> None:
         """Give the rows the weights `root` squared."""
         self.terms *= root / self.root
-        self.root, self.always = root, _orthonormal(self.raw_always * root)
+        self.root, self.always = root, orthonormal(self.raw_always * root)
         self.y = clear(self.raw_y * root, self.always)
         self.floor = EXACT * float(self.y @ self.y) + 1e-12 * len(root)
-        self.length = np.sqrt(np.einsum("tr,tr->t", self.terms, self.terms)) + 1e-15
+        self.length = np.sqrt(np.vecdot(self.terms, self.terms)) + 1e-15
         self.shared = np.concatenate([self.y[None], self.always]) @ self.terms.T / self.length
         self.gram: dict[int, np.ndarray] = {}
+        self.latest = list[int](), self.always
 
-    def fill(self, start: int, terms: np.ndarray) -> None:
-        """Put raw `terms` into the blank places from `start` on."""
-        terms, span = terms * self.root, slice(start, start + len(terms))
-        self.terms[span], self.length[span] = terms, np.linalg.norm(terms, axis=1) + 1e-15
+    def add(self, terms: np.ndarray) -> None:
+        """Put raw `terms` into the next free places."""
+        terms, start = terms * self.root, len(self.terms)
+        length = np.sqrt(np.vecdot(terms, terms)) + 1e-15
+        self.terms = self.room[: start + len(terms)]
+        self.terms[start:], self.length = terms, np.append(self.length, length)
         known = self.terms[list(self.gram)] / self.length[list(self.gram), None]
-        inner = np.concatenate([self.y[None], self.always, known]) @ terms.T / self.length[span]
-        for row, values in zip([*self.shared, *self.gram.values()], inner, strict=True):
-            row[span] = values
+        inner = np.concatenate([self.y[None], self.always, known]) @ terms.T / length
+        rows = np.hstack([np.vstack([self.shared, *self.gram.values()]), inner])
+        self.shared, grams = np.split(rows, [len(self.shared)])
+        self.gram = dict(zip(self.gram, grams, strict=True))
 
     def select(
         self, allowed: np.ndarray, start: Sequence[int] = (), entry: float = ENTRY
@@ -69,9 +76,18 @@ class Stock:
             chosen.append(term)
         return chosen
 
-    def basis(self, chosen: Sequence[int]) -> np.ndarray:
+    def basis(self, chosen: list[int]) -> np.ndarray:
         """Orthonormal rows that span a fit."""
-        return _orthonormal(np.concatenate([self.always, self.terms[list(chosen)]]))
+        if chosen != self.latest[0]:
+            self.latest = chosen, orthonormal(np.concatenate([self.always, self.terms[chosen]]))
+        return self.latest[1]
+
+
+def root_weights(errors: np.ndarray) -> np.ndarray:
+    """Less weight for stormy periods, and for single errors that are large even there."""
+    weights = steady_weights(torch.from_numpy(errors)).numpy()
+    size = np.abs(errors) * np.sqrt(weights)
+    return np.sqrt(weights / np.maximum(1, size / (2 * np.sqrt(np.mean(size**2)) + 1e-20)))
 
 
 def clear(values: np.ndarray, basis: np.ndarray) -> np.ndarray:
@@ -79,7 +95,8 @@ def clear(values: np.ndarray, basis: np.ndarray) -> np.ndarray:
     return values - values @ basis.T @ basis
 
 
-def _orthonormal(vectors: np.ndarray) -> np.ndarray:
+def orthonormal(vectors: np.ndarray) -> np.ndarray:
+    """Orthonormal rows that span those of `vectors`."""
     exact = vectors.astype(float)
     gram = exact @ exact.T
     length = np.sqrt(gram.diagonal()) + 1e-15

@@ -14,8 +14,9 @@ from dualflow.data.plant import Plant
 from dualflow.training.problem import pose
 from dualflow.training.subset import select
 from scripts.accuracy.cases import Case, cases
+from scripts.causal.granger import Granger
 
-SEEDS, PUBLIC_DRAWS = 3, 5
+SEEDS, PUBLIC_DRAWS = 3, {"rivers_flood": 3, "it_web": 10}  # for each way to draw decoys
 REMOVED = 0.2  # of the true edges
 
 
@@ -33,16 +34,35 @@ def run(folder: Path | None) -> pd.DataFrame:
             ("false 'reversed' alarms", name, group["alarm"].mean(), "0"),
             ("transposed graphs noticed", name, group["noticed"].mean(), ""),
         ]
-    for name in ("rivers_flood", "it_web") if folder else ():
-        case = cases(folder)[name]
-        draws = [replace(case, graph=with_decoys(case.graph, s)) for s in range(PUBLIC_DRAWS)]
-        ours = np.mean([_auroc(case, check(draw)) for draw in draws])
-        peer = np.mean([_auroc(case, granger(draw)) for draw in draws])
-        rows += [
-            ("AUROC", name, ours, f"≥ {peer:.3f} (linear Granger)"),
-            ("false 'reversed' alarms", name, float(_alarm(check(case))), "0"),
-        ]
+    for name in PUBLIC_DRAWS if folder else ():
+        rows += public(cases(folder)[name])
     return pd.DataFrame(rows, columns=["measure", "data", "result", "target"])
+
+
+def public(case: Case) -> list[tuple]:
+    """AUROC beside that of the best Granger variant, for each way to draw decoys and for both."""
+    peer, figures = Granger(case), []
+    for way, draw in (("per effect", with_decoys), ("anywhere", with_decoys_anywhere)):
+        for seed in range(PUBLIC_DRAWS[case.name]):
+            graph = draw(case.graph, seed)
+            scores = peer.scores(graph)
+            true = _true(case, scores.index.to_frame())
+            figures.append(
+                {"decoys": way, "ours": _auroc(case, check(replace(case, graph=graph)))}
+                | {variant: roc_auc_score(true, scores[variant]) for variant in scores}
+            )
+    means = pd.DataFrame(figures).groupby("decoys", sort=False).mean()
+    means.loc["both ways"], rows = means.mean(), []
+    for way, mean in means.iterrows():
+        peers = mean.drop("ours")
+        target = f"≥ {peers.max():.3f} (Granger, {peers.idxmax()})"
+        rows.append((f"AUROC, decoys {way}", case.name, mean["ours"], target))
+    transposed = replace(case, graph=case.graph.T)
+    return [
+        *rows,
+        ("false 'reversed' alarms", case.name, float(_alarm(check(case))), "0"),
+        ("transposed graphs noticed", case.name, float(_alarm(check(transposed))), ""),
+    ]
 
 
 def check(case: Case) -> pd.DataFrame:
@@ -61,24 +81,12 @@ def with_decoys(graph: pd.DataFrame, seed: int) -> pd.DataFrame:
     return pd.DataFrame(matrix, graph.index, graph.columns)
 
 
-def granger(case: Case) -> pd.DataFrame:
-    """Each edge's F statistic in a one-step regression on the effect and all its given causes."""
-    series = case.series.iloc[: int(0.8 * len(case.series))].ffill().bfill()
-    series = (series - series.mean()) / series.std()
-    rows, lags = [], case.nfeat
-    for effect in case.graph.columns:
-        names = [effect, *case.graph.index[case.graph[effect] != 0]]
-        past = np.lib.stride_tricks.sliding_window_view(series[names].to_numpy()[:-1], lags, 0)
-        x, y = past.reshape(len(past), -1), series[effect].to_numpy()[lags:]
-        x, y = x - x.mean(0), y - y.mean()
-        inverse = np.linalg.inv(x.T @ x + 1e-8 * np.eye(x.shape[1]))
-        weights = inverse @ x.T @ y
-        noise = np.sum((y - x @ weights) ** 2) / (len(y) - len(weights))
-        for at, cause in enumerate(names[1:], 1):
-            own = slice(at * lags, (at + 1) * lags)
-            gain = weights[own] @ np.linalg.solve(inverse[own, own], weights[own])
-            rows.append((cause, effect, gain / lags / noise))
-    return pd.DataFrame(rows, columns=["cause", "effect", "score"])
+def with_decoys_anywhere(graph: pd.DataFrame, seed: int) -> pd.DataFrame:
+    """Two more edges, between any two nodes, for each edge."""
+    rng, matrix = np.random.default_rng([seed, 20]), (graph.to_numpy() != 0).astype(int)
+    free = np.flatnonzero((matrix == 0) & ~np.eye(len(matrix), dtype=bool))
+    matrix.flat[rng.permutation(free)[: 2 * matrix.sum()]] = 1
+    return pd.DataFrame(matrix, graph.index, graph.columns)
 
 
 def network(seed: int, nodes: int = 30, rows: int = 2500) -> Case:
@@ -142,7 +150,7 @@ def _true(case: Case, edges: pd.DataFrame) -> np.ndarray:
 
 
 def _auroc(case: Case, checked: pd.DataFrame) -> float:
-    given = checked.query("verdict != 'missing'") if "verdict" in checked else checked
+    given = checked.query("verdict != 'missing'")
     return roc_auc_score(_true(case, given), given["score"].fillna(0))
 
 

@@ -110,6 +110,31 @@ def test_p_values_hold_for_unrelated_slow_series(every):
     assert checked["verdict"].isin(["supported", "missing"]).sum() <= 2
 
 
+def test_a_weak_effect_that_is_spread_over_the_window_is_supported_and_ranked_first():
+    """No single lag stands out, so it takes the test of the window as a whole."""
+    rng = np.random.default_rng(5)
+    series = pd.DataFrame(rng.standard_normal((2500, 5)), columns=list("abcdy"))
+    series["y"] += 0.05 * sum((-1) ** (lag // 3) * series["a"].shift(lag) for lag in range(1, 25))
+    checked = check(series, [(cause, "y") for cause in "abcd"], {"nfeat": 24})
+    assert set(having(checked, "supported")) == {("a", "y")}
+    assert checked["score"][0] > 3 and checked["score"][1:].between(0.3, 2).all()
+    assert checked["lag"][1:].isna().all()
+
+
+@pytest.mark.parametrize(
+    ("edges", "words"),
+    [
+        (TRUE, "supports all 5 edges,"),
+        ([*TRUE, ("flat", "x")], "supports all 5 tested edges,"),
+        ([("y", "z")], "supports the one edge,"),
+        ([("d", "a")], "does not support the one edge,"),
+        ([("flat", "x")], "changes (1): flat → x."),
+    ],
+)
+def test_the_summary_opens_with_the_count(edges, words):
+    assert words in check(system().assign(flat=1.0), edges).attrs["notes"][0]
+
+
 def test_a_transposed_graph_is_noticed():
     checked = check(system(), [edge[::-1] for edge in TRUE])
     assert noted(checked, "reversed graph") and noted(checked, "data.graph_rows")
