@@ -22,7 +22,8 @@ from dualflow.report.attention import write_attention
 from dualflow.report.page import write_report
 from dualflow.training import runs
 from dualflow.training.checkpoint import Checkpoint, load_checkpoint
-from dualflow.training.evaluation import Verdict, evaluate
+from dualflow.training.devices import plain_torch
+from dualflow.training.evaluation import judged
 from dualflow.training.prediction import doubts, predict
 from dualflow.training.runs import Location
 from dualflow.training.subset import select
@@ -30,6 +31,7 @@ from dualflow.training.subset import select
 log = logging.getLogger("dualflow")
 
 
+@plain_torch()
 def load(run: Location | None = None, overrides: Sequence[str] = ()) -> "Run":
     """Open a run folder or a checkpoint file; by default the newest finished run under `runs/`.
 
@@ -74,16 +76,15 @@ class Run:
     def __repr__(self) -> str:
         return f"<Run {self.folder}: {self.config.model.kind} model, {len(self.targets)} targets>"
 
+    @plain_torch()
     def evaluate(
         self, series: Sources | None = None, split: str | None = None, level: float = 0.9
     ) -> pd.DataFrame:
         """Errors per target and horizon beside the baselines; by default on the test rows."""
         subset = self.inputs.subset(series, split)
-        metrics = evaluate(self.model, subset.samples, level)
-        verdict = Verdict.of(metrics, subset.split, level)
-        metrics.attrs.update(verdict=verdict, notes=verdict.sentences())
-        return metrics
+        return judged(self.model, subset.samples, subset.split, level)
 
+    @plain_torch()
     def predict(
         self,
         series: Sources | None = None,
@@ -103,12 +104,14 @@ class Run:
             write_table(forecasts, out)
         return forecasts
 
+    @plain_torch()
     def attention(self, series: Sources | None = None, split: str | None = None) -> pd.DataFrame:
         """The mean attention, contribution and importance of each edge."""
         summary = summarise_attention(self.model, self.inputs.subset(series, split).samples)
         summary.edges.attrs["notes"] = summary.sentences()
         return summary.edges
 
+    @plain_torch()
     def contributions(
         self, series: Sources | None = None, split: str | None = None
     ) -> pd.DataFrame:
@@ -116,6 +119,7 @@ class Run:
         subset = self.inputs.subset(series, split)
         return attention_per_row(self.model, subset.table, subset.samples)
 
+    @plain_torch()
     def export_attention(
         self,
         series: Sources | None = None,
@@ -134,9 +138,12 @@ class Run:
         if per_row:
             rows = attention_per_row(self.model, subset.table, subset.samples)
             write_table(rows, folder / "per_row.csv")
-        summary.edges.attrs.update(notes=summary.sentences(), folder=folder, split=subset.split)
+        summary.edges.attrs.update(
+            notes=summary.sentences(), folder=str(folder), split=subset.split
+        )
         return summary.edges
 
+    @plain_torch()
     def check_graph(
         self,
         series: Sources | None = None,
@@ -158,6 +165,7 @@ class Run:
             write_table(revised.T if flipped else revised, write_graph, index=True)
         return checked
 
+    @plain_torch()
     def what_if(
         self,
         hold: Mapping[str, float],
@@ -180,6 +188,7 @@ class Run:
             write_table(answer, out)
         return answer
 
+    @plain_torch()
     def root_cause(
         self,
         series: Sources | None = None,
@@ -194,10 +203,12 @@ class Run:
         ranking = root_cause(self.model, self.inputs.table(series, []), start, end, symptom)
         if _is_page(out):
             write_root_cause(ranking, Path(str(out)))
-        elif out is not None:
+        del ranking.attrs["evidence"]  # pandas can neither compare nor save a frame in attrs
+        if out is not None and not _is_page(out):
             write_table(ranking, out)
         return ranking
 
+    @plain_torch()
     def report(self, series: Sources | None = None, *, out: Location | None = None) -> Path:
         """Write one self-contained HTML page, and return its path."""
         path = self._place("report", series, ".html") if out is None else Path(out).expanduser()

@@ -20,8 +20,8 @@ from dualflow.data.writing import write_text
 from dualflow.report.attention import write_attention
 from dualflow.training import runs
 from dualflow.training.checkpoint import Checkpoint
-from dualflow.training.devices import is_leader, training_device
-from dualflow.training.evaluation import Verdict, as_json, evaluate
+from dualflow.training.devices import is_leader, plain_torch, training_device
+from dualflow.training.evaluation import as_json, judged
 from dualflow.training.loop import fit
 from dualflow.training.problem import Problem, Samples, pose
 from dualflow.training.session import resume_point, train_into
@@ -29,6 +29,7 @@ from dualflow.training.session import resume_point, train_into
 _MOST_NOTES = 12
 
 
+@plain_torch()
 def train(
     config: runs.Location | Mapping[str, Any] | Config | None = None,
     *,
@@ -66,8 +67,9 @@ def train(
         if is_leader():
             folder = folder or runs.new_folder()
             try:
-                best = train_into(folder, problem, device, resumed, verbose)
-                _finish(folder, problem, best)
+                with runs.claimed(folder, resume):
+                    best = train_into(folder, problem, device, resumed, verbose)
+                    _finish(folder, problem, best)
             except KeyboardInterrupt as stop:
                 stop.add_note(f"To go on, repeat the command with: --resume --out {folder}")
                 raise
@@ -106,6 +108,5 @@ def _finish(folder: Path, problem: Problem, best: Checkpoint) -> None:
         if len(samples.origins):
             break
     write_attention(summarise_attention(best.model, samples), folder / runs.ATTENTION)
-    metrics = evaluate(best.model, samples)
-    contents = as_json(metrics, Verdict.of(metrics, part.name.lower()))
+    contents = as_json(judged(best.model, samples, part.name.lower()))
     write_text(json.dumps(contents, indent=1, ensure_ascii=False), folder / runs.METRICS)

@@ -93,7 +93,7 @@ def evaluate(
 
     metrics = dualflow.load(run, reading or ()).evaluate(series or None, split, level)
     if as_json:
-        print(json.dumps(evaluation.as_json(metrics, metrics.attrs["verdict"]), indent=1))
+        print(json.dumps(evaluation.as_json(metrics), indent=1))
         return
     show.extremes(metrics)
     show.sentences(metrics.attrs["notes"])
@@ -141,7 +141,7 @@ def export_attention(
     title = f"The most important causes ({edges.attrs['split']} rows)"
     show.table(strongest[["cause", "effect", "attention", "contribution", "importance"]], title)
     show.sentences(edges.attrs["notes"])
-    show.wrote(edges.attrs["folder"])
+    show.wrote(Path(edges.attrs["folder"]))
 
 
 app.add_typer(questions.app)

@@ -30,8 +30,12 @@ def table(frame: "pd.DataFrame", title: str) -> None:
     grid = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
     for name, column in frame.items():
         numeric = column.dtype.kind in "iuf"
-        justify = "right" if numeric else "left"
-        grid.add_column(Text(str(name)), justify=justify, overflow="fold", no_wrap=numeric)
+        grid.add_column(
+            Text(str(name)),
+            justify="right" if numeric else "left",
+            overflow="fold",
+            no_wrap=numeric,
+        )
     for row in frame.itertuples(index=False):
         grid.add_row(*(Text(_cell(value)) for value in row))
     print(title)
@@ -44,7 +48,7 @@ def table(frame: "pd.DataFrame", title: str) -> None:
 def _cell(value: object) -> str:
     import pandas as pd
 
-    if pd.isna(value):  # type: ignore[call-overload]
+    if pd.isna(value):
         return "-"
     if isinstance(value, float):
         return f"{value:,.0f}" if 1000 <= abs(value) < 1e9 else f"{value:.3g}"

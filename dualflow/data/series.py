@@ -12,7 +12,7 @@ from dualflow.config import Config
 from dualflow.data.layout import Layout
 from dualflow.data.table import Table
 
-_FARTHEST = 1e6  # standard deviations; keeps an absurd reading from overflowing float32
+_FARTHEST = 1e15  # standard deviations; keeps an absurd reading from overflowing float32
 _GROUP = 16  # columns written at a time: one cache line of each row
 
 

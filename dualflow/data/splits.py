@@ -35,11 +35,11 @@ def split_rows(table: Table, data: DataConfig) -> np.ndarray:
     """The `Part` of each row. Shares count the rows that are not excluded."""
     kept = kept_rows(table, data)
     if len(data.split) == 2:
-        place, bounds = np.arange(len(kept)), [table.locate(t, "data.split") for t in data.split]
+        val, test = (table.rows_between(time, None, "data.split") for time in data.split)
     else:
         place, total = np.cumsum(kept) - 1, kept.sum()
-        bounds = [round(data.split[0] * total), round((data.split[0] + data.split[1]) * total)]
-    parts = np.where(place >= bounds[1], Part.TEST, place >= bounds[0])
+        val, test = (place >= round(share * total) for share in np.cumsum(data.split[:2]))
+    parts = np.where(test, Part.TEST, val)
     return np.where(kept, parts, Part.EXCLUDED).astype(np.int8)
 
 
@@ -48,13 +48,14 @@ class SeenRows:
     """A run's memory of its training and validation rows.
 
     Attributes:
-        ends: the rows at which training and validation end.
-        digest: of the readings up to there.
+        runs: (row, part) wherever the `Part` changes.
+        count, digest: how many rows there are up to the last that was seen, and their hash.
         landmarks: (row, hash of its readings) for a sample of the rows that are unlike any other.
         spans: the first and last time of each of the two parts, if the table has dates.
     """
 
-    ends: tuple[int, int]
+    runs: Sequence[tuple[int, int]]
+    count: int
     digest: str
     landmarks: Sequence[tuple[int, int]]
     spans: Sequence[tuple[float, float]]
@@ -62,12 +63,14 @@ class SeenRows:
     @classmethod
     def remember(cls, table: Table, columns: Sequence[str], parts: np.ndarray) -> "SeenRows":
         train, val = (np.flatnonzero(parts == part) for part in (Part.TRAIN, Part.VAL))
-        hashes, clock = _hashes(table, columns)[: val[-1] + 1], _clock(table)
+        hashes, clock = _hashes(table, columns)[: max(train[-1], val[-1]) + 1], _clock(table)
+        changes = np.flatnonzero(np.diff(parts, prepend=-1))
         unique = np.flatnonzero(~pd.Series(hashes).duplicated(keep=False))
         rows = unique[:: len(unique) // _LANDMARKS + 1]
         spans = [(clock[r].min(), clock[r].max()) for r in (train, val) if clock is not None]
         return cls(
-            (int(train[-1]) + 1, len(hashes)),
+            [*zip(changes.tolist(), parts[changes].tolist(), strict=True), (len(parts), Part.TEST)],
+            len(hashes),
             hashlib.sha256(hashes.data).hexdigest(),
             list(zip(rows.tolist(), hashes[rows].tolist(), strict=True)),
             spans,
@@ -80,23 +83,38 @@ class SeenRows:
         the run has seen it.
         """
         hashes, clock = _hashes(table, columns), _clock(table)
-        row = np.arange(len(hashes))
-        if hashlib.sha256(hashes[: self.ends[1]].data).hexdigest() == self.digest:
-            return np.searchsorted(self.ends, row, "right")
-        verdicts = []
+        places = self._places(hashes)
+        verdicts = [] if places is None else [self._parts(places)]
+        if hashlib.sha256(hashes[: self.count].data).hexdigest() == self.digest:
+            same = self._parts(np.arange(len(hashes)))
+            for verdict in verdicts:  # later rows may repeat seen ones
+                np.copyto(
+                    same[self.count :],
+                    verdict[self.count :],
+                    where=verdict[self.count :] < Part.TEST,
+                )
+            return same
         if self.spans and clock is not None:
             inside = [(clock >= first) & (clock <= last) for first, last in self.spans]
             verdicts.append(np.select(inside, [Part.TRAIN, Part.VAL], Part.TEST))
-        if self.landmarks:
-            rows, known = np.array(self.landmarks, np.int64).T
-            match = pd.Index(known).get_indexer(pd.Index(hashes))
-            found = np.flatnonzero(match >= 0)
-            shift = found - rows[match[found]]
-            agreed = np.flatnonzero(np.diff(shift) == 0)  # one match alone may be chance
-            if len(agreed):
-                nearest = (np.searchsorted(found[agreed], row, "right") - 1).clip(0)
-                verdicts.append(np.searchsorted(self.ends, row - shift[agreed][nearest], "right"))
         return np.min(verdicts, 0) if verdicts else None
+
+    def _parts(self, places: np.ndarray) -> np.ndarray:
+        """The parts of these rows of the original table."""
+        starts, parts = np.array(self.runs).T
+        return parts[(np.searchsorted(starts, places, "right") - 1).clip(0)]
+
+    def _places(self, hashes: np.ndarray) -> np.ndarray | None:
+        """Each row's number in the original table, going by the landmarks around it."""
+        rows, known = np.array(self.landmarks, np.int64).reshape(-1, 2).T
+        match = pd.Index(known).get_indexer(pd.Index(hashes))
+        found = np.flatnonzero(match >= 0)
+        shift = found - rows[match[found]]
+        agreed = np.flatnonzero(np.diff(shift) == 0)  # one match alone may be chance
+        if not len(agreed):
+            return None
+        row, begins = np.arange(len(hashes)), found[agreed] - self.count // _LANDMARKS
+        return row - shift[agreed][(np.searchsorted(begins, row, "right") - 1).clip(0)]
 
 
 def _hashes(table: Table, columns: Sequence[str]) -> np.ndarray:

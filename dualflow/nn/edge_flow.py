@@ -48,14 +48,17 @@ class EdgeFlow(AttentionFlow):
         # Messages start at zero, so training begins at the linear flow. Scores do not: with both
         # at zero, a product of two causes would have no gradient.
         (edges, features), units = self.rows.shape, config.nheads * config.nhid
-        weight = torch.randn(2 + edges, features, units) / features**0.5
-        weight[:2, -1] = 0.5 * torch.randn(2, units)
-        read = torch.zeros(2 + edges, 1 + horizons, units)
-        read[2:, 0] = 0.3 * torch.randn(edges, units)
-        self.shared_weight = nn.Parameter(weight[:2].clone())
-        self.shared_read = nn.Parameter(read[:2].clone())
-        self.own_weight = nn.Parameter(weight[2:].clone())
-        self.own_read = nn.Parameter(read[2:].clone())
+        weight = torch.randn(2, features, units) / features**0.5
+        weight[:, -1] = 0.5 * torch.randn(2, units)
+        read = torch.zeros(edges, 1 + horizons, units)
+        read[:, 0] = 0.3 * torch.randn(edges, units)
+        self.shared_weight = nn.Parameter(weight)
+        self.shared_read = nn.Parameter(torch.zeros(2, 1 + horizons, units))
+        self.own_weight = nn.Parameter(torch.zeros(edges, features, units))
+        self.own_read = nn.Parameter(read)
+
+    def shared_size(self) -> int:
+        return self.shared_weight.numel() + self.shared_read.numel()
 
     def penalties(self) -> dict[str, float]:
         return PENALTIES

@@ -50,3 +50,7 @@ class AttentionFlow(nn.Module):
     def penalties(self) -> dict[str, float]:
         """The precision of the zero-mean Gaussian prior on each parameter that has one."""
         return {}
+
+    def shared_size(self) -> int:
+        """How many of the leading parameter values belong to no single edge."""
+        return sum(parameter.numel() for parameter in self.parameters())

@@ -12,6 +12,8 @@ from dualflow.nn.flow import Attention, AttentionFlow, Wiring
 from dualflow.nn.gat_flow import GatFlow
 from dualflow.nn.linear import LinearFlow
 
+FARTHEST = 50.0  # standard deviations up to which the linear flow follows a cause
+
 
 class Forecast(NamedTuple):
     """The model's forecast and its baselines, each (targets, horizons, batch) and standardised."""
@@ -35,16 +37,14 @@ class Forecaster(nn.Module):
     windows are appended as extra nodes, so neither flow can reach the value that it predicts.
 
     Attributes:
-        gain, offset: (nodes, 1, 1) give each node's usual readings unit spread in the attention
-            flow. Both are 0 for a node that was flat in training, of which nothing was learned.
+        live: (nodes, 1, 1) zero for a node that was flat in training, of which nothing was learned.
         scale: (targets, horizons, 1) the size of what the attention flow was asked to learn.
         shrink: (targets, horizons, 1) how much of that held up on validation rows, in [0, 1].
         centre: (edges, horizons, 1) the training mean of each edge's message.
         node: the node that each window belongs to.
     """
 
-    gain: Tensor
-    offset: Tensor
+    live: Tensor
     scale: Tensor
     shrink: Tensor
     centre: Tensor
@@ -70,17 +70,20 @@ class Forecaster(nn.Module):
         )
         self.register_buffer("node", node, persistent=False)
         self.register_buffer("own", wiring.targets, persistent=False)
-        self.register_buffer("gain", torch.ones(len(node), 1, 1))
-        self.register_buffer("offset", torch.zeros(len(node), 1, 1))
+        self.register_buffer("live", torch.ones(len(node), 1, 1))
         self.register_buffer("scale", torch.ones(count, horizons, 1))
         self.register_buffer("shrink", torch.ones(count, horizons, 1))
         self.register_buffer("centre", torch.zeros(len(wiring.cause), horizons, 1))
 
-    def adapt(self, mean: Tensor, spread: Tensor, change: Tensor) -> None:
-        """Take the attention flow's scales from each node's usual level, spread and step."""
-        gain = torch.where(spread > 0, 1 / spread, 0)
-        self.gain[:, 0, 0], self.offset[:, 0, 0] = gain[self.node], -(mean * gain)[self.node]
-        self.flow.adapt((change * gain)[self.node])
+    def adapt(self, change: Tensor, reach: Tensor) -> None:
+        """Note each node's typical step, 0 if it is flat, and its farthest training reading."""
+        self.live[:, 0, 0] = change[self.node] > 0
+        self.flow.adapt(change[self.node])
+        cause = self.linear.cause
+        limit = reach[self.node[cause]].fmax(torch.tensor(FARTHEST))
+        self.linear.limit[:, 0, 0] = limit.masked_fill(
+            cause == self.own[self.linear.effect], torch.inf
+        )
 
     def align(self, windows: Tensor) -> Tensor:
         """(nodes, span, batch) -> the windows of `nfeat` readings that the flows take."""
@@ -90,7 +93,7 @@ class Forecaster(nn.Module):
 
     def correction(self, windows: Tensor) -> Tensor:
         """The attention flow as it is trained, before `scale` and `shrink`."""
-        return self.flow(self.offset.addcmul(self.align(windows), self.gain))
+        return self.flow(self.align(windows) * self.live)
 
     def forward(self, windows: Tensor) -> Forecast:
         x = self.align(windows)
@@ -101,7 +104,7 @@ class Forecaster(nn.Module):
     def explain(self, windows: Tensor) -> Explanation:
         """Split the forecast into one signed contribution per edge."""
         x = self.align(windows)
-        messages, attention = self.flow.explain(self.offset.addcmul(x, self.gain))
+        messages, attention = self.flow.explain(x * self.live)
         messages = messages * (self.scale * self.shrink)[self.linear.effect]
         if self.uses_linear:
             messages = messages + self.linear.messages(x)

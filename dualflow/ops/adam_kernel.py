@@ -15,11 +15,13 @@ def flushed(v: np.float32) -> np.float32:
 
 
 @kernel
-def update(state: np.ndarray, gradient: np.ndarray, prior: np.ndarray, rates: np.ndarray) -> None:
-    rate, forgetting, pull = rates[0], rates[1], rates[2]
+def update(
+    state: np.ndarray, gradient: np.ndarray, prior: np.ndarray, rates: np.ndarray, shared: int
+) -> None:
+    rate, forgetting, pull, free = rates[0], rates[1], rates[2], rates[3]
     for i in prange(len(gradient)):
         weight, average, first, second = state[0, i], state[1, i], state[2, i], state[3, i]
-        g = flushed(gradient[i] + pull * prior[i] * weight)
+        g = flushed(gradient[i] * (f32(1) if i < shared else free) + pull * prior[i] * weight)
         first = flushed(first + f32(1 - BETAS[0]) * (g - first))
         second = flushed(second + f32(1 - BETAS[1]) * (g * g - second))
         weight = flushed(weight - rate * first / (np.sqrt(second) + f32(EPSILON)))

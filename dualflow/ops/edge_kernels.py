@@ -122,7 +122,7 @@ def forward(
     seed: int, rate: np.float32, kept: Array, alpha: Array, message: Array, out: Array,
 ) -> None:  # fmt: skip
     edges, heads, horizons, batch = message.shape
-    _, tall, wide = kept.shape
+    (_, tall, wide), width = kept.shape, own_weight.shape[2]
     scores = alpha.reshape(edges, heads * batch)
     for target in prange(len(out)):
         x, weight = np.empty((rows.shape[1], wide), f32), np.empty(own_weight.shape[1:], f32)
@@ -136,7 +136,7 @@ def forward(
             gather(x, table, rows[e])
             add(weight, shared_weight[shared], own_weight[e])
             add(read, shared_read[shared], own_read[e])
-            matmul(units, weight.T, x, weight.shape[1], len(x), batch, False)
+            matmul(units, weight.T, x, width, len(x), batch, False)
             read_out(units, read, alpha[e], message[e])
         softmax(scores[first:last], top, total)
         result = out[target]

@@ -20,6 +20,9 @@ def write_attention(summary: AttentionSummary, folder: Path) -> None:
     Beyond `MOST_NODES` nodes the heads go into one edge list, `heads.csv`.
     """
     write_table(summary.edges, folder / "edges.csv")
+    for pattern in ("matrix_*_head*.csv", "heads.csv", "per_row.csv"):  # of an earlier export
+        for stale in folder.glob(pattern):
+            stale.unlink()
     labels = [csv_cell(name) for name in summary.nodes]
     _write_matrix(summary.matrix, labels, folder / "matrix.csv")
     if len(labels) > MOST_NODES:

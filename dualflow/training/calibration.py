@@ -26,7 +26,8 @@ def fit_shrink(model: Model, samples: Samples) -> float:
     count = known.sum(2, keepdim=True)
     noise = goal.square().sum(2, keepdim=True) / count.clamp(min=1) + 1e-12
     agreement, power = ((flow * other).sum(2, keepdim=True) / noise for other in (goal, flow))
-    common = ((agreement.sum() + 1e-6) / (power.sum() + 1e-6)).clamp(0, 1)
+    voice = (count / (power + 1e-6)).clamp(max=1)  # one wild target must not speak for all
+    common = (((agreement * voice).sum() + 1e-6) / ((power * voice).sum() + 1e-6)).clamp(0, 1)
     left = (goal - flow * common).square().sum(2, keepdim=True) / count / noise
     network.shrink.copy_(((agreement + DOUBT * common) / (power + DOUBT)).clamp(0, 1))
     scored = left[(network.scale > 0) & (noise > 2e-12)]

@@ -17,6 +17,18 @@ def is_leader() -> bool:
 
 
 @contextmanager
+def plain_torch() -> Iterator[None]:
+    """Torch's default modes, whatever the calling program has switched on."""
+    dtype = torch.get_default_dtype()
+    torch.set_default_dtype(torch.float32)
+    try:
+        with torch.inference_mode(False), torch.enable_grad(), torch.autocast("cpu", enabled=False):
+            yield
+    finally:
+        torch.set_default_dtype(dtype)
+
+
+@contextmanager
 def training_device(config: TrainConfig) -> Iterator[torch.device]:
     """The device that `config` asks for, inside a process group if there are several processes."""
     world = int(os.environ.get("WORLD_SIZE", 1))

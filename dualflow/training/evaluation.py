@@ -24,9 +24,13 @@ def evaluate(model: Model, samples: Samples, level: float = 0.9) -> pd.DataFrame
     """
     lower, upper = interval(model, level)
     sums = torch.zeros(10, *lower.shape[:2], dtype=torch.float64)
-    for origins in samples.origins.split(_CHUNK):
+    gapped = _last_readings(model, samples)
+    for at, origins in enumerate(samples.origins.split(_CHUNK)):
         actual = samples.series.labels(origins, samples.rows).contiguous()
-        errors = [actual - values for values in model.forecast(samples.series, origins)]
+        forecast = model.forecast(samples.series, origins)
+        for target, last in gapped.items():
+            forecast.last[target] = last.split(_CHUNK)[at]
+        errors = [actual - values for values in forecast]
         inside = (errors[0] >= lower) & (errors[0] <= upper)
         terms = [~actual.isnan(), inside, actual, actual.double().square()]
         terms += [term for error in errors for term in (error.square(), error.abs())]
@@ -46,6 +50,17 @@ def evaluate(model: Model, samples: Samples, level: float = 0.9) -> pd.DataFrame
     keys = [list(model.layout.targets), samples.series.steps.tolist()]
     index = pd.MultiIndex.from_product(keys, names=["target", "horizon"])
     return pd.DataFrame({name: v.ravel() for name, v in columns.items()}, index).reset_index()
+
+
+def _last_readings(model: Model, samples: Samples) -> dict[int, torch.Tensor]:
+    """For targets with gaps, the last reading before each sample in its stretch, however old."""
+    series, found = samples.series, {}
+    rows = samples.origins - int(model.config.data.reads_present)
+    for target, values in enumerate(() if model.layout.soft else series.readings.T):
+        if (missing := values.isnan()).any():
+            latest = torch.arange(len(values)).masked_fill_(missing, -1).cummax(0).values[rows]
+            found[target] = torch.where(latest >= series.first[rows], values[latest], 0)
+    return found
 
 
 def _baseline(soft: bool) -> str:
@@ -151,8 +166,16 @@ def _compare(ratio: float, other: str) -> str:
     )
 
 
-def as_json(metrics: pd.DataFrame, verdict: Verdict) -> dict[str, Any]:
+def judged(model: Model, samples: Samples, split: str, level: float = 0.9) -> pd.DataFrame:
+    """`evaluate`, with the verdict's figures and sentences in the result's `attrs`."""
+    metrics = evaluate(model, samples, level)
+    verdict = Verdict.of(metrics, split, level)
+    metrics.attrs.update(verdict=asdict(verdict), notes=verdict.sentences())
+    return metrics
+
+
+def as_json(metrics: pd.DataFrame) -> dict[str, Any]:
     """The contents of `metrics.json`, with null for every number that is not defined."""
     finite = metrics.replace([np.inf, -np.inf], np.nan)
     records = finite.astype(object).where(finite.notna(), None).to_dict("records")
-    return asdict(verdict) | {"verdict": verdict.sentences(), "metrics": records}
+    return metrics.attrs["verdict"] | {"verdict": metrics.attrs["notes"], "metrics": records}

@@ -4,6 +4,7 @@ import copy
 import math
 from collections.abc import Callable
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.utils import vector_to_parameters
@@ -16,9 +17,10 @@ from dualflow.training.normal import describe_errors
 from dualflow.training.optimiser import Optimiser
 from dualflow.training.problem import Problem
 from dualflow.training.ridge import fit_linear
-from dualflow.training.weights import steady_weights, typical_readings
+from dualflow.training.weights import steady_weights, typical_change
 
 STEPS, FEWEST_EPOCHS, MOST_EPOCHS = 2000, 3, 100  # the default length of training
+HOLD = 0.15  # share of the epochs in which edges learn only together
 DIVERGED = 1000  # a loss this large is no fit at all: predicting zero gives about 0.5
 
 
@@ -43,9 +45,8 @@ def fit(
     epochs = config.epochs or min(MOST_EPOCHS, max(FEWEST_EPOCHS, round(STEPS / per_epoch)))
     patience = config.patience or max(8, epochs // 3)
     learner = copy.deepcopy(network).to(device).train()
-    optimiser = Optimiser(
-        learner, train.series, train.origins, goals, config.lr, epochs * per_epoch
-    )
+    steps, hold = epochs * per_epoch, int(min(HOLD * epochs, patience / 2) * per_epoch)
+    optimiser = Optimiser(learner, train.series, train.origins, goals, config.lr, steps, hold)
     history = list(resumed.history) if resumed else []
     if resumed:
         optimiser.state.copy_(resumed.optimiser["state"])
@@ -86,8 +87,10 @@ def prepare(problem: Problem) -> Tensor:
     """Fit the linear flow and the fixed scales, and return the `goals` of `Optimiser`."""
     model, train = problem.model, problem.train
     network = model.network
-    mean, spread, change = typical_readings(train, torch.from_numpy(model.scaling.spread > 0))
-    network.adapt(mean, spread, change)
+    scaling = model.scaling
+    change = typical_change(train) * torch.from_numpy(scaling.spread > 0)
+    reach = np.maximum(scaling.high - scaling.mean, scaling.mean - scaling.low) / scaling.scale
+    network.adapt(change, torch.from_numpy(reach).float())
     floor = fit_linear(network, train, problem.choose, change)
 
     goals = torch.empty(len(train.origins), 2, *network.scale.shape[:2])

@@ -10,9 +10,9 @@ from dualflow.data.series import Series
 from dualflow.nn.forecaster import Forecaster
 from dualflow.ops.adam import BETAS, adam_update
 
-HUBER = 2.0  # errors beyond this many typical ones count linearly
+HUBER = 4.0  # errors beyond this many typical ones count linearly
 MEMORY = 0.98  # of the running average, per step
-RAMP = 0.3  # share of the steps over which the prior sets in; at once, it would stifle interactions
+RAMP = 0.2  # share of the steps over which the prior sets in; at once, it would stifle interactions
 WARM_UP = 20  # steps
 
 
@@ -23,6 +23,7 @@ class Optimiser:
         origins: (samples,) where each sample's window ends.
         goals: (samples, 2, targets, horizons) what the flow should give, and each label's weight.
         steps: how many steps there will be, over which the rate falls from `lr`.
+        hold: how many of them train only the weights that edges share, with no prior.
 
     Attributes:
         state: decides all later steps; copy into it to resume.
@@ -36,6 +37,7 @@ class Optimiser:
         goals: Tensor,
         lr: float,
         steps: int,
+        hold: int = 0,
     ) -> None:
         self.network, self.parameters = network, list(network.flow.parameters())
         weights = parameters_to_vector(self.parameters).detach()
@@ -52,7 +54,8 @@ class Optimiser:
             for name, parameter in network.flow.named_parameters()
         )
         self.loss = torch.zeros((), device=device)
-        self.lr, self.steps = lr, steps
+        self.lr, self.steps, self.hold = lr, steps, hold
+        self.shared = network.flow.shared_size()
         self._replay: Callable[[Tensor, Tensor], None] | None = None
 
     @property
@@ -69,8 +72,8 @@ class Optimiser:
         rate = self.lr * (step / WARM_UP).clamp(max=1) * (1 - 0.95 * step / self.steps)
         rate *= (1 - BETAS[1] ** step).sqrt() / (1 - BETAS[0] ** step)
         forgetting = 1 - (step / (step + 10)).clamp(max=MEMORY)
-        pull = noise * (step / (RAMP * self.steps)).clamp(max=1) ** 2
-        schedule = torch.stack([rate, forgetting, pull], 1)
+        pull = noise * ((step - self.hold) / (RAMP * self.steps)).clamp(0, 1) ** 2
+        schedule = torch.stack([rate, forgetting, pull, step > self.hold], 1)
         batches, schedule = batches.to(self.state.device), schedule.to(self.state.device)
         if self.state.is_cuda and not distributed.is_initialized() and self._replay is None:
             self._replay = self._capture(batches[0].clone(), schedule[0].clone())
@@ -95,7 +98,7 @@ class Optimiser:
         gradient = parameters_to_vector(part.contiguous() for part in gradients)
         if shared:
             distributed.all_reduce(gradient)
-        adam_update(self.state, gradient, self.prior, rates)
+        adam_update(self.state, gradient, self.prior, rates, self.shared)
 
     def _capture(self, batch: Tensor, rates: Tensor) -> Callable[[Tensor, Tensor], None]:
         """`_step` as a CUDA graph, since launching its kernels costs more than running them."""

@@ -9,6 +9,7 @@ from torch import Tensor
 
 from dualflow.config import Config
 from dualflow.data.formats import Source
+from dualflow.data.glitches import blank_glitches
 from dualflow.data.layout import Layout, lay_out
 from dualflow.data.reading import Sources, read_inputs
 from dualflow.data.series import Scaling, Series, standardise
@@ -75,26 +76,32 @@ def pose(config: Config, series: Sources | None = None, graph: Source | None = N
     if not (training.any() and validation.any()):
         raise _too_few(table, parts, config)
     names = sorted(table.frame.columns)
+    original = replace(table, frame=table.frame.copy(deep=False))
+    glitches = blank_glitches(table, training, validation)
     scaling = Scaling.fit(table, names, training)
     empty = [name for name, mean in zip(names, scaling.mean, strict=True) if np.isnan(mean)]
     flat = [name for name, spread in zip(names, scaling.spread, strict=True) if spread == 0]
     layout, notes = lay_out(causal, listed, empty, config)
+    if glitches:
+        notes.append(f"Lone absurd readings, left out of training: {listing(glitches)}.")
     for kind, columns in {"Flat": flat, "Empty": empty}.items():
         if columns:
             notes.append(
                 f"{kind} in the training rows, so not used as a cause: {listing(columns)}."
             )
 
-    seen = SeenRows.remember(table, input_columns(layout, config), parts)
+    seen = SeenRows.remember(original, input_columns(layout, config), parts)
+    del original  # or its columns would stay in memory
     normal = describe_nodes(table, scaling, training | validation)
     data = standardise(table, layout, scaling, config, parts != Part.EXCLUDED, consume=True)
     train, choose = Samples.within(data, training), Samples.within(data, validation)
     if len(train.origins) < FEWEST_TRAIN or len(choose.origins) < FEWEST_VAL:
         raise _too_few(table, parts, config)
     calibrate = choose
-    counts = (~data.readings[validation].isnan()).sum(0)
-    if counts[counts > 0].min() >= ENOUGH_TO_SPARE:
-        early = (np.cumsum(validation) - 1) * 8 // validation.sum() % 2 == 0  # every other eighth
+    known = (~data.readings[validation].isnan()).numpy()
+    if known.sum(0)[known.any(0)].min() >= ENOUGH_TO_SPARE:
+        early, place = validation.copy(), known.any(1).cumsum()
+        early[validation] = (place - 1) * 8 // place[-1] % 2 == 0  # every other eighth
         choose, calibrate = (Samples.within(data, validation & half) for half in (early, ~early))
 
     layout = screen(layout, data, train.origins, training)

@@ -1,9 +1,13 @@
 """Run folders: their files, where they are found, and which may be written to."""
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from datetime import datetime
 from itertools import count
 from pathlib import Path
+
+from filelock import FileLock, Timeout
 
 from dualflow.errors import DualFlowError
 
@@ -67,6 +71,26 @@ def choose_folder(out: Location | None, resume: bool) -> Path | None:
             f"{folder} holds files that a run would overwrite. Give --out a new folder."
         )
     return folder
+
+
+@contextmanager
+def claimed(folder: Path, resume: bool) -> Iterator[None]:
+    """Keep other trainings out of the folder. The lock ends with the process, however it ends."""
+    lock = FileLock(folder / ".lock")
+    try:
+        lock.acquire(timeout=0)
+    except OSError as error:
+        problem = "another training is using it" if isinstance(error, Timeout) else error.strerror
+        raise DualFlowError(
+            f"Cannot train into {folder}: {problem}. Give --out a new folder."
+        ) from None
+    try:
+        choose_folder(folder, resume and not finished(folder))  # another may have come and gone
+        yield
+    finally:
+        lock.release()
+        with suppress(OSError):
+            (folder / ".lock").unlink()
 
 
 def started(folder: Path) -> bool:

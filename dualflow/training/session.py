@@ -55,6 +55,7 @@ def train_into(
     history = fit(problem, device, save, resumed, progress)
     write_table(pd.DataFrame(history), folder / runs.HISTORY)
     best = replace(load_checkpoint(folder / runs.BEST), history=history)
+    best.model.config = problem.model.config  # the data may have moved since that epoch
     fit_centres(best.model, problem.train)
     save_checkpoint(best, folder / runs.BEST)
     return best

@@ -47,11 +47,11 @@ def select(model: Model, table: Table, split: str | None, own: bool) -> Subset:
             raise DualFlowError(f"{doubt} Use --split all, or give the original with --series.")
         logging.getLogger("dualflow").warning("%s All its rows are used.", doubt)
         split = "all"
-    # Row numbers and plain numbers mean other moments in another file.
-    same_clock = bool(seen.spans) == isinstance(table.frame.index, pd.DatetimeIndex)
-    comparable = same_clock and (own or parts is not None)
-    kept = kept_rows(table, model.config.data) if comparable else np.ones(len(table.frame), bool)
-    parts = None if parts is None else np.where(kept, parts, Part.EXCLUDED)
+    if isinstance(table.frame.index, pd.DatetimeIndex) and seen.spans:
+        kept = kept_rows(table, model.config.data)
+        parts = np.where(kept, np.asarray(parts), Part.EXCLUDED)
+    else:  # row numbers mean other moments in another file, so go by the rows recognised
+        kept = np.full(len(table.frame), True) if parts is None else parts != Part.EXCLUDED
     series = model.series(table, kept)
     for name in [split] if split else ["test", "val"]:
         rows = kept if name == "all" else np.asarray(parts) == Part[name.upper()]

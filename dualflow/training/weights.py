@@ -1,6 +1,5 @@
 """Weights and scales that keep a storm or a spike from deciding the whole fit."""
 
-import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional
@@ -31,24 +30,10 @@ def _moving_sum(values: Tensor) -> Tensor:
     return total[..., 2 * REACH + 1 :] - total[..., : -2 * REACH - 1]
 
 
-def typical_readings(train: Samples, live: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    """Each node's mean, spread and RMS step over the training rows; the last two 0 unless `live`.
-
-    Readings far outside the range of the middle 99% are first pulled in to it.
-    """
+def typical_change(train: Samples) -> Tensor:
+    """(nodes,) the RMS step from one training row to the next; 1 if every row stands alone."""
     series, rows = train.series, torch.from_numpy(train.rows).nonzero()[:, 0]
-    sample = series.inputs[rows[:: len(rows) // 4096 + 1]].numpy()
-    low, high = torch.from_numpy(np.quantile(sample, [0.005, 0.995], axis=0)).float()
-    margin = torch.where(high > low, high - low, torch.inf)
-    sums = torch.zeros(3, len(live), dtype=torch.float64)
-    for chunk in rows.split(2048):
-        earlier = torch.maximum(chunk - 1, series.first[chunk])
-        now, before = (
-            series.inputs[r].clamp_(low - margin, high + margin) for r in (chunk, earlier)
-        )
-        step, level = now - before, now - low
-        sums += torch.stack([level.sum(0), level.square_().sum(0), step.square_().sum(0)])
-    mean, square, step = sums / len(rows)
-    spread = (square - mean**2).clamp(min=0).sqrt() * live
-    change = torch.where(step > 0, step.sqrt() * live, spread)  # no steps if every row stands alone
-    return (mean + low).float(), spread.float(), change.float()
+    rows = rows[rows > series.first[rows]]
+    steps = (series.inputs[chunk] - series.inputs[chunk - 1] for chunk in rows.split(2048))
+    total = torch.stack([step.square_().sum(0) for step in steps]).sum(0)
+    return torch.where(total > 0, (total / len(rows)).sqrt(), 1)

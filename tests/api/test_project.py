@@ -35,6 +35,6 @@ def test_on_the_example_default_beats_both_baselines_and_gat_the_last_value(tmp_
         for name, epochs in [("default", "train.epochs=8"), ("gat", "train.epochs=1")]
     )
     verdict = default.attrs["verdict"]
-    assert verdict.targets == 47 and verdict.vs_baseline < 0.6 and verdict.vs_linear < 0.9
-    assert 0.85 < verdict.coverage < 0.95
-    assert gat.attrs["verdict"].vs_baseline < 0.95
+    assert verdict["targets"] == 47 and verdict["vs_baseline"] < 0.6 and verdict["vs_linear"] < 0.9
+    assert 0.85 < verdict["coverage"] < 0.95
+    assert gat.attrs["verdict"]["vs_baseline"] < 0.95

@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -38,7 +40,7 @@ def test_targets_whose_attention_does_nothing_are_flagged():
 def test_matrices_are_labelled_like_the_graph_with_causes_in_rows(tmp_path, kind, layers):
     graph = matrix(list(tank()), EDGES)
     run = train(tank(), graph, tmp_path, model={"kind": kind, "nheads": 2})
-    folder = run.export_attention().attrs["folder"]
+    folder = Path(run.export_attention().attrs["folder"])
     mean = pd.read_csv(folder / "matrix.csv", index_col=0)
     assert list(mean.index) == list(mean.columns) == list(graph)
     assert (mean.gt(0) == (graph + np.diag(graph.any())).gt(0)).all(axis=None)
@@ -53,5 +55,5 @@ def test_other_data_is_exported_beside_the_runs_own(project):
     run = train("series.csv", out="run")
     own = (project / "run/attention/edges.csv").read_bytes()
     tank(seed=1).shift(99, freq="D").to_csv("june.csv")
-    assert run.export_attention("june.csv").attrs["folder"].name == "attention-june"
+    assert run.export_attention("june.csv").attrs["folder"].endswith("attention-june")
     assert (project / "run/attention/edges.csv").read_bytes() == own

@@ -293,7 +293,7 @@ def test_quality_codes_of_a_new_file():
 def test_a_new_file_is_decoded_as_the_run_says(save):
     with pytest.raises(DualFlowError, match="is not utf-16 text"):
         read_table(save(CSV), DataConfig(encoding="utf-16"), ["flow"])
-    with pytest.raises(DualFlowError, match="with data.encoding cp1252"):
+    with pytest.raises(DualFlowError, match=r"with data\.encoding cp1252"):
         read_table(save(CSV.replace("flow", "débit")), DataConfig(encoding="cp1252"), ["débit"])
 
 

@@ -13,7 +13,14 @@ def test_it_is_torchs_adam_with_weight_decay(update):
     for step in range(1, 9):
         weights.grad = torch.randn(37)
         rate = 0.1 * (1 - BETAS[1] ** step) ** 0.5 / (1 - BETAS[0] ** step)
-        update(state, weights.grad, torch.full((37,), 0.6), torch.tensor([rate, 0.25, 0.5]))
+        update(
+            state,
+            weights.grad,
+            torch.full((37,), 0.6),
+            torch.tensor([rate, 0.25, 0.5, step > 3]),
+            5,
+        )
+        weights.grad[5:] *= step > 3
         reference.step()
         average.lerp_(weights.detach(), 0.25)
     torch.testing.assert_close(state[:2], torch.stack([weights.detach(), average]))

@@ -1,6 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 from sklearn.metrics import mean_absolute_error, r2_score, root_mean_squared_error
 
 from dualflow.errors import DualFlowError
@@ -78,3 +79,23 @@ def test_predict_refuses_a_short_table_and_another_step(tank_run):
         tank_run.predict(tank(2))
     with pytest.raises(DualFlowError, match="every 20min"):
         tank_run.predict(tank().iloc[::2])
+
+
+def test_the_last_value_of_a_sparse_target_is_its_last_reading():
+    series = tank(2400)
+    series["outflow"] = series["outflow"].cumsum().where(np.arange(2400) % 24 == 0)
+    metrics = train(series).evaluate().set_index("target")
+    steps = series["outflow"].dropna().diff().iloc[80:]
+    assert metrics.loc["outflow", "rmse_last"] == pytest.approx((steps**2).mean() ** 0.5, 1e-4)
+
+
+def test_the_callers_torch_modes_change_nothing(tmp_path):
+    expected = train(tank()).evaluate()
+    torch.set_default_dtype(torch.float64)
+    try:
+        with torch.inference_mode(), torch.autocast("cpu"):
+            metrics = train(tank()).evaluate()
+    finally:
+        torch.set_default_dtype(torch.float32)
+    metrics.to_parquet(tmp_path / "metrics.parquet")
+    assert pd.read_parquet(tmp_path / "metrics.parquet").equals(expected)

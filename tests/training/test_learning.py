@@ -101,3 +101,22 @@ def test_an_untrained_flow_has_the_loss_of_predicting_zero(monkeypatch):
     monkeypatch.setattr(optimiser, "HUBER", 1e9)
     loss = train(tank(1500), epochs=1, lr=1e-9).history["train_loss"].item()
     assert loss == pytest.approx(0.5, abs=0.01)  # half the mean square of a goal of unit size
+
+
+@pytest.mark.parametrize(("row", "value"), [(100, 2147483647), (100, 3.4e38), (300, 9999)])
+def test_one_absurd_reading_is_named_and_changes_little(row, value):
+    series = tank()
+    series.iloc[row, 3] = value
+    run = train(series)
+    np.testing.assert_allclose(run.evaluate()["rmse"], train(tank()).evaluate()["rmse"], rtol=0.1)
+    assert any("absurd" in note and "tank" in note for note in run.model.provenance.notes)
+    assert series.iloc[row, 3] == value
+
+
+def test_rare_bursts_of_a_cause_do_not_throw_its_effect():
+    rng = np.random.default_rng(0)
+    cause = rng.standard_normal(3000)
+    series = pd.DataFrame({"a": cause, "y": np.roll(cause, 1) + 0.3 * rng.standard_normal(3000)})
+    series.loc[150::300, "a"] = 3000
+    metrics = train(series, edge_list([("a", "y")])).evaluate().iloc[0]
+    assert metrics["rmse"] < metrics["rmse_last"]

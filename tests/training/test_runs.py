@@ -18,6 +18,7 @@ from safetensors.torch import load_file, save_file
 
 import dualflow
 from dualflow.errors import DualFlowError
+from dualflow.training import runs
 from tests.systems import same_weights, tank, train
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
@@ -60,7 +61,7 @@ def test_resume_finds_the_unfinished_run_and_refuses_other_data_or_settings(
         stopped = command("train")
     assert stopped.returncode == 130 and "--resume" in stopped.stderr
     assert "no finished run" in command("eval").stderr
-    assert "train.lr was 0.01" in command("train", "--resume", "--set", "train.lr=0.1").stderr
+    assert "train.lr was 0.015" in command("train", "--resume", "--set", "train.lr=0.1").stderr
     tank(seed=1).to_csv("series.csv")
     assert "data has changed" in command("train", "--resume").stderr
     tank().to_csv("series.csv")
@@ -159,3 +160,8 @@ def test_cuda_trains_the_same_model_and_either_device_resumes_the_other(
         found = dualflow.load(folder)
         pd.testing.assert_frame_equal(found.history, expected.history, rtol=1e-3)
         pd.testing.assert_frame_equal(found.predict(tank()), expected.predict(), atol=1e-2)
+
+
+def test_a_second_training_is_kept_out_of_a_folder_in_use(tmp_path):
+    with runs.claimed(tmp_path, False), pytest.raises(DualFlowError, match="another training"):
+        train(tank(), out=tmp_path)

@@ -49,7 +49,7 @@ def test_a_numbered_file_that_cannot_be_recognised_is_not_called_test(project):
     tank(dated=False).round(2).to_csv("series.csv", index=False)
     with pytest.raises(DualFlowError, match="cannot be told apart"):
         run.evaluate()
-    assert run.evaluate(tank(seed=1, dated=False)).attrs["verdict"].split == "all"
+    assert run.evaluate(tank(seed=1, dated=False)).attrs["verdict"]["split"] == "all"
 
 
 def test_split_by_dates_and_excluded_periods():
@@ -60,3 +60,23 @@ def test_split_by_dates_and_excluded_periods():
     run = train(tank(), data=data)
     counts = {split: run.evaluate(split=split)["n"][0] for split in ("train", "val", "test")}
     assert counts == {"train": 216 - 3, "val": 72, "test": 112 - 6 - 3}
+
+
+def test_seen_rows_that_are_appended_again_are_not_test_rows():
+    rows = tank(dated=False)
+    again = pd.concat([rows, rows[200:], tank(50, seed=1, dated=False)], ignore_index=True)
+    assert set(train(rows).evaluate(again)["n"]) == {80 + 80 + 50}
+
+
+def test_a_split_by_dates_cuts_every_episode():
+    rows = pd.concat([tank(200, seed).assign(line=seed) for seed in range(3)])
+    run = train(rows, data={"episode": "line", "split": ["2024-03-01 20:00", "2024-03-02 02:00"]})
+    counts = [run.evaluate(split=split)["n"][0] for split in ("train", "val", "test")]
+    assert counts == [3 * 117, 3 * 36, 3 * 44]
+
+
+def test_excluded_row_numbers_follow_their_rows():
+    rows = tank(dated=False)
+    rows.loc[350:369] = 1000
+    run = train(rows, data={"exclude": [[350, 369]]})
+    assert run.evaluate(rows[30:].reset_index(drop=True)).equals(run.evaluate())
