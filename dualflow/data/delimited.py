@@ -126,5 +126,5 @@ def open_delimited(path: Path, encoding: str, key: str) -> Sheet:
             raise UnicodeError
         separator = _separator([line for line in lines if line.strip()][:60])
         head = list(_split(lines, separator))
-    rows = path.stat().st_size // max(1, *map(len, lines))
+    rows = path.stat().st_size // max(1, sorted(map(len, lines))[len(lines) // 2])
     return Sheet(str(path), head, blocks, rows, separator=separator)

@@ -70,7 +70,8 @@ def _header_row(sheet: Sheet, wanted: Names) -> tuple[int, dict[str, int]]:
 
 
 def _mostly(cells: Row, pattern: str) -> bool:
-    return 2 * sum(bool(re.match(pattern, cell.lower())) for cell in cells) > len(cells)
+    some = cells[:: len(cells) // 20 + 1]  # an export may have thousands of columns to look through
+    return 2 * sum(bool(re.match(pattern, cell.lower())) for cell in some) > len(some)
 
 
 def _counts_time(cells: Row) -> bool:

@@ -1,5 +1,6 @@
 """The readings of one sheet, wide or long, in the order in which it holds them."""
 
+import mmap
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 
@@ -91,6 +92,13 @@ def _read_times(
     return times.rename(name or None)
 
 
+def _pages(size: int) -> np.ndarray:
+    """Room for a column that, unlike the heap's, goes back to the system as soon as it is freed."""
+    if size < 2**17:
+        return np.empty(size)
+    return np.frombuffer(mmap.mmap(-1, 8 * size, access=mmap.ACCESS_COPY))
+
+
 def _read_blocks(
     sheet: Sheet, header: Header, samples: Samples, data: DataConfig, stored: bool
 ) -> tuple[dict[int, np.ndarray], dict[int, pa.Array]]:
@@ -122,7 +130,7 @@ def _read_blocks(
             where = f"{sheet.name}, column '{header.names[at]}'"
             part, states = to_numbers(block[at], mark, where, units[at])
             if samples.count > len(values):  # spare room costs no memory until it is written
-                numbers[at] = np.empty(max(2 * samples.count, sheet.rows * 9 // 8))
+                numbers[at] = _pages(max(2 * samples.count, sheet.rows * 9 // 8))
                 numbers[at][:start] = values[:start]
             numbers[at][start : samples.count] = part
             if not header.sensors:
@@ -137,8 +145,7 @@ def _read_blocks(
         raise DualFlowError(f"{sheet.name} has a header but no rows of data. Export it again.")
     if seen > samples.count and not header.time:
         samples.notes.append(f"Empty or summary rows, left out: {seen - samples.count:,}.")
-    for values in numbers.values():
-        values.resize(samples.count, refcheck=False)
+    numbers = {at: values[: samples.count] for at, values in numbers.items()}
     pa.default_memory_pool().release_unused()
     return numbers, {at: pa.concat_arrays(parts) for at, parts in kept.items()}
 

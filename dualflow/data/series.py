@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 import torch
 from torch import Tensor
 
@@ -13,7 +14,6 @@ from dualflow.data.layout import Layout
 from dualflow.data.table import Table
 
 _FARTHEST = 1e15  # standard deviations; keeps an absurd reading from overflowing float32
-_GROUP = 16  # columns written at a time: one cache line of each row
 
 
 class Scaling(NamedTuple):
@@ -121,26 +121,25 @@ def standardise(
     oldest = np.maximum(first, row - min(data.max_gap, count))
     scale, sensors = scaling.scale, set(layout.sensors)
     target = {name: at for at, name in enumerate(layout.targets)}
-    inputs = np.zeros((count, len(layout.nodes)), np.float32)
-    readings = np.full((len(target), count), np.nan, np.float32)
-    for start in range(0, len(layout.nodes), _GROUP):
-        names = layout.nodes[start : start + _GROUP]
-        group = np.zeros((len(names), count), np.float32)
-        for at, name in enumerate(names, start):
-            if name not in table.frame:
-                continue
-            values = (table.frame.pop(name) if consume else table.frame[name]).to_numpy()
-            z = np.where(kept, (values - scaling.mean[at]) / scale[at], np.nan)
-            z = z.clip(-_FARTHEST, _FARTHEST).astype(np.float32)
-            if name in target:
-                readings[target[name]] = z
-            if name in sensors:
-                if (missing := np.isnan(z)).any():
-                    latest = np.maximum.accumulate(np.where(missing, -1, row))
-                    z = np.where(latest >= oldest, z[latest], 0)
-                group[at - start] = z
-        inputs[:, start : start + _GROUP] = group.T
+    inputs = np.zeros((len(layout.nodes), count), np.float32)
+    readings = np.empty((len(target), count), np.float32)
+    readings[[at for name, at in target.items() if name not in table.frame]] = np.nan
+    columns = dict(table.frame.items())
+    if consume:
+        table.frame = pd.DataFrame(index=table.frame.index)
+    for at, name in enumerate(layout.nodes):
+        if name not in columns:
+            continue
+        z = np.where(kept, (columns.pop(name).to_numpy() - scaling.mean[at]) / scale[at], np.nan)
+        z = z.clip(-_FARTHEST, _FARTHEST).astype(np.float32)
+        if name in target:
+            readings[target[name]] = z
+        if name in sensors:
+            if (missing := np.isnan(z)).any():
+                latest = np.maximum.accumulate(np.where(missing, -1, row))
+                z = np.where(latest >= oldest, z[latest], 0)
+            inputs[at] = z
     steps = torch.arange(min(1, data.horizon), data.horizon + 1)
     span = config.model.nfeat + data.reads_present
     share = torch.from_numpy
-    return Series(share(inputs), share(readings.T), share(first), span, steps)
+    return Series(share(inputs).T.contiguous(), share(readings.T), share(first), span, steps)
