@@ -3,6 +3,7 @@
 import re
 import shlex
 import subprocess
+import textwrap
 from pathlib import Path
 
 import pytest
@@ -16,7 +17,8 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
 def blocks(page, language):
-    return re.findall(rf"(?ms)^```{language}\n(.*?)^```", page.read_text(encoding="utf-8"))
+    found = re.findall(rf"(?ms)^ *```{language}\n(.*?)^ *```", page.read_text(encoding="utf-8"))
+    return [textwrap.dedent(block) for block in found]
 
 
 def pages_with(language):
@@ -43,7 +45,7 @@ def test_commands(page, newcomer, command):
             done = command(*arguments)
             assert done.returncode == 0, (line, done.stderr)
         else:
-            assert program in {"pip", "python"}, line
+            assert program == "pip", line
 
 
 @pages_with("python")
