@@ -29,6 +29,13 @@ class Inputs:
             return True
         return bool(_files(series) & _files(self.model.config.data.series))
 
+    def first_other(self, series: Sources | None) -> str:
+        """A name for the first of `series` that is not the run's own, or "" if all are."""
+        for source in series if isinstance(series, list | tuple) else [series]:
+            if not self.is_own(source) and series is not self.given:
+                return Path(source).stem if isinstance(source, str | Path) else "other"
+        return ""
+
     def table(
         self, series: Sources | None, required: list[str] | None = None, others: bool = False
     ) -> Table:
@@ -47,6 +54,11 @@ class Inputs:
         data = self.model.config.data
         parts = [self.checkpoint.parent / name for name in runs.FILES]
         kept = _files([*data.series, data.graph, self.checkpoint, *parts]) | _files(series)
+        paths = [Path(out).expanduser().resolve() for out in outputs if out is not None]
+        if len(set(paths)) < len(paths):
+            raise DualFlowError(
+                f"Two results would be written to {paths[0]}. Name a file for each."
+            )
         for out in outputs:
             if _files(out) & kept:
                 raise DualFlowError(f"{out} is an input or part of the run. Write to another file.")

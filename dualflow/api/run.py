@@ -181,6 +181,8 @@ class Run:
         retrain = (
             f"dualflow train --config {shlex.quote(str(config)) if config.exists() else 'FILE'}"
         )
+        for key in ("series", "graph"):  # a run that was trained on DataFrames names no files
+            retrain += "" if getattr(self.config.data, key) else f" --set data.{key}=FILE"
         answer = what_if(self.model, self.inputs.table(series), hold, at, steps, retrain)
         if _is_page(out):
             write_what_if(answer, self.model.provenance.units, Path(str(out)))
@@ -224,9 +226,8 @@ class Run:
         """Where a result goes by default. One on other data never replaces the run's own."""
         if self.checkpoint.name != runs.BEST:
             name += f"-{self.checkpoint.stem}"
-        if not self.inputs.is_own(series):
-            first = series[0] if isinstance(series, list | tuple) else series
-            name += f"-{Path(first).stem if isinstance(first, str | Path) else 'other'}"
+        if other := self.inputs.first_other(series):
+            name += f"-{other}"
         return self.folder / f"{name}{suffix}"
 
 

@@ -55,8 +55,14 @@ def check_graph(model: Model, subset: Subset, fdr: float = 0.05) -> pd.DataFrame
 
 
 def revised_graph(model: Model, checked: pd.DataFrame) -> pd.DataFrame:
-    """The 0/1 matrix (row = cause) without the unsupported edges and with the missing ones."""
-    kept, layout = checked[checked["verdict"] != "unsupported"], model.layout
+    """The 0/1 matrix (row = cause) without the unsupported edges and with the missing ones.
+
+    A missing edge that opposes a supported one is left out: an effect often helps to forecast a
+    cause that is measured with noise, and only the user can tell that from feedback.
+    """
+    pairs, verdict = pd.MultiIndex.from_frame(checked[["cause", "effect"]]), checked["verdict"]
+    opposed = (verdict == "missing") & pairs.swaplevel().isin(pairs[verdict == "supported"])
+    kept, layout = checked[(verdict != "unsupported") & ~opposed], model.layout
     names = pd.Index(list(dict.fromkeys((*layout.graph.nodes, *layout.targets, *kept["cause"]))))
     matrix = np.zeros((len(names),) * 2, np.int8)
     matrix[tuple(names.get_indexer(pd.Index(kept[end])) for end in ("cause", "effect"))] = 1

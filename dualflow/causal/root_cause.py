@@ -112,8 +112,8 @@ def _verdict(ranking: pd.DataFrame, times: pd.Index, symptom: str | None) -> str
     ]
     if not suspects:
         return (
-            f"Nothing is abnormal {where}: no score exceeds {ABNORMAL:g}, so the ranking only "
-            "orders normal variation."
+            f"Nothing is abnormal beyond doubt {where}: no score exceeds {ABNORMAL:g}. The highest "
+            f"is that of {ranking['node'].iloc[0]} ({ranking['score'].iloc[0]:.1f})."
         )
     others = f" Also abnormal: {listing(suspects[1:], 3)}." if suspects[1:] else ""
     return f"The likeliest root cause {where} is {suspects[0]}.{others}"

@@ -55,10 +55,13 @@ def what_if(
             "counterfactual": other.to_numpy().ravel(),
         }
     )
-    notes = [*_findings(model, actual, other, held), *notes]
+    spread = pd.Series(model.scaling.spread, model.layout.nodes)[names]
+    size = (((other - actual) ** 2).mean() ** 0.5 / spread).drop(list(held)).fillna(0)
+    size = size.sort_values(ascending=False, kind="stable")
+    notes = [*_findings(model, actual, other, held, list(size.index[size > 0])), *notes]
     if unmodelled:
         notes.append(f"Also downstream, but not modelled and so left out: {listing(unmodelled)}.")
-    result.attrs.update(notes=[*notes, ASSUMES], held=held)
+    result.attrs.update(notes=[*notes, ASSUMES], held=held, by_effect=list(size.index))
     return result
 
 
@@ -156,24 +159,27 @@ def _roll(
 
 
 def _findings(
-    model: Model, actual: pd.DataFrame, other: pd.DataFrame, held: dict[str, float]
+    model: Model,
+    actual: pd.DataFrame,
+    other: pd.DataFrame,
+    held: dict[str, float],
+    moved: list[str],
 ) -> list[str]:
     """The largest effects, and where the model was asked about values that it never saw."""
     if not held:
         return ["Nothing is held, so nothing changes."]
     known = pd.DataFrame(model.scaling._asdict(), list(model.layout.nodes)).loc[other.columns]
-    change = (other - actual).drop(columns=list(held))
-    size = ((change**2).mean() ** 0.5 / known["spread"]).dropna()
+    change = other - actual
     effects = [
         f"{name} {change[name].mean():+.3g} {model.provenance.units.get(name, '')}".rstrip()
-        for name in size[size > 0].sort_values(ascending=False, kind="stable").index
+        for name in moved
     ]
     settings = listing(f"{name} at {value:g}" for name, value in held.items())
     outcome = f"changes on average: {listing(effects)}" if effects else "changes no other tag"
     notes = [f"Holding {settings} from {actual.index[0]} to {actual.index[-1]} {outcome}."]
 
-    moved = other.where(other != actual)
-    excess = np.maximum(known["low"] - moved.min(), moved.max() - known["high"]) / known["spread"]
+    new = other.where(other != actual)
+    excess = np.maximum(known["low"] - new.min(), new.max() - known["high"]) / known["spread"]
     outside = [
         f"{name} (trained on {known['low'][name]:.4g} to {known['high'][name]:.4g})"
         for name in excess.index[excess > 0]

@@ -8,7 +8,7 @@ from typer import Option
 
 import dualflow
 from dualflow.cli import show
-from dualflow.cli.options import Answer, Out, OwnSeries, Reading, RunPath, Series
+from dualflow.cli.options import Answer, Out, OwnSeries, Reading, RunPath
 from dualflow.errors import DualFlowError
 
 app = typer.Typer()
@@ -73,7 +73,7 @@ def what_if(
 def root_cause(
     run: RunPath = None,
     *,
-    series: Series,
+    series: OwnSeries = None,
     reading: Reading = None,
     start: Annotated[
         str | None, Option("--from", metavar="TIME", help="Where the incident begins.")
@@ -86,7 +86,7 @@ def root_cause(
 ) -> None:
     """Rank the tags whose own mechanism broke in an incident."""
     ranking = dualflow.load(run, reading or ()).root_cause(
-        series, start=start, end=end, symptom=symptom, out=out
+        series or None, start=start, end=end, symptom=symptom, out=out
     )
     show.table(ranking.head(5), "The likeliest root causes")
     show.sentences(ranking.attrs["notes"])

@@ -37,7 +37,7 @@ class TrainConfig(Section):
         None, ge=1, description="Passes over the training rows; by default, fewer for more rows."
     )
     batch_size: int = Field(64, ge=1, description="Windows per step.")
-    lr: float = Field(0.015, gt=0, description="Learning rate.")
+    lr: float = Field(0.012, gt=0, description="Learning rate.")
     patience: int | None = Field(
         None, ge=1, description="Epochs without a gain before stopping; by default a third."
     )

@@ -7,7 +7,7 @@ from dualflow.config import ModelConfig
 from dualflow.nn.flow import Attention, AttentionFlow, Wiring
 from dualflow.ops.edge import EdgeIndex, EdgeWeights, edge_attention, feature_table
 
-PENALTIES = {"shared_weight": 70.0, "shared_read": 70.0, "own_weight": 100.0, "own_read": 10.0}
+PENALTIES = {"shared_weight": 70.0, "shared_read": 70.0, "own_weight": 80.0, "own_read": 4.0}
 
 
 class EdgeFlow(AttentionFlow):

@@ -18,15 +18,13 @@ MOST_RANKS = 50
 
 def write_what_if(frame: pd.DataFrame, units: Mapping[str, str], path: Path) -> None:
     """Chart `actual` beside `counterfactual`: the held nodes, then those that change most."""
-    held = frame.attrs["held"]
+    held, moved = frame.attrs["held"], frame.attrs["by_effect"]
     wide = frame.pivot(index="time", columns="node", values=["actual", "counterfactual"])
     actual, other = pd.DataFrame(wide["actual"]), pd.DataFrame(wide["counterfactual"])
     change = other - actual
-    spread = np.sqrt(actual.var(ddof=0) + (change**2).mean())
-    moved = (change.abs().mean() / spread).drop(list(held)).sort_values(ascending=False)
     clock, axis = time_axis(wide.index)
     panels = []
-    for name in [*held, *moved.index][:MOST_CHARTS]:
+    for name in [*held, *moved][:MOST_CHARTS]:
         unit, peak = units.get(name, ""), max(change[name].dropna(), key=abs, default=0)
         about = f"held at {held[name]:g}" if name in held else f"largest change {peak:+.3g}"
         lines = {"Actual": actual[name], "Counterfactual": other[name]}

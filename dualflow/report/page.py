@@ -22,7 +22,7 @@ MOST_NOTES = 500
 
 
 def write_report(
-    model: Model, subset: Subset, history: pd.DataFrame, checked: pd.DataFrame | None, path: Path
+    model: Model, subset: Subset, history: pd.DataFrame, checked: pd.DataFrame, path: Path
 ) -> None:
     """Write the page for the held-out `subset`. `checked` is the table of `check-graph`."""
     metrics = evaluate(model, subset.samples)
@@ -48,7 +48,7 @@ def write_report(
         "tie": TIE,
         "winners": int((targets["naive"] < 1 - TIE).sum()),
         "attention": summary.sentences(),
-        "checks": None if checked is None else checked.attrs.get("notes", []),
+        "checks": checked.attrs["notes"],
         "hidden_edges": len(edges) - len(shown),
     }
     room = MOST_BYTES - len(render("report.html", data, **text).encode())
@@ -71,15 +71,14 @@ def _targets(model: Model, metrics: pd.DataFrame) -> pd.DataFrame:
     return table.reset_index()
 
 
-def _edges(model: Model, read: pd.DataFrame, checked: pd.DataFrame | None) -> pd.DataFrame:
+def _edges(model: Model, read: pd.DataFrame, checked: pd.DataFrame) -> pd.DataFrame:
     """The edges that the graph has, the model reads or the check suggests, by importance."""
     ends = ["cause", "effect"]
     given = pd.DataFrame(list(model.layout.graph.edges), columns=ends, dtype="str")
     edges = read[[*ends, "attention", "contribution", "importance"]]
     edges = edges.merge(given.assign(given=1.0), "outer")
-    if checked is not None:
-        verdicts = checked[[*ends, "verdict", "lag"]].astype({"verdict": "str", "lag": float})
-        edges = edges.merge(verdicts.astype(dict.fromkeys(ends, "str")), "outer")
+    verdicts = checked[[*ends, "verdict", "lag"]].astype({"verdict": "str", "lag": float})
+    edges = edges.merge(verdicts.astype(dict.fromkeys(ends, "str")), "outer")
     return edges.sort_values("importance", ascending=False, kind="stable")
 
 

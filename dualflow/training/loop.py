@@ -20,7 +20,7 @@ from dualflow.training.ridge import fit_linear
 from dualflow.training.weights import steady_weights, typical_change
 
 STEPS, FEWEST_EPOCHS, MOST_EPOCHS = 2000, 3, 100  # the default length of training
-HOLD = 0.15  # share of the epochs in which edges learn only together
+HOLD = 0.1  # share of the epochs in which edges learn only together
 DIVERGED = 1000  # a loss this large is no fit at all: predicting zero gives about 0.5
 
 

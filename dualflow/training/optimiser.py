@@ -12,7 +12,7 @@ from dualflow.ops.adam import BETAS, adam_update
 
 HUBER = 4.0  # errors beyond this many typical ones count linearly
 MEMORY = 0.98  # of the running average, per step
-RAMP = 0.2  # share of the steps over which the prior sets in; at once, it would stifle interactions
+RAMP = 0.1  # share of the steps over which the prior sets in; at once, it would stifle interactions
 WARM_UP = 20  # steps
 
 

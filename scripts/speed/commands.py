@@ -106,20 +106,25 @@ def questions() -> list[Row]:
     return rows
 
 
-def epoch_seconds(device: str) -> float:
-    """The time that further epochs add to a whole run, per epoch."""
-    line = f"train --set train.device={device} --set train.patience=99 --set train.epochs="
-    few, more = (command(f"{line}{epochs}", 1)[0] for epochs in (1, 6))
-    return (more - few) / 5
+def epoch_seconds(device: str, epochs: int, batch: int = 64, processes: int = 1) -> float:
+    """The time that so many further epochs add to a whole run, per epoch."""
+    launcher = f"-m torch.distributed.run --nproc-per-node={processes} --master-addr=127.0.0.1"
+    line = f"{launcher if processes > 1 else ''} -m dualflow train --set train.device={device}"
+    line += f" --set train.batch_size={batch} --set train.patience=99 --set train.epochs="
+    few, more = (process(*f"{line}{n}".split(), repeats=1)[0] for n in (1, 1 + epochs))
+    return (more - few) / epochs
 
 
 def scaling(device: str) -> list[Row]:
     write_plant(20_000)
-    base = epoch_seconds(device)
+    base, shared = epoch_seconds(device, 20), []
+    for batch, alone in {64: base, 2048: epoch_seconds(device, 20, 2048)}.items():
+        two = epoch_seconds(device, 20, batch, processes=2)
+        shared.append((f"one epoch, two processes, batch {batch}", two, f"{two / alone:.2f}× one"))
     write_plant(20_000, copies=10)
-    wide = epoch_seconds(device)
+    wide = epoch_seconds(device, 4)
     names = list(write_plant(200_000).series)
-    long = epoch_seconds(device)
+    long = epoch_seconds(device, 4)
     reading = median_ms(
         {
             "pandas": lambda: pd.read_csv("series.csv"),
@@ -133,6 +138,7 @@ def scaling(device: str) -> list[Row]:
         ("one epoch, 20,000 rows × 145", base, ""),
         ("one epoch, 10× the rows", long, f"{long / base:.1f}×"),
         ("one epoch, 10× the nodes", wide, f"{wide / base:.1f}×"),
+        *shared,
         (
             "reading 200,000 × 145",
             reading["ours"] / 1000,

@@ -56,4 +56,5 @@ def test_other_data_is_exported_beside_the_runs_own(project):
     own = (project / "run/attention/edges.csv").read_bytes()
     tank(seed=1).shift(99, freq="D").to_csv("june.csv")
     assert run.export_attention("june.csv").attrs["folder"].endswith("attention-june")
+    assert run.export_attention(["series.csv", "june.csv"]).attrs["folder"].endswith("-june")
     assert (project / "run/attention/edges.csv").read_bytes() == own

@@ -203,3 +203,16 @@ def test_tiny_tables(rows, tested):
 def test_the_false_discovery_rate_must_be_a_share():
     with pytest.raises(DualFlowError, match="between 0 and 1"):
         check_graph(*prepare(system(100), TRUE), fdr=5)
+
+
+def test_the_revised_graph_does_not_turn_a_supported_edge_round(tank_run):
+    checked = pd.DataFrame(
+        [
+            ("rain", "river", "supported"),
+            ("river", "rain", "missing"),
+            ("valve", "rain", "missing"),
+        ],
+        columns=["cause", "effect", "verdict"],
+    )
+    revised = revised_graph(tank_run.model, checked).stack()
+    assert set(revised.index[revised == 1]) == {("rain", "river"), ("valve", "rain")}

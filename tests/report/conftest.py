@@ -5,6 +5,7 @@ import re
 import numpy as np
 import pytest
 
+from dualflow.causal.graph_check import check_graph
 from dualflow.report.page import write_report
 from dualflow.training.subset import select
 
@@ -33,6 +34,8 @@ def report(tmp_path_factory):
     def write(run, series, checked=None):
         path = tmp_path_factory.mktemp("report") / "report.html"
         subset = select(run.model, run.model.read(series), None, True)
+        if checked is None:
+            checked = check_graph(run.model, select(run.model, subset.table, "all", True))
         write_report(run.model, subset, run.history, checked, path)
         return path
 

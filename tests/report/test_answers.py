@@ -12,7 +12,9 @@ def test_what_if_puts_held_nodes_first_and_thins_long_answers(tmp_path, page_dat
         )
         for node, shift in {"slight": 0.1, "strong": -2, "valve": 0}.items()
     )
-    frame.attrs.update(notes=["Mind the <gap>."], held={"valve": 1.5})
+    frame.attrs.update(
+        notes=["Mind the <gap>."], held={"valve": 1.5}, by_effect=["strong", "slight"]
+    )
     write_what_if(frame, {"strong": "bar"}, tmp_path / "page.html")
     panels = page_data(tmp_path / "page.html")["panels"]
     assert [panel["name"] for panel in panels] == ["valve", "strong", "slight"]

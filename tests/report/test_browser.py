@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from dualflow.report.answers import write_root_cause, write_what_if
+from dualflow.report.answers import write_what_if
 from tests.systems import EDGES, edge_list, tank, train
 
 NAMES = {
@@ -140,8 +140,7 @@ def test_the_what_if_page(visit, run, tmp_path):
 
 
 def test_the_root_cause_page(visit, run, tmp_path):
-    ranking = run.root_cause(start="2024-03-03")
-    write_root_cause(ranking, tmp_path / "page.html")
+    ranking = run.root_cause(start="2024-03-03", out=tmp_path / "page.html")
     page = visit(tmp_path / "page.html", 390)
     expect(page.locator("tbody th")).to_have_text(ranking["node"].tolist())
-    expect(page.locator(".js-plotly-plot")).to_have_count(ranking.attrs["evidence"].shape[1])
+    expect(page.locator(".js-plotly-plot")).to_have_count(5)

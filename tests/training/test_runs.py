@@ -61,7 +61,7 @@ def test_resume_finds_the_unfinished_run_and_refuses_other_data_or_settings(
         stopped = command("train")
     assert stopped.returncode == 130 and "--resume" in stopped.stderr
     assert "no finished run" in command("eval").stderr
-    assert "train.lr was 0.015" in command("train", "--resume", "--set", "train.lr=0.1").stderr
+    assert "train.lr was 0.012" in command("train", "--resume", "--set", "train.lr=0.1").stderr
     tank(seed=1).to_csv("series.csv")
     assert "data has changed" in command("train", "--resume").stderr
     tank().to_csv("series.csv")
