@@ -12,9 +12,10 @@ MOST_ERRORS = 1001  # order statistics kept per target and horizon
 
 
 def fit_shrink(model: Model, samples: Samples) -> float:
-    """Set each target's shrink by least squares, drawn toward the one that suits all targets.
+    """Set each target's shrink by least squares, drawn toward the one that suits its kind.
 
-    Returns the RMSE as a share of that without the attention flow, as a geometric mean.
+    Returns the RMSE as a share of that without the attention flow, as a geometric mean. Targets
+    without causes are a kind apart and do not count in it: they leave the flow little to learn.
     """
     network = model.network
     network.shrink.fill_(1)
@@ -27,10 +28,15 @@ def fit_shrink(model: Model, samples: Samples) -> float:
     noise = goal.square().sum(2, keepdim=True) / count.clamp(min=1) + 1e-12
     agreement, power = ((flow * other).sum(2, keepdim=True) / noise for other in (goal, flow))
     voice = (count / (power + 1e-6)).clamp(max=1)  # one wild target must not speak for all
-    common = (((agreement * voice).sum() + 1e-6) / ((power * voice).sum() + 1e-6)).clamp(0, 1)
+    driven = {link.effect for link in model.layout.links if link.hops}
+    caused = torch.tensor([name in driven or not driven for name in model.layout.targets])
+    common = torch.empty_like(power)
+    for group in (caused, ~caused):
+        agreed, total = ((part * voice)[group].sum() + 1e-6 for part in (agreement, power))
+        common[group] = (agreed / total).clamp(0, 1)
     left = (goal - flow * common).square().sum(2, keepdim=True) / count / noise
     network.shrink.copy_(((agreement + DOUBT * common) / (power + DOUBT)).clamp(0, 1))
-    scored = left[(network.scale > 0) & (noise > 2e-12)]
+    scored = left[caused[:, None, None] & (network.scale > 0) & (noise > 2e-12)]
     return float(scored.clamp(min=1e-6).log().mean().exp().sqrt()) if len(scored) else 1.0
 
 
