@@ -18,7 +18,9 @@ from safetensors.torch import load_file, save_file
 
 import dualflow
 from dualflow.errors import DualFlowError
+from dualflow.ops import runtime
 from dualflow.training import runs
+from dualflow.training.optimiser import Optimiser
 from tests.systems import same_weights, tank, train
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
@@ -165,3 +167,18 @@ def test_cuda_trains_the_same_model_and_either_device_resumes_the_other(
 def test_a_second_training_is_kept_out_of_a_folder_in_use(tmp_path):
     with runs.claimed(tmp_path, False), pytest.raises(DualFlowError, match="another training"):
         train(tank(), out=tmp_path)
+
+
+@pytest.mark.parametrize("kind", ["edge", "gat"])
+def test_the_path_for_other_devices_trains_alike_and_keeps_to_its_device(monkeypatch, kind):
+    expected = train(tank(), model={"kind": kind})
+    monkeypatch.setattr(runtime, "_pool_owner", -1)  # as in a forked child: no kernels
+    pd.testing.assert_frame_equal(
+        train(tank(), model={"kind": kind}).history, expected.history, rtol=1e-3
+    )
+
+    model, meta = expected.model, torch.device("meta")
+    series, goals = model.series(model.read(tank())), torch.ones(9, 2, 3, 1)
+    optimiser = Optimiser(model.network.to(meta), series, torch.arange(9), goals, lr=0.1, steps=1)
+    optimiser._step(torch.arange(4, device=meta), torch.ones(4, device=meta))
+    assert optimiser.state.is_meta
