@@ -1,6 +1,5 @@
 """One training step: Huber loss, Adam with Gaussian priors, and a running average."""
 
-
 import torch
 from torch import Tensor, distributed
 from torch.nn.utils import parameters_to_vector, vector_to_parameters
