@@ -10,7 +10,8 @@ from dualflow.ops.adam import BETAS, adam_update
 
 HUBER = 4.0  # errors beyond this many typical ones count linearly
 MEMORY = 0.98  # of the running average, per step
-RAMP = 0.1  # share of the steps over which the prior sets in; at once, it would stifle interactions
+# The prior sets in over this share of the steps, or so many: at once, it would stifle interactions.
+RAMP, SHORTEST_RAMP = 0.1, 100
 WARM_UP = 20  # steps
 
 
@@ -69,7 +70,8 @@ class Optimiser:
         rate = self.lr * (step / WARM_UP).clamp(max=1) * (1 - 0.95 * step / self.steps)
         rate *= (1 - BETAS[1] ** step).sqrt() / (1 - BETAS[0] ** step)
         forgetting = 1 - (step / (step + 10)).clamp(max=MEMORY)
-        pull = noise * ((step - self.hold) / (RAMP * self.steps)).clamp(0, 1) ** 2
+        ramp = max(RAMP * self.steps, SHORTEST_RAMP)
+        pull = noise * ((step - self.hold) / ramp).clamp(0, 1) ** 2
         schedule = torch.stack([rate, forgetting, pull, step > self.hold], 1)
         batches, schedule = batches.to(self.state.device), schedule.to(self.state.device)
         self.loss.zero_()
