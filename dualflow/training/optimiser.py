@@ -1,5 +1,7 @@
 """One training step: Huber loss, Adam with Gaussian priors, and a running average."""
 
+from collections.abc import Callable
+
 import torch
 from torch import Tensor, distributed
 from torch.nn.utils import parameters_to_vector, vector_to_parameters
@@ -55,6 +57,7 @@ class Optimiser:
         self.loss = torch.zeros((), device=device)
         self.lr, self.steps, self.hold = lr, steps, hold
         self.shared = network.flow.shared_size()
+        self._replay: Callable[[Tensor, Tensor], None] | None = None
 
     @property
     def average(self) -> Tensor:
@@ -74,9 +77,11 @@ class Optimiser:
         pull = noise * ((step - self.hold) / ramp).clamp(0, 1) ** 2
         schedule = torch.stack([rate, forgetting, pull, step > self.hold], 1)
         batches, schedule = batches.to(self.state.device), schedule.to(self.state.device)
+        if self.state.is_cuda and not distributed.is_initialized() and self._replay is None:
+            self._replay = self._capture(batches[0].clone(), schedule[0].clone())
         self.loss.zero_()
         for batch, rates in zip(batches, schedule, strict=True):
-            self._step(batch, rates)
+            (self._replay or self._step)(batch, rates)
         if distributed.is_initialized():
             distributed.all_reduce(self.loss)
         return float(self.loss) / batches.numel() / self.goals[0, 0].numel()
@@ -96,3 +101,21 @@ class Optimiser:
         if shared:
             distributed.all_reduce(gradient)
         adam_update(self.state, gradient, self.prior, rates, self.shared)
+
+    def _capture(self, batch: Tensor, rates: Tensor) -> Callable[[Tensor, Tensor], None]:
+        """`_step` as a CUDA graph, since launching its kernels costs more than running them."""
+        before = self.state.clone()
+        stream, graph = torch.cuda.Stream(), torch.cuda.CUDAGraph()
+        stream.wait_stream(torch.cuda.current_stream())
+        with torch.random.fork_rng([before.device]), torch.cuda.stream(stream):
+            self._step(batch, rates)  # libraries set themselves up outside the capture
+        with torch.cuda.graph(graph, stream=stream):
+            self._step(batch, rates)
+        self.state.copy_(before)
+
+        def replay(new_batch: Tensor, new_rates: Tensor) -> None:
+            batch.copy_(new_batch)
+            rates.copy_(new_rates)
+            graph.replay()
+
+        return replay

@@ -117,14 +117,14 @@ def epoch_seconds(device: str, epochs: int, batch: int = 64, processes: int = 1)
 
 def scaling(device: str) -> list[Row]:
     write_plant(20_000)
-    base, shared = epoch_seconds(device, 20), []
+    base, shared = epoch_seconds(device, 60), []
     for batch, alone in {64: base, 2048: epoch_seconds(device, 20, 2048)}.items():
         two = epoch_seconds(device, 20, batch, processes=2)
         shared.append((f"one epoch, two processes, batch {batch}", two, f"{two / alone:.2f}× one"))
     write_plant(20_000, copies=10)
-    wide = epoch_seconds(device, 4)
+    wide = epoch_seconds(device, 16)
     names = list(write_plant(200_000).series)
-    long = epoch_seconds(device, 4)
+    long = epoch_seconds(device, 16)
     reading = median_ms(
         {
             "pandas": lambda: pd.read_csv("series.csv"),

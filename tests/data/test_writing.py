@@ -59,7 +59,7 @@ def test_cells(tmp_path):
 def test_floats_read_back_exactly(tmp_path):
     frame = pd.DataFrame(np.random.default_rng(0).normal(size=(1100, 1000))).add_prefix("c")
     write_table(frame, tmp_path / "out.csv")
-    assert pd.read_csv(tmp_path / "out.csv").equals(frame)
+    assert np.array_equal(np.loadtxt(tmp_path / "out.csv", delimiter=",", skiprows=1), frame)
 
 
 @pytest.mark.parametrize("matrix", [True, False])

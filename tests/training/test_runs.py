@@ -164,6 +164,17 @@ def test_cuda_trains_the_same_model_and_either_device_resumes_the_other(
         pd.testing.assert_frame_equal(found.predict(tank()), expected.predict(), atol=1e-2)
 
 
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
+@pytest.mark.parametrize("kind", ["edge", "gat"])
+def test_cuda_resumes_with_the_same_dropout(tmp_path, monkeypatch, kind):
+    options = {"model": {"kind": kind, "dropout": 0.3}, "epochs": 3, "device": "cuda"}
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        failing_at(patch, 4, KeyboardInterrupt())
+        train(tank(), out=tmp_path, **options)
+    resumed = train(tank(), out=tmp_path, resume=True, **options)
+    pd.testing.assert_frame_equal(resumed.history, train(tank(), **options).history, rtol=1e-4)
+
+
 def test_a_second_training_is_kept_out_of_a_folder_in_use(tmp_path):
     with runs.claimed(tmp_path, False), pytest.raises(DualFlowError, match="another training"):
         train(tank(), out=tmp_path)
