@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from dualflow.config import Config, load_config
-from dualflow.training import loop
+from dualflow.training import learner
 from tests.systems import edge_list, tank
 
 ROOT = Path(__file__).parents[1]
@@ -30,7 +30,7 @@ def pages_with(language):
 def newcomer(tmp_path, monkeypatch):
     """A folder that holds only the files that the README speaks of. Training is cut short."""
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(loop, "MOST_EPOCHS", 1)
+    monkeypatch.setattr(learner, "MOST_EPOCHS", 1)
     tank().to_csv("export.csv")
     edge_list().to_csv("edges.csv", index=False)
 

@@ -178,7 +178,7 @@ def _findings(
     outcome = f"changes on average: {listing(effects)}" if effects else "changes no other tag"
     notes = [f"Holding {settings} from {actual.index[0]} to {actual.index[-1]} {outcome}."]
 
-    new = other.where(other != actual)
+    new = pd.concat([world.where(other != actual) for world in (other, actual)])
     excess = np.maximum(known["low"] - new.min(), new.max() - known["high"]) / known["spread"]
     outside = [
         f"{name} (trained on {known['low'][name]:.4g} to {known['high'][name]:.4g})"

@@ -24,7 +24,7 @@ class Optimiser:
         origins: (samples,) where each sample's window ends.
         goals: (samples, 2, targets, horizons) what the flow should give, and each label's weight.
         steps: how many steps there will be, over which the rate falls from `lr`.
-        hold: how many of them train only the weights that edges share, with no prior.
+        trial: how many of them have no prior.
 
     Attributes:
         state: decides all later steps; copy into it to resume.
@@ -38,7 +38,7 @@ class Optimiser:
         goals: Tensor,
         lr: float,
         steps: int,
-        hold: int = 0,
+        trial: int = 0,
     ) -> None:
         self.network, self.parameters = network, list(network.flow.parameters())
         weights = parameters_to_vector(self.parameters).detach()
@@ -55,7 +55,7 @@ class Optimiser:
             for name, parameter in network.flow.named_parameters()
         )
         self.loss = torch.zeros((), device=device)
-        self.lr, self.steps, self.hold = lr, steps, hold
+        self.lr, self.steps, self.trial = lr, steps, trial
         self.shared = network.flow.shared_size()
         self._replay: Callable[[Tensor, Tensor], None] | None = None
 
@@ -63,19 +63,20 @@ class Optimiser:
     def average(self) -> Tensor:
         return self.state[1]
 
-    def run(self, batches: Tensor, done: int = 0, noise: float = 1.0) -> float:
+    def run(self, batches: Tensor, done: int = 0, noise: float = 1.0, apart: bool = True) -> float:
         """Take a step for each row of sample numbers, and return the mean loss per label.
 
         `done` steps came before. `noise` is the share of the goal's variance that is thought to be
-        noise: the less there is, the more the data counts against the prior.
+        noise: the less there is, the more the data counts against the prior. Unless `apart`, only
+        the weights that edges share are trained.
         """
         step = done + 1 + torch.arange(len(batches))
         rate = self.lr * (step / WARM_UP).clamp(max=1) * (1 - 0.95 * step / self.steps)
         rate *= (1 - BETAS[1] ** step).sqrt() / (1 - BETAS[0] ** step)
         forgetting = 1 - (step / (step + 10)).clamp(max=MEMORY)
         ramp = max(RAMP * self.steps, SHORTEST_RAMP)
-        pull = noise * ((step - self.hold) / ramp).clamp(0, 1) ** 2
-        schedule = torch.stack([rate, forgetting, pull, step > self.hold], 1)
+        pull = noise * ((step - self.trial) / ramp).clamp(0, 1) ** 2
+        schedule = torch.stack([rate, forgetting, pull, torch.full_like(rate, apart)], 1)
         batches, schedule = batches.to(self.state.device), schedule.to(self.state.device)
         if self.state.is_cuda and not distributed.is_initialized() and self._replay is None:
             self._replay = self._capture(batches[0].clone(), schedule[0].clone())

@@ -91,6 +91,8 @@ def test_flags_values_outside_the_training_range(model):
     notes = [" ".join(ask(model, loop(80), {"feed": v}).attrs["notes"]) for v in (51, 150)]
     assert "training range" not in notes[0]
     assert "training range" in notes[1] and "feed (trained on" in notes[1]
+    was_outside = ask(model, loop(80).assign(feed=150.0), {"feed": 51})
+    assert any("feed (trained on" in note for note in was_outside.attrs["notes"])
 
 
 def test_stops_at_the_end_and_at_a_gap(model):

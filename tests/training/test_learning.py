@@ -3,9 +3,12 @@
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 
+from dualflow.config import load_config
 from dualflow.errors import DualFlowError
-from dualflow.training import optimiser
+from dualflow.training import learner, loop, optimiser
+from dualflow.training.problem import pose
 from tests.systems import edge_list, matrix, tank, train
 
 
@@ -33,6 +36,20 @@ def test_each_flow_alone_learns_to_attend_to_the_largest_cause(kind):
     )
     metrics = run.evaluate().iloc[0]
     assert metrics["r2_linear"] < 0.7 and metrics["r2"] > 0.85
+
+
+@pytest.mark.parametrize("alike", [True, False])
+def test_alike_edges_start_together_and_unlike_ones_apart(alike):
+    rng, names = np.random.default_rng(0), [f"x{i}" for i in range(30)]
+    causes = pd.DataFrame(rng.standard_normal((300 if alike else 2000, 30)), columns=names)
+    signs = 1 if alike else np.resize([1, -1], 30)
+    effects = signs * causes.abs().shift(1) + (1 if alike else 0.1) * rng.normal(size=causes.shape)
+    series, graph = causes.join(effects.add_prefix("y")), edge_list([(x, f"y{x}") for x in names])
+    problem = pose(load_config({}), series, graph)
+    trainer = learner.Learner(problem, loop.prepare(problem), torch.device("cpu"))
+    for done in range(trainer.trial):
+        trainer.epoch(done, 1.0)
+    assert problem.model.network.flow.own_weight.any() != alike
 
 
 def test_a_second_hop_reads_what_the_first_cannot():

@@ -55,6 +55,18 @@ def test_resuming_after_a_failure_at_any_write_gives_the_unbroken_run(tmp_path, 
         assert not list(folder.rglob(".*"))
 
 
+@pytest.mark.parametrize("write", [4, 9, 14])
+def test_resuming_within_or_after_the_trial_epochs_gives_the_unbroken_run(
+    tmp_path, monkeypatch, write
+):
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        failing_at(patch, write, KeyboardInterrupt())
+        train(tank(), out=tmp_path, epochs=30)
+    assert same_weights(
+        train(tank(), out=tmp_path, resume=True, epochs=30), train(tank(), epochs=30)
+    )
+
+
 def test_resume_finds_the_unfinished_run_and_refuses_other_data_or_settings(
     project, monkeypatch, command
 ):
