@@ -74,7 +74,7 @@ def edge_attention(
     """
     if table.requires_grad or not use_kernels(table, weights.own_weight):
         return edge_attention_torch(table, weights, index, heads, dropout)
-    return _Fused.apply(*weights, table, index, heads, dropout)
+    return _Fused.apply(*weights, table, index, heads, dropout, torch.is_grad_enabled())
 
 
 def edge_attention_torch(
@@ -106,13 +106,13 @@ class _Fused(torch.autograd.Function):
     def forward(ctx: Any, *args: Any) -> tuple[Tensor, Tensor, Tensor]:
         from dualflow.ops import edge_kernels
 
-        *weights, table, index, heads, dropout = args
+        *weights, table, index, heads, dropout, learning = args
         (edges, outputs, units), batch = weights[3].shape, table.shape[1]
         out = table.new_empty(len(index.into) - 1, outputs - 1, batch)
         alpha = table.new_empty(edges, heads, batch)
         message = table.new_empty(edges, heads, outputs - 1, batch)
         # Without a backward pass each target reuses one place for its units.
-        places = edges if any(ctx.needs_input_grad) else 0
+        places = edges if learning else 0
         kept = table.new_empty(places, *map(edge_kernels.padded, (units, batch)))
         ctx.key, ctx.index = dropout_key(dropout), index
         shape = index.rows, index.kind, index.into
@@ -136,4 +136,4 @@ class _Fused(torch.autograd.Function):
         )
         d_weight, d_read = (kind.T @ gradient.flatten(1) for gradient in own)
         shared = d_weight.view_as(shared_weight), d_read.view_as(shared_read)
-        return shared[0], own[0], shared[1], own[1], None, None, None, None
+        return shared[0], own[0], shared[1], own[1], *[None] * 5

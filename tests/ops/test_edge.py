@@ -1,6 +1,7 @@
 import pytest
 import torch
 
+from dualflow.ops import edge_kernels
 from dualflow.ops.edge import (
     EdgeIndex,
     EdgeWeights,
@@ -49,6 +50,15 @@ def test_kernel_matches_the_definition(sizes):
     slack = 1e-3 if "size" not in sizes else 0.1  # rounding is amplified by the size of the scores
     for mine, theirs in zip(fused, plain, strict=True):
         torch.testing.assert_close(mine.double(), theirs, rtol=1e-3, atol=slack)
+
+
+def test_units_are_kept_only_for_a_backward_pass(monkeypatch):
+    kept = []
+    monkeypatch.setattr(edge_kernels, "forward", lambda *args: kept.append(len(args[-4])))
+    for learning in (True, False):
+        with torch.set_grad_enabled(learning):
+            edge_attention(*problem([2, 3]))
+    assert kept == [5, 0]
 
 
 @pytest.mark.parametrize("shape", [(1, 1, 1), (5, 3, 19)])
