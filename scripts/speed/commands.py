@@ -8,15 +8,20 @@ import sys
 import tempfile
 import time
 from contextlib import chdir
+from itertools import pairwise
 from pathlib import Path
 
 import pandas as pd
+import torch
 
 import dualflow
-from dualflow.config import DataConfig
+from dualflow.config import DataConfig, load_config
 from dualflow.data.plant import Plant
 from dualflow.data.reading import read_table
 from dualflow.data.writing import write_table
+from dualflow.training.checkpoint import Checkpoint, save_checkpoint
+from dualflow.training.loop import fit
+from dualflow.training.problem import pose
 from scripts.accuracy.cases import Case
 from scripts.accuracy.peers import lightgbm, score
 from scripts.speed.timing import median_ms
@@ -45,8 +50,8 @@ def command(line: str, repeats: int = 3, **environment: str) -> tuple[float, flo
     return process("-m", "dualflow", *line.split(), repeats=repeats, **environment)
 
 
-def write_plant(rows: int, copies: int = 1) -> Case:
-    """Write `series.csv` and `graph.csv` for so many plants side by side."""
+def plants(rows: int, copies: int = 1) -> Case:
+    """So many simulated plants side by side."""
     plant = Plant()
     parts = [plant.simulate(rows, seed).add_suffix(f"_{seed}") for seed in range(copies)]
     series = pd.concat(parts, axis=1).round(4)
@@ -54,9 +59,14 @@ def write_plant(rows: int, copies: int = 1) -> Case:
     graph = pd.crosstab(*pd.DataFrame(edges).to_numpy().T).reindex(
         index=series.columns, columns=series.columns, fill_value=0
     )
-    write_table(series, "series.csv", index=True)
-    write_table(graph, "graph.csv", index=True)
     return Case("plant", series, graph, 8, 1)
+
+
+def write_plant(rows: int) -> Case:
+    case = plants(rows)
+    write_table(case.series, "series.csv", index=True)
+    write_table(case.graph, "graph.csv", index=True)
+    return case
 
 
 def main_job(device: str) -> list[Row]:
@@ -106,7 +116,7 @@ def questions() -> list[Row]:
     return rows
 
 
-def epoch_seconds(device: str, epochs: int, batch: int = 64, processes: int = 1) -> float:
+def epoch_seconds(device: str, epochs: int, batch: int, processes: int) -> float:
     """The time that so many further epochs add to a whole run, per epoch."""
     launcher = f"-m torch.distributed.run --nproc-per-node={processes} --master-addr=127.0.0.1"
     line = f"{launcher if processes > 1 else ''} -m dualflow train --set train.device={device}"
@@ -115,16 +125,38 @@ def epoch_seconds(device: str, epochs: int, batch: int = 64, processes: int = 1)
     return (more - few) / epochs
 
 
+def growth(device: str) -> list[Row]:
+    """Epochs with their validation and checkpoints. Sizes take turns, as `median_ms` explains."""
+    config = load_config({"train": {"epochs": 5}})
+    sizes = {
+        "20,000 rows × 145": (20_000, 1),
+        "10× the rows": (200_000, 1),
+        "10× the nodes": (20_000, 10),
+    }
+    cases = {name: plants(*size) for name, size in sizes.items()}
+    times: dict[str, list[float]] = {name: [] for name in sizes}
+    ends: list[float] = []
+
+    def save(checkpoint: Checkpoint, best: bool) -> None:
+        save_checkpoint(checkpoint, Path("epoch.safetensors"))
+        ends.append(time.perf_counter())
+
+    for name, case in list(cases.items()) * 5:
+        ends.clear()
+        fit(pose(config, case.series, case.graph), torch.device(device), save)
+        times[name] += [end - start for start, end in pairwise(ends)]
+    medians = {name: statistics.median(values) for name, values in times.items()}
+    base = min(medians.values())
+    return [(f"one epoch, {name}", took, f"{took / base:.1f}×") for name, took in medians.items()]
+
+
 def scaling(device: str) -> list[Row]:
     write_plant(20_000)
-    base, shared = epoch_seconds(device, 60), []
-    for batch, alone in {64: base, 2048: epoch_seconds(device, 20, 2048)}.items():
-        two = epoch_seconds(device, 20, batch, processes=2)
-        shared.append((f"one epoch, two processes, batch {batch}", two, f"{two / alone:.2f}× one"))
-    write_plant(20_000, copies=10)
-    wide = epoch_seconds(device, 16)
+    shared = []
+    for batch in (64, 2048):
+        one, two = (epoch_seconds(device, 40, batch, processes) for processes in (1, 2))
+        shared.append((f"one epoch, two processes, batch {batch}", two, f"{two / one:.2f}× one"))
     names = list(write_plant(200_000).series)
-    long = epoch_seconds(device, 16)
     reading = median_ms(
         {
             "pandas": lambda: pd.read_csv("series.csv"),
@@ -135,9 +167,7 @@ def scaling(device: str) -> list[Row]:
     write_plant(1_000_000)
     seconds, peak = command(f"train --set train.device={device}", 1)
     return [
-        ("one epoch, 20,000 rows × 145", base, ""),
-        ("one epoch, 10× the rows", long, f"{long / base:.1f}×"),
-        ("one epoch, 10× the nodes", wide, f"{wide / base:.1f}×"),
+        *growth(device),
         *shared,
         (
             "reading 200,000 × 145",
