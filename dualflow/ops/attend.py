@@ -23,7 +23,8 @@ def attend(
     fused = use_kernels(values, att)
     # The kernel's vectors run along the batch, so on a full graph a small batch is slow.
     if edges.mask is not None and (not fused or (values.shape[1] < 4 and not dropout)):
-        return _attend_matrix(values, att, edges.mask, slope, dropout)
+        finite = fused and bool(values.sum().isfinite())
+        return _attend_matrix(values, att, edges.mask, slope, dropout, finite)
     if fused:
         import dualflow.ops.attend_kernel as kernel
 
@@ -55,11 +56,14 @@ def attend_plain(
 
 
 def _attend_matrix(
-    values: Tensor, att: Tensor, mask: Tensor, slope: float, dropout: float
+    values: Tensor, att: Tensor, mask: Tensor, slope: float, dropout: float, finite: bool
 ) -> tuple[Tensor, Tensor]:
+    """Unless `values` are known to be `finite`, a NaN is kept from crossing absent edges."""
     values = values.permute(1, 2, 0, 3)
     as_cause, as_effect = (values * att[:, None, :, None]).sum(-1).contiguous()
     score = as_cause[:, :, None] + as_effect[:, :, : len(mask), None]
     score = F.leaky_relu(score, slope).add_(mask)
+    if not finite:
+        score, values = score.masked_fill(mask < 0, -torch.inf), values.nan_to_num(0.0, 0.0, 0.0)
     weights = F.dropout(score.softmax(-1), dropout)
     return (weights @ values).permute(2, 0, 1, 3), weights

@@ -34,11 +34,12 @@ _pool_owner: int | None = None  # the process that started the pool: a forked ch
 def use_kernels(*tensors: Tensor) -> bool:
     """Whether the kernels can serve these tensors: float32, on the CPU and not empty.
 
-    Tracers and `torch.func` cannot see into a kernel, so they get plain torch.
+    Tracers, `torch.func` and forward-mode AD cannot see into a kernel, so they get plain torch.
     """
     return (
         not (torch.compiler.is_compiling() or torch.jit.is_tracing())
         and not torch._C._are_functorch_transforms_active()
+        and torch.autograd.forward_ad._current_level < 0
         and all(t.dtype is torch.float32 and t.is_cpu and t.numel() for t in tensors)
         and _pool_owner in (None, os.getpid())
     )

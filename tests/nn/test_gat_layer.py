@@ -145,3 +145,11 @@ def test_bad_features_are_named(x, message):
 def test_bad_settings_are_named(bad):
     with pytest.raises(DualFlowError, match=next(iter(bad))):
         GATLayer(2, 4, **bad)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+def test_a_nan_stays_with_its_effects_on_a_dense_graph(dtype):
+    x = torch.randn(2, 100, 1, dtype=dtype)
+    x[:, 98] = torch.nan
+    out = GATLayer(1, 4).to(dtype)(x, torch.ones(100, 100).triu().bool())
+    assert out[0].isnan().any(1).nonzero()[:, 0].tolist() == [98, 99]
