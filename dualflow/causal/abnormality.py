@@ -5,6 +5,9 @@ Everything is a multiple of the edge of normal behaviour, so normal rows stay ne
     total = the larger of the level's and the change's departure
     own   = the larger of the level's and the model error's departure, or `total` without a model,
             divided by the largest recent `total` of its causes, where that is above 1
+
+The members of a loop would all excuse each other, so the one with the largest model error stays a
+suspect unless something upstream of the loop is disturbed.
 """
 
 from collections.abc import Iterable
@@ -22,6 +25,7 @@ USUAL_RANGE = 0.8  # the edge of a level: this share of the way from its mean to
 ECHO = 32  # rows for which a disturbed cause excuses its effects
 PADDED = 1 / 3  # of a node's largest normal change: its model's further error on a padded window
 MOST = 100  # beyond this, size says no more about who is at fault
+IN_LOOP = 3  # the most that a loop's worst member keeps for being so
 CHUNK = 4096  # rows at a time
 
 
@@ -30,19 +34,40 @@ def abnormality(model: Model, table: Table, rows: range, unseen: set[str]) -> np
     layout, series = model.layout, model.series(table)
     causes = neighbours(edge[::-1] for edge in layout.graph.edges)
     pairs = [(c, name) for name in layout.nodes for c in reach([name], causes, unseen) - {name}]
-    found = []
+    found, loops = [], _loops(model, causes)
     for start in rows[::CHUNK]:
         read = np.arange(max(0, start - ECHO - 2 * normal.LONG), min(start + CHUNK, rows.stop))
-        total, own = _departures(model, table, series, read)
-        own /= _largest(model, pairs, normal.trailing(total, ECHO, np.maximum)).clip(1)
+        total, own, broken = _departures(model, table, series, read)
+        recent = normal.trailing(total, ECHO, np.maximum)
+        own /= _largest(model, pairs, recent).clip(1)
+        for members, feeding in loops:
+            at = members[broken[members].argmax(0)], np.arange(len(read))
+            excuse = recent[feeding].max(0, initial=1)
+            own[at] = np.maximum(own[at], (broken[at].clip(max=MOST) / excuse).clip(max=IN_LOOP))
         found.append(np.stack([total, own])[..., start - read[0] :])
     return np.concatenate(found, 2)
 
 
+def _loops(model: Model, causes: dict[str, set[str]]) -> list[tuple[np.ndarray, ...]]:
+    """The positions of each set of nodes that drive one another, and of all that lie upstream."""
+    above = {name: reach([name], causes) for name in causes}
+    loops = {frozenset(found): name for name, found in above.items() if name in found}
+    members = {
+        name: {n for n in found if name in above.get(n, ())} for found, name in loops.items()
+    }
+    position = model.layout.position
+    return [
+        tuple(
+            np.array(sorted(position[n] for n in part), int) for part in (loop, above[name] - loop)
+        )
+        for name, loop in members.items()
+    ]
+
+
 def _departures(
     model: Model, table: Table, series: Series, rows: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """(nodes, rows) twice: from the node's own habits, and from what its causes ask of it."""
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """(nodes, rows) thrice: `total`, `own` before any excuse, and the model error's departure."""
     layout, scaling = model.layout, model.scaling
     targets = [layout.position[name] for name in layout.targets]
     memory, doubt, change_edges, error_edges = (
@@ -65,12 +90,12 @@ def _departures(
     blind = _blind(model, z)[targets] | (age == 0)
     errors = np.where(blind, np.nan, z[targets] - expected[:, 0].numpy())
     errors[:, padded] /= 1 + PADDED * change_edges[0, targets] / error_edges[0]
-    own = total.copy()
+    own, broken = total.copy(), np.zeros_like(total)
+    broken[targets] = _beyond(errors, error_edges)
     own[targets] = np.maximum(
-        _beyond(errors, error_edges),
-        np.where(blind | padded, total[targets], level[targets]),
+        broken[targets], np.where(blind | padded, total[targets], level[targets])
     )
-    return total.clip(max=MOST), own.clip(max=MOST)
+    return total.clip(max=MOST), own.clip(max=MOST), broken
 
 
 def _beyond(errors: np.ndarray, edges: np.ndarray) -> np.ndarray:

@@ -63,6 +63,11 @@ def root_cause(
             "Without readings here or in training, so not checked; a fault in one shows in its "
             f"effects: {listing(unchecked)}."
         )
+    if len(table.frame) <= 2 * model.config.model.nfeat:
+        notes.append(
+            "The file is short, so only large faults show. Include "
+            f"{2 * model.config.model.nfeat} rows from before the incident if you can."
+        )
     ranking.attrs.update(notes=[*notes, ASSUMES], evidence=own[order[:CHARTED]])
     return ranking
 

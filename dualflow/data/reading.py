@@ -71,9 +71,9 @@ def _require(sheets: list[Samples], names: Sequence[str], why: str) -> None:
         )
     for sheet in sheets:
         if not sheet.columns:
-            raise DualFlowError(
-                f"{sheet.source} has none of the columns {listing(names)}. Take it off the list."
-            )
+            wanted = f"the columns {listing(names)}" if names else "the run's columns"
+            remedy = "Take it off the list" if sheets[1:] else "Give a file that has them"
+            raise DualFlowError(f"{sheet.source} has none of {wanted}. {remedy}.")
 
 
 def _clean(sheets: list[Samples], data: DataConfig, needed: Sequence[str]) -> None:

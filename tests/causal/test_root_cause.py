@@ -125,3 +125,19 @@ def test_row_numbers_and_a_graph_without_edges():
 def test_bad_questions(question, message):
     with pytest.raises(DualFlowError, match=message):
         ask(chain(), **question)
+
+
+@pytest.mark.parametrize("size", [3, 10, 300])
+def test_the_members_of_a_loop_do_not_all_excuse_each_other(size):
+    def circuit(rows, fault):
+        x = 0.2 * np.random.default_rng(rows).standard_normal((rows, 2))
+        x[300:, 1] += fault
+        for t in range(1, rows):
+            x[t] += x[t - 1] @ [[0.7, -0.4], [0.4, 0.7]]
+        return pd.DataFrame(x, columns=["drain", "level"])
+
+    model = train(circuit(2000, 0), edge_list([("level", "drain"), ("drain", "level")])).model
+    incident = circuit(400, size)
+    for ranking in (ask(incident, 340, model=model), ask(incident[340:], model=model)):
+        # Hundreds of spreads out, the model no longer tells which member it is.
+        assert suspects(ranking)[0] in (["level"] if size < 100 else ["level", "drain"])
