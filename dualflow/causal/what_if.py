@@ -3,6 +3,8 @@
 The one-step model f is rolled forward with each observed residual kept:
 
     counterfactual[t] = actual[t] + f(counterfactual[< t]) − f(actual[< t])
+
+Where a cause acts within one row, f also has a linear term in that cause at t.
 """
 
 import math
@@ -23,6 +25,7 @@ ASSUMES = (
     "This assumes that the graph is right, that there is no hidden common cause, and that each "
     "tag would have met the same disturbances."
 )
+SPARSE = 0.6  # share of missing training readings from which a tag cannot pass an effect on
 
 
 def what_if(
@@ -40,7 +43,8 @@ def what_if(
     columns = [model.layout.position[name] for name in names]
     actual = table.frame.iloc[rows].reindex(columns=names)
     change = _roll(model, table, rows, held, moving)[:, columns] * model.scaling.scale[columns]
-    other = (actual + change).assign(**held)
+    other = actual + change
+    other[list(held)] = list(held.values())
     if not np.isfinite(change).all():
         raise DualFlowError(
             "The model's answer grows without bound. Hold values nearer the training range, or "
@@ -114,13 +118,21 @@ def _downstream(model: Model, held: dict[str, float], retrain: str) -> tuple[lis
             f"{'; it '.join(filter(None, found.values()))}. Train one with: {retrain} "
             + " ".join(f"--set {setting}" for setting in found)
         )
+    missing = model.statistics["normal_missing"][:, 0]
+    passing = sorted(upstream & reached) if held else []
+    if sparse := [name for name in passing if missing[model.layout.position[name]] > SPARSE]:
+        raise DualFlowError(
+            f"The effect passes through {listing(sparse)}, missing in most training rows, so the "
+            "model cannot follow it row by row. Hold a tag further downstream, or train at a "
+            f"step that has a reading in most rows: {retrain} --set data.resample=STEP"
+        )
     return sorted(reached & targets), sorted(unmodelled)
 
 
 def _period(table: Table, at: object, steps: int) -> tuple[slice, list[str]]:
     """The rows asked for, as far as they run unbroken, and a note if they stop short."""
-    if steps < 1:
-        raise DualFlowError(f"--steps must be at least 1; got {steps}.")
+    if not isinstance(steps, int | np.integer) or steps < 1:
+        raise DualFlowError(f"--steps must be a whole number of at least 1; got {steps}.")
     index, first = table.frame.index, table.locate(at, "--at")
     if first == len(index) or not table.rows_between(None, at, "--at").any():
         raise DualFlowError(
@@ -155,7 +167,23 @@ def _roll(
     for row in range(span, len(needed)) if held else ():
         forecast = model.network(worlds[:, row - span : row]).model[outputs, 0]
         worlds[nodes, row, 1] += forecast[:, 1] - forecast[:, 0]
+        if "same_row" in model.statistics:
+            change = worlds[:, row - span : row + 1].diff()[..., 0]
+            worlds[nodes, row, 1] += _same_row(model, change, nodes)
     return worlds[:, span:].diff()[..., 0].T.double().numpy()
+
+
+def _same_row(model: Model, change: Tensor, nodes: list[int]) -> Tensor:
+    """What to add to the `nodes`' last row of `change` (nodes, nfeat + 1), along whole chains."""
+    weights, network = model.statistics["same_row"], model.network
+    cause, effect = network.linear.cause, network.own[network.linear.effect]
+    sent, added = (weights * change[cause]).sum(1), torch.zeros(len(change))
+    for _ in range(int(weights[:, -1].count_nonzero())):
+        step = torch.zeros_like(added).index_add(0, effect, sent + weights[:, -1] * added[cause])
+        if torch.equal(step[nodes], added[nodes]):
+            break
+        added[nodes] = step[nodes]
+    return added[nodes]
 
 
 def _findings(

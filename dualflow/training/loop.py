@@ -15,6 +15,7 @@ from dualflow.training.learner import Learner
 from dualflow.training.normal import describe_errors
 from dualflow.training.problem import Problem
 from dualflow.training.ridge import fit_linear
+from dualflow.training.same_row import describe_same_row
 from dualflow.training.weights import steady_weights, typical_change
 
 DIVERGED = 1000  # a loss this large is no fit at all: predicting zero gives about 0.5
@@ -35,6 +36,7 @@ def fit(
     model, train = problem.model, problem.train
     learner = Learner(problem, prepare(problem), device)
     describe_errors(model, problem.series, train.rows | problem.choose.rows)
+    describe_same_row(model, train)
     epochs, state = learner.epochs, learner.optimiser.state
     history = list(resumed.history) if resumed else []
     if resumed:

@@ -152,3 +152,28 @@ def test_an_unmodelled_dead_end_is_only_left_out():
     answer = ask(model, loop(80), {"feed": 60})
     assert set(answer["node"]) == {"feed", "level"}
     assert any("left out: drain" in note for note in answer.attrs["notes"])
+
+
+@pytest.mark.parametrize("memory", [0, 0.9])
+def test_follows_a_chain_of_causes_that_act_within_one_row(memory):
+    shocks = np.random.default_rng(0).standard_normal((3, 1500))
+    valve = pd.Series(shocks[0]).ewm(alpha=1 - memory).mean()
+    flow = 2 * valve + 0.05 * shocks[1]
+    frame = pd.DataFrame({"self": valve, "flow": flow, "drop": 0.05 * shocks[2] - flow})
+    model = train(frame, edge_list([("self", "flow"), ("flow", "drop")])).model
+    answer = ask(model, frame, {"self": 0.4}, at=1300)
+    change, truth = wide(answer) - wide(answer, "actual"), 2 * (0.4 - valve[1300:1330])
+    np.testing.assert_allclose(change[["flow", "drop"]], np.outer(truth, [1, -1]), 0.05, 0.1)
+
+
+def test_lagged_causes_get_no_term_in_the_same_row(model):
+    assert "same_row" not in model.statistics
+
+
+def test_refuses_to_pass_an_effect_through_a_seldom_sampled_tag():
+    frame = loop(1000)
+    frame["level"] = frame["level"][::10]
+    model = train(frame, edge_list(EDGES)).model
+    with pytest.raises(DualFlowError, match=r"through level, missing in most.*data\.resample"):
+        ask(model, frame, {"feed": 60})
+    assert len(ask(model, frame, {"wind": 60})) == 60
