@@ -20,6 +20,7 @@ from dualflow.data.plant import Plant
 from dualflow.data.reading import read_table
 from dualflow.data.writing import write_table
 from dualflow.training.checkpoint import Checkpoint, save_checkpoint
+from dualflow.training.learner import TRIAL
 from dualflow.training.loop import fit
 from dualflow.training.problem import pose
 from scripts.accuracy.cases import Case
@@ -122,7 +123,7 @@ def epoch_seconds(device: str, epochs: int, batch: int, processes: int) -> float
     line = f"{launcher if processes > 1 else ''} -m dualflow train --set train.device={device}"
     line += f" --set train.batch_size={batch} --set train.patience=99 --set train.epochs="
     few, more = (process(*f"{line}{n}".split(), repeats=1)[0] for n in (1, 1 + epochs))
-    return (more - few) / epochs
+    return (more - few) / (epochs + int(TRIAL * (1 + epochs)))
 
 
 def growth(device: str) -> list[Row]:
