@@ -75,5 +75,6 @@ def test_links_lead_somewhere_and_the_readme_lists_every_page():
             assert (page.parent / path).exists(), (page, path)
             if anchor:
                 headings = re.findall(r"(?m)^#+ (.*)", (page.parent / path).read_text("utf-8"))
-                assert anchor in {h.lower().replace(" ", "-") for h in headings}, (page, anchor)
+                slugs = {h.lower().replace("`", "").replace(" ", "-") for h in headings}
+                assert anchor in slugs, (page, anchor)
     assert all(f"docs/{page.name}" in PAGES[0].read_text("utf-8") for page in PAGES[1:])
