@@ -51,17 +51,13 @@ def abnormality(model: Model, table: Table, rows: range, unseen: set[str]) -> np
 def _loops(model: Model, causes: dict[str, set[str]]) -> list[tuple[np.ndarray, ...]]:
     """The positions of each set of nodes that drive one another, and of all that lie upstream."""
     above = {name: reach([name], causes) for name in causes}
-    loops = {frozenset(found): name for name, found in above.items() if name in found}
-    members = {
-        name: {n for n in found if name in above.get(n, ())} for found, name in loops.items()
-    }
-    position = model.layout.position
-    return [
-        tuple(
-            np.array(sorted(position[n] for n in part), int) for part in (loop, above[name] - loop)
-        )
-        for name, loop in members.items()
-    ]
+    position, loops = model.layout.position, []
+    for name, upstream in above.items():
+        loop = {other for other in upstream if name in above.get(other, ())}
+        if loop and name == min(loop):  # once for each loop
+            parts = [sorted(position[node] for node in part) for part in (loop, upstream - loop)]
+            loops.append(tuple(np.array(part, int) for part in parts))
+    return loops
 
 
 def _departures(

@@ -19,7 +19,7 @@ from dualflow.data.layout import neighbours, reach
 from dualflow.data.names import match_name
 from dualflow.data.table import Table
 from dualflow.errors import DualFlowError, listing
-from dualflow.training.model import Model
+from dualflow.training.model import Model, obstacles_to_rolling
 
 ASSUMES = (
     "This assumes that the graph is right, that there is no hidden common cause, and that each "
@@ -103,15 +103,11 @@ def _downstream(model: Model, held: dict[str, float], retrain: str) -> tuple[lis
             f"The effect passes through {listing(empty)}, of which the training rows hold no "
             "readings. Hold a tag further downstream, or train on a period with these readings."
         )
-    obstacles = {
-        "model.kind=edge": config.model.kind == "gat" and "is a gat, which reads past a held tag",
-        "model.hops=1": config.model.hops == 2 and "reads two hops, and so past a held tag",
-        "data.horizon=1": config.data.horizon == 0 and "estimates the present, not the next step",
-        "data.soft_sensor=false": config.data.soft_sensor and "is a soft sensor",
-        "data.targets=all": blocking and f"does not model {listing(blocking)}, on the way",
-    }
-    if found := {setting: why for setting, why in obstacles.items() if why}:
-        if "data.targets=all" in found and config.model.noutput:
+    found = obstacles_to_rolling(config)
+    if blocking:
+        found["data.targets=all"] = f"does not model {listing(blocking)}, on the way"
+    if found:
+        if blocking and config.model.noutput:
             found["model.noutput=null"] = ""
         raise DualFlowError(
             f"what-if rolls a one-hop edge forecaster forward, but this run "

@@ -91,6 +91,10 @@ class Forecaster(nn.Module):
             return windows
         return torch.cat([windows[:, 1:], windows[self.node[self.own], :-1]])
 
+    def linear_forecast(self, windows: Tensor) -> Tensor:
+        """The linear flow alone, without running the attention flow."""
+        return self.linear(self.align(windows))
+
     def correction(self, windows: Tensor) -> Tensor:
         """The attention flow as it is trained, before `scale` and `shrink`."""
         return self.flow(self.align(windows) * self.live)

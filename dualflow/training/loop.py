@@ -82,9 +82,7 @@ def prepare(problem: Problem) -> Tensor:
     goals = torch.empty(len(train.origins), 2, *network.scale.shape[:2])
     left, weights = goals.permute(1, 2, 3, 0)
     done = 0
-    for batch, linear in model.batches(
-        lambda windows: network.linear(network.align(windows)), train.series, train.origins
-    ):
+    for batch, linear in model.batches(network.linear_forecast, train.series, train.origins):
         labels = train.series.labels(batch, train.rows)
         left[..., done : done + len(batch)] = labels - linear * network.uses_linear
         done += len(batch)

@@ -137,6 +137,17 @@ def input_columns(layout: Layout, config: Config) -> tuple[str, ...]:
     return layout.inputs(layers=2 if config.model.kind == "gat" else 1)
 
 
+def obstacles_to_rolling(config: Config) -> dict[str, str]:
+    """Why such a model cannot be rolled forward with a tag held, by the setting that mends each."""
+    obstacles = {
+        "model.kind=edge": config.model.kind == "gat" and "is a gat, which reads past a held tag",
+        "model.hops=1": config.model.hops == 2 and "reads two hops, and so past a held tag",
+        "data.horizon=1": config.data.horizon == 0 and "estimates the present, not the next step",
+        "data.soft_sensor=false": config.data.soft_sensor and "is a soft sensor",
+    }
+    return {setting: why for setting, why in obstacles.items() if why}
+
+
 def build_network(layout: Layout, config: Config) -> Forecaster:
     """An untrained network, initialised from the config's seed and not from torch's generator."""
     position, sensors = layout.position, set(layout.sensors)

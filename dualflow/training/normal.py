@@ -51,8 +51,8 @@ def describe_errors(model: Model, series: Series, rows: np.ndarray) -> None:
     network, origins, peaks = model.network, series.origins(rows), []
     count = np.zeros((len(model.layout.targets), 1))
     for period in origins.tensor_split(min(PERIODS, len(origins))):
-        parts = model.batches(lambda x: network.linear(network.align(x))[:, 0], series, period)
-        expected = torch.cat([forecast for _, forecast in parts], 1)
+        parts = model.batches(network.linear_forecast, series, period)
+        expected = torch.cat([forecast[:, 0] for _, forecast in parts], 1)
         errors = (series.labels(period, rows)[:, 0].contiguous() - expected).numpy()
         peaks.append(_peaks(errors, 1))
         count += (~np.isnan(errors)).sum(1, keepdims=True)

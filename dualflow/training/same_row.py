@@ -5,7 +5,7 @@ from itertools import groupby
 import torch
 from torch import Tensor
 
-from dualflow.training.model import Model
+from dualflow.training.model import Model, obstacles_to_rolling
 from dualflow.training.problem import Samples
 
 MOST_SAMPLES = 2048
@@ -18,12 +18,12 @@ def describe_same_row(model: Model, train: Samples) -> None:
     They regress the linear flow's one-step error on the windows and, last, on such causes in the
     row predicted. An edge that runs both ways is left out, as the data cannot tell its direction.
     """
-    config, links, series = model.config, model.layout.links, train.series
-    one_hop = config.model.kind == "edge" and config.model.hops == 1
-    if config.data.soft_sensor or config.data.horizon == 0 or not one_hop:
-        return  # what-if refuses these runs
+    if obstacles_to_rolling(model.config):
+        return
+    links, series = model.layout.links, train.series
     train, edges = train.thinned(MOST_SAMPLES), set(model.layout.graph.edges)
-    errors = (train.labels() - model.forecast(series, train.origins).linear)[:, 0]
+    parts = model.batches(model.network.linear_forecast, series, train.origins)
+    errors = train.labels()[:, 0] - torch.cat([forecast[:, 0] for _, forecast in parts], 1)
     rows = train.origins[:, None] + torch.arange(1 - series.span, 2)
     weights = torch.zeros(len(links), series.span + 1)
     effects = model.network.linear.effect.tolist()

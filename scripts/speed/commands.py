@@ -147,7 +147,7 @@ def growth(device: str) -> list[Row]:
         fit(pose(config, case.series, case.graph), torch.device(device), save)
         times[name] += [end - start for start, end in pairwise(ends)]
     medians = {name: statistics.median(values) for name, values in times.items()}
-    base = min(medians.values())
+    base = medians["20,000 rows × 145"]
     return [(f"one epoch, {name}", took, f"{took / base:.1f}×") for name, took in medians.items()]
 
 
