@@ -1,6 +1,7 @@
 """The error that stands for a user's mistake, and help in wording it."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from contextvars import ContextVar
 from difflib import get_close_matches
 
 
@@ -20,3 +21,17 @@ def listing(names: Iterable[str], most: int = 5) -> str:
     items = list(names)
     rest = f" and {len(items) - most} more" if len(items) > most else ""
     return ", ".join(items[:most]) + rest
+
+
+def _keyword(name: str, value: object) -> str:
+    if value is None:
+        return f"`{name}`"
+    return f"{name}={[value] if name == 'overrides' else value!r}"
+
+
+SPELLING: ContextVar[Callable[[str, object], str]] = ContextVar("spelling", default=_keyword)
+
+
+def option(name: str, value: object = None) -> str:
+    """An argument of the Python API, as its caller types it: a keyword, or a command's flag."""
+    return SPELLING.get()(name, value)

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from dualflow.config import Config, load_config
-from dualflow.training import learner
+from dualflow.model import learner
 from tests.systems import edge_list, tank
 
 ROOT = Path(__file__).parents[1]

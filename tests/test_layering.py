@@ -2,7 +2,22 @@ import re
 from pathlib import Path
 
 SOURCE = Path(__file__).parents[1] / "dualflow"
-LAYERS = ["errors", "config", "data", "ops", "nn", "training", "causal", "report", "api", "cli"]
+LAYERS = [
+    "errors",
+    "config",
+    "data",
+    "io",
+    "stats",
+    "ops",
+    "nn",
+    "model",
+    "runs",
+    "evaluation",
+    "causal",
+    "report",
+    "api",
+    "cli",
+]
 
 
 def test_imports_point_down():

@@ -6,13 +6,16 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from dualflow.config import Config
-from dualflow.data.plant import write_example
-from dualflow.data.writing import write_text
+from dualflow.data.plant import DAY, Plant
 from dualflow.errors import DualFlowError, listing
+from dualflow.io.writing import write_text
 
 Settings = Mapping[str, Mapping[str, Any]]
 
+EXAMPLE_BYTES = 2_900_000
 EXAMPLE_CONFIGS: dict[str, tuple[str, Settings]] = {
     "default": ("The recommended model, on the simulated example plant.", {}),
     "gat": (
@@ -75,6 +78,18 @@ def _seen_from(folder: Path, file: Path) -> str:
     if file.is_absolute():
         return file.as_posix()
     return Path(os.path.relpath(file.absolute(), folder.resolve())).as_posix()
+
+
+def write_example(folder: Path) -> None:
+    """Write ``plant.csv`` and ``plant_graph.csv``: as many rows as fit in ``EXAMPLE_BYTES``."""
+    plant = Plant()
+    graph = plant.graph.to_csv(lineterminator="\n")
+    decimals = np.ceil(np.log10(40 / plant.spread)).clip(0).astype(int)  # a 40th of the spread
+    series = plant.simulate(15 * DAY).round(dict(zip(plant.names, decimals, strict=True)))
+    text = series.to_csv(lineterminator="\n", float_format="%g", date_format="%Y-%m-%d %H:%M")
+    text = text[: text.rindex("\n", 0, EXAMPLE_BYTES - len(graph)) + 1]
+    write_text(text, folder / "plant.csv")
+    write_text(graph, folder / "plant_graph.csv")
 
 
 def write_examples(folder: Path) -> None:

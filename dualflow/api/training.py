@@ -13,29 +13,30 @@ from torch import distributed
 from dualflow.api.run import Run, load
 from dualflow.causal.attention import summarise_attention
 from dualflow.config import Config, load_config
-from dualflow.data.formats import Source
-from dualflow.data.reading import Sources
 from dualflow.data.splits import Part
-from dualflow.data.writing import write_text
+from dualflow.errors import option
+from dualflow.evaluation.metrics import as_json, judged
+from dualflow.io.formats import Source
+from dualflow.io.reading import Sources
+from dualflow.io.writing import write_text
+from dualflow.model.devices import is_leader, plain_torch, training_device
+from dualflow.model.loop import fit
+from dualflow.model.problem import Problem, Samples, build_problem
 from dualflow.report.attention import write_attention
-from dualflow.training import runs
-from dualflow.training.checkpoint import Checkpoint
-from dualflow.training.devices import is_leader, plain_torch, training_device
-from dualflow.training.evaluation import as_json, judged
-from dualflow.training.loop import fit
-from dualflow.training.problem import Problem, Samples, pose
-from dualflow.training.session import resume_point, train_into
+from dualflow.runs import folders
+from dualflow.runs.checkpoint import Checkpoint
+from dualflow.runs.session import resume_point, train_into
 
 _MOST_NOTES = 12
 
 
 @plain_torch()
 def train(
-    config: runs.Location | Mapping[str, Any] | Config | None = None,
+    config: folders.Location | Mapping[str, Any] | Config | None = None,
     *,
     series: Sources | None = None,
     graph: Source | None = None,
-    out: runs.Location | None = None,
+    out: folders.Location | None = None,
     overrides: Sequence[str] = (),
     resume: bool = False,
     verbose: bool = True,
@@ -53,11 +54,11 @@ def train(
     settings = _with_sources(
         load_config({} if config is None else config, overrides), series, graph
     )
-    folder, verbose = runs.choose_folder(out, resume), verbose and is_leader()
+    folder, verbose = folders.choose_folder(out, resume), verbose and is_leader()
     with training_device(settings.train) as device:
-        problem = pose(settings, series, graph)
+        problem = build_problem(settings, series, graph)
         resumed = resume_point(problem, folder)
-        if folder and runs.finished(folder):
+        if folder and folders.finished(folder):
             if verbose:
                 print(f"{folder} is already finished.", file=sys.stderr)
             return load(folder)
@@ -65,15 +66,16 @@ def train(
             _introduce(problem, device)
         result: list[Any] = [None]
         if is_leader():
-            folder = folder or runs.new_folder()
+            folder = folder or folders.new_folder()
             try:
-                with runs.claimed(folder, resume):
+                with folders.claimed(folder, resume):
                     best = train_into(folder, problem, device, resumed, verbose)
                     _finish(folder, problem, best)
             except KeyboardInterrupt as stop:
-                stop.add_note(f"To go on, repeat the command with: --resume --out {folder}")
+                again = f"{option('resume', True)} {option('out', str(folder))}"
+                stop.add_note(f"To go on, repeat the command with: {again}")
                 raise
-            result = [Run(folder / runs.BEST, best)]
+            result = [Run(best, folder / folders.BEST)]
         else:
             fit(problem, device, lambda *_: None, resumed)
         if distributed.is_initialized():
@@ -107,6 +109,6 @@ def _finish(folder: Path, problem: Problem, best: Checkpoint) -> None:
         samples = Samples.within(problem.series, problem.parts == part)
         if len(samples.origins):
             break
-    write_attention(summarise_attention(best.model, samples), folder / runs.ATTENTION)
+    write_attention(summarise_attention(best.model, samples), folder / folders.ATTENTION)
     contents = as_json(judged(best.model, samples, part.name.lower()))
-    write_text(json.dumps(contents, indent=1, ensure_ascii=False), folder / runs.METRICS)
+    write_text(json.dumps(contents, indent=1, ensure_ascii=False), folder / folders.METRICS)

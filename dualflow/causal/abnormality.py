@@ -18,8 +18,8 @@ import torch
 from dualflow.data.layout import neighbours, reach
 from dualflow.data.series import Series
 from dualflow.data.table import Table
-from dualflow.training import normal
-from dualflow.training.model import Model
+from dualflow.model import normal
+from dualflow.model.model import Model
 
 USUAL_RANGE = 0.8  # the edge of a level: this share of the way from its mean to its extreme
 ECHO = 32  # rows for which a disturbed cause excuses its effects

@@ -15,10 +15,10 @@ from torch import Tensor
 from dualflow.causal.importance import importance
 from dualflow.data.table import Table
 from dualflow.errors import listing
+from dualflow.model.model import Model
+from dualflow.model.prediction import forecast_keys
+from dualflow.model.problem import Samples
 from dualflow.nn.forecaster import Explanation
-from dualflow.training.model import Model
-from dualflow.training.prediction import forecast_keys
-from dualflow.training.problem import Samples
 
 ASSUMES = "These are causes only if the graph is right and there is no hidden common cause."
 IDLE = 0.05  # an attention flow below this share of the error moves the RMSE by about 0.1%

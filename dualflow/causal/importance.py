@@ -11,8 +11,8 @@ import numpy as np
 import torch
 
 from dualflow.data.layout import neighbours
-from dualflow.training.model import Model
-from dualflow.training.problem import Samples
+from dualflow.model.model import Model
+from dualflow.model.problem import Samples
 
 MOST_FORECASTS = 16_384  # over all groups; more samples than that are thinned
 

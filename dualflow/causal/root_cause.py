@@ -13,7 +13,7 @@ from dualflow.data.layout import neighbours, reach
 from dualflow.data.names import match_name
 from dualflow.data.table import Table
 from dualflow.errors import DualFlowError, listing
-from dualflow.training.model import Model
+from dualflow.model.model import Model
 
 ASSUMES = (
     "This assumes that the graph is right, that there is no hidden common cause, and that the "

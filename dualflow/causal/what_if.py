@@ -19,7 +19,7 @@ from dualflow.data.layout import neighbours, reach
 from dualflow.data.names import match_name
 from dualflow.data.table import Table
 from dualflow.errors import DualFlowError, listing
-from dualflow.training.model import Model, obstacles_to_rolling
+from dualflow.model.model import Model, obstacles_to_rolling
 
 ASSUMES = (
     "This assumes that the graph is right, that there is no hidden common cause, and that each "

@@ -9,7 +9,7 @@ import typer
 from typer import Argument, Option
 
 import dualflow
-from dualflow.cli import questions, show
+from dualflow.cli import discovery, incidents, interventions, show
 from dualflow.cli.options import Level, Out, OwnSeries, Reading, RunPath, Series, Split
 
 app = typer.Typer(
@@ -66,8 +66,8 @@ def train(
     resume: Annotated[bool, Option("--resume", help="Continue an interrupted run.")] = False,
 ) -> None:
     """Train a model and write its run folder."""
-    from dualflow.training.devices import is_leader
-    from dualflow.training.runs import METRICS
+    from dualflow.model.devices import is_leader
+    from dualflow.runs.folders import METRICS
 
     try:
         run = dualflow.train(config, out=out, overrides=overrides or (), resume=resume)
@@ -75,6 +75,7 @@ def train(
         print("\nInterrupted.", *getattr(stop, "__notes__", ()), file=sys.stderr)
         raise typer.Exit(130) from None
     if is_leader():
+        assert run.folder
         show.sentences(json.loads((run.folder / METRICS).read_bytes())["verdict"])
         show.wrote(run.folder)
 
@@ -89,7 +90,7 @@ def evaluate(
     as_json: Annotated[bool, Option("--json", help="Print every figure, as JSON.")] = False,
 ) -> None:
     """Compare the model's errors with two baselines."""
-    from dualflow.training import evaluation
+    from dualflow.evaluation import metrics as evaluation
 
     metrics = dualflow.load(run, reading or ()).evaluate(series or None, split, level)
     if as_json:
@@ -144,4 +145,18 @@ def export_attention(
     show.wrote(Path(edges.attrs["folder"]))
 
 
-app.add_typer(questions.app)
+@app.command()
+def report(
+    run: RunPath = None,
+    series: OwnSeries = None,
+    reading: Reading = None,
+    out: Annotated[
+        Path | None, Option(metavar="FILE", help="The page. By default, report.html in the run.")
+    ] = None,
+) -> None:
+    """Write one HTML page on a run, to read offline or send on."""
+    show.wrote(dualflow.load(run, reading or ()).report(series or None, out=out))
+
+
+for family in (discovery, interventions, incidents):
+    app.add_typer(family.app)

@@ -33,3 +33,11 @@ Reading = Annotated[
     list[str] | None,
     Option("--set", metavar="KEY=VALUE", help="Change a reading key, such as data.encoding=utf-8."),
 ]
+
+_FLAGS = {"start": "from", "end": "to", "overrides": "set"}
+
+
+def flag(name: str, value: object) -> str:
+    """How the commands spell an argument of the Python API."""
+    spelt = f"--{_FLAGS.get(name, name).replace('_', '-')}"
+    return spelt if value is None or value is True else f"{spelt} {value}"

@@ -1,14 +1,11 @@
 """The `data` section: the files, how to read them, and what to predict."""
 
-import codecs
 import math
 import os
-import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from datetime import date
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
-from zoneinfo import available_timezones
 
 from pydantic import (
     AfterValidator,
@@ -18,38 +15,22 @@ from pydantic import (
     model_validator,
 )
 
-from dualflow.config.section import Section
-from dualflow.errors import suggest
-
-
-def _several(value: Any) -> tuple[Any, ...]:
-    """A list as it is, and a single item as a list of one."""
-    single = isinstance(value, str | Mapping) or not isinstance(value, Iterable)
-    return (value,) if single else tuple(value)
+from dualflow.config.reading import ReadingKeys
+from dualflow.config.section import Section, several
 
 
 def _absolute(path: Path) -> Path:
     return Path(os.path.normpath(Path.cwd() / path.expanduser()))
 
 
-def _encoding(name: str) -> str:
-    try:
-        "a".encode(name)
-    except LookupError:
-        raise ValueError(f"'{name}' is not an encoding. Try utf-8, cp1252 or utf-16.") from None
-    return codecs.lookup(name).name
-
-
 File = Annotated[Path, AfterValidator(_absolute)]
-Encoding = Annotated[str, AfterValidator(_encoding)]
 Time = Annotated[str, BeforeValidator(lambda when: str(when) if isinstance(when, date) else when)]
-Texts = Annotated[tuple[str, ...], BeforeValidator(_several)]
 
 
-class DataConfig(Section):
-    """The table, the graph and the task."""
+class TaskKeys(Section):
+    """The table, the graph and what to predict."""
 
-    series: Annotated[tuple[File, ...], BeforeValidator(_several)] = Field(
+    series: Annotated[tuple[File, ...], BeforeValidator(several)] = Field(
         default=(), description="The table of readings: one file or a list."
     )
     graph: File | None = Field(default=None, description="The graph: a matrix or an edge list.")
@@ -67,37 +48,6 @@ class DataConfig(Section):
     )
     exclude: tuple[tuple[Time, Time], ...] = Field(
         default=(), description="[from, to] times to leave out."
-    )
-    max_gap: int = Field(
-        default=12, ge=0, description="Steps for which a reading is carried forward."
-    )
-    time: str | None = Field(default=None, description="The time column, where it is not evident.")
-    episode: str | None = Field(default=None, description="The column that separates recordings.")
-    time_format: str | None = Field(
-        default=None, description="day-first, month-first, or a pattern such as '%d.%m.%Y %H:%M'."
-    )
-    timezone: str | None = Field(
-        default=None, description="The zone of the times, such as Europe/Berlin."
-    )
-    resample: str | None = Field(
-        default=None, description="Average readings over steps such as 5min."
-    )
-    missing: Texts = Field(
-        default=(), description="Values that stand for no reading, such as -9999."
-    )
-    good_quality: Texts = Field(
-        default=(), description="The quality codes of good readings, such as 192."
-    )
-    decimal: Literal[".", ","] | None = Field(
-        default=None, description="The decimal mark, if in doubt."
-    )
-    encoding: Encoding = Field(default="utf-8", description="The files' encoding, such as cp1252.")
-    graph_encoding: Encoding | None = Field(default=None, description="The graph's, if it differs.")
-    graph_rows: Literal["cause", "effect"] = Field(
-        default="cause", description="What a row of the matrix is; lingam and pcalg write effect."
-    )
-    graph_notation: Literal["weights", "causal-learn"] | None = Field(
-        default=None, description="What a -1 facing a 1 means: weights or causal-learn."
     )
 
     @property
@@ -118,7 +68,7 @@ class DataConfig(Section):
     def _targets(cls, value: Any) -> Any:
         if isinstance(value, str) and value.lower() == "all":
             return "all"
-        names = _several(value)
+        names = several(value)
         if not names or not all(isinstance(name, str | int) for name in names):
             raise ValueError(
                 "give a list of column names, or all. Put quotes round a name such as 'null' or "
@@ -129,7 +79,7 @@ class DataConfig(Section):
     @field_validator("split", mode="before")
     @classmethod
     def _split(cls, value: Any) -> Any:
-        parts = [str(part) for part in _several(value)]
+        parts = [str(part) for part in several(value)]
         if len(parts) == 2 and not any(part.startswith(("0.", ".")) for part in parts):
             return parts
         try:
@@ -146,32 +96,16 @@ class DataConfig(Section):
     @field_validator("exclude", mode="before")
     @classmethod
     def _exclude(cls, value: Any) -> Any:
-        items = _several(value)
+        items = several(value)
         if items and not any(isinstance(item, list | tuple | Mapping) for item in items):
             items = (items,)
         ranges = [
-            (item.get("from"), item.get("to")) if isinstance(item, Mapping) else _several(item)
+            (item.get("from"), item.get("to")) if isinstance(item, Mapping) else several(item)
             for item in items
         ]
         if any(len(ends) != 2 or None in ends for ends in ranges):
             raise ValueError("give [from, to] pairs, such as [[2024-03-01, 2024-03-04]].")
         return ranges
-
-    @field_validator("time_format")
-    @classmethod
-    def _time_format(cls, form: str) -> str:
-        if order := re.fullmatch(r"(day|month|year)[-_ ]?first", form.lower()):
-            return f"{order[1]}-first"
-        if "%" not in form:
-            raise ValueError("give day-first, month-first, or a pattern such as '%d.%m.%Y %H:%M'.")
-        return form
-
-    @field_validator("timezone")
-    @classmethod
-    def _timezone(cls, zone: str) -> str:
-        if zone not in (zones := available_timezones()):
-            raise ValueError(f"'{zone}' is not a zone like Europe/Berlin.{suggest(zone, zones)}")
-        return zone
 
     @model_validator(mode="after")
     def _soft_sensors_have_targets(self) -> Self:
@@ -180,3 +114,7 @@ class DataConfig(Section):
                 "soft_sensor keeps the targets out of the inputs, so list them in data.targets."
             )
         return self
+
+
+class DataConfig(ReadingKeys, TaskKeys):
+    """The `data` section."""

@@ -1,11 +1,20 @@
 """What every part of the config has in common."""
 
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Iterable, Mapping
+from typing import Annotated, Any
 
-from pydantic import BaseModel, ConfigDict, model_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, model_validator
 
 from dualflow.errors import suggest
+
+
+def several(value: Any) -> tuple[Any, ...]:
+    """A list as it is, and a single item as a list of one."""
+    single = isinstance(value, str | Mapping) or not isinstance(value, Iterable)
+    return (value,) if single else tuple(value)
+
+
+Texts = Annotated[tuple[str, ...], BeforeValidator(several)]
 
 
 class Section(BaseModel):
@@ -35,6 +44,8 @@ class Section(BaseModel):
     def _hint(cls, key: str) -> str:
         """Where a misplaced key belongs, or else the nearest key of this section."""
         for section in Section.__subclasses__():
-            if key in section.model_fields and (home := section.__name__.removesuffix("Config")):
+            name = section.__name__
+            home = "data" if name.endswith("Keys") else name.removesuffix("Config")
+            if key in section.model_fields and home:
                 return f" It belongs under '{home.lower()}:'."
         return suggest(key, cls.model_fields) or f" The keys are {', '.join(cls.model_fields)}."

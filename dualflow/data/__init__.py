@@ -1,1 +1,1 @@
-"""Files in; a named table, a graph and model inputs out."""
+"""The core types: a table, a graph, the task posed on them, and its windows."""

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from dualflow.data.times import parse_dates
+from dualflow.data.dates import parse_dates
 from dualflow.errors import DualFlowError
 
 

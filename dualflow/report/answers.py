@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from dualflow.data.writing import write_text
 from dualflow.errors import listing
+from dualflow.io.writing import write_text
 from dualflow.report.render import packed, render, time_axis
 from dualflow.report.thinning import kept_rows
 

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from dualflow.causal.attention import AttentionSummary
-from dualflow.data.writing import csv_cell, write_table, write_text
+from dualflow.io.writing import csv_cell, write_table, write_text
 from dualflow.report.render import packed, render
 
 MOST_NODES = 1000  # for a matrix per head; at 5,000 nodes each would be 50 MB of zeros

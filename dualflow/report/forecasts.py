@@ -8,11 +8,11 @@ import pandas as pd
 import torch
 from torch import Tensor
 
+from dualflow.model.calibration import interval
+from dualflow.model.model import Model
+from dualflow.model.subset import Subset
 from dualflow.report.render import packed, time_axis
 from dualflow.report.thinning import PICKS, extremes, runs
-from dualflow.training.calibration import interval
-from dualflow.training.model import Model
-from dualflow.training.subset import Subset
 
 FEWEST_POINTS, ENOUGH_POINTS, MOST_POINTS = 60, 450, 3000  # in a chart
 LINES = 6  # contributions drawn for a target; the last one sums all that remain

@@ -8,14 +8,14 @@ import pandas as pd
 
 from dualflow.causal.attention import summarise_attention
 from dualflow.config import dump_config
-from dualflow.data.writing import write_text
+from dualflow.evaluation.metrics import TIE, Verdict, evaluate, relative_errors
+from dualflow.io.writing import write_text
+from dualflow.model.loop import best_epoch
+from dualflow.model.model import Model
+from dualflow.model.subset import Subset
 from dualflow.report.attention import heat_map
 from dualflow.report.forecasts import forecasts
 from dualflow.report.render import MOST_BYTES, records, render
-from dualflow.training.evaluation import TIE, Verdict, evaluate, relative_errors
-from dualflow.training.loop import best_epoch
-from dualflow.training.model import Model
-from dualflow.training.subset import Subset
 
 MOST_EDGES = 12_000  # in the page; each effect keeps its most important ones
 MOST_NOTES = 500

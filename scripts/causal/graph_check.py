@@ -8,11 +8,11 @@ import numpy as np
 import pandas as pd
 from sklearn.metrics import roc_auc_score
 
-from dualflow.causal.graph_check import check_graph
+from dualflow.causal.discovery.graph_check import check_graph
 from dualflow.config import load_config
 from dualflow.data.plant import Plant
-from dualflow.training.problem import pose
-from dualflow.training.subset import select
+from dualflow.model.problem import build_problem
+from dualflow.model.subset import select
 from scripts.accuracy.cases import Case, cases
 from scripts.causal.granger import Granger
 
@@ -68,7 +68,7 @@ def public(case: Case) -> list[tuple]:
 def check(case: Case) -> pd.DataFrame:
     """`check_graph` reads a run's settings and not its weights, so nothing needs training."""
     config = load_config({"data": {"horizon": case.horizon}, "model": {"nfeat": case.nfeat}})
-    model = pose(config, case.series, case.graph).model
+    model = build_problem(config, case.series, case.graph).model
     return check_graph(model, select(model, model.read(case.series, others=True), "all", True))
 
 

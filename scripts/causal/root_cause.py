@@ -11,7 +11,7 @@ import pandas as pd
 import dualflow
 from dualflow.causal.root_cause import ABNORMAL, root_cause
 from dualflow.data.plant import DAY, FAULT_KINDS, Fault, Plant
-from dualflow.training.model import Model
+from dualflow.model.model import Model
 
 Row = tuple[str, str, str, str]
 PLANTS = {3: "all", 4: None, 5: "all"}  # seed: data.targets

@@ -7,7 +7,7 @@ import pandas as pd
 
 from dualflow.causal.what_if import what_if
 from dualflow.data.plant import Plant
-from dualflow.training.model import Model
+from dualflow.model.model import Model
 from scripts.causal.root_cause import trained
 
 PLANTS = {3600: (0, 3, 4), 20_000: (0, 3, 4)}  # rows to train from: seeds

@@ -17,12 +17,12 @@ import torch
 import dualflow
 from dualflow.config import DataConfig, load_config
 from dualflow.data.plant import Plant
-from dualflow.data.reading import read_table
-from dualflow.data.writing import write_table
-from dualflow.training.checkpoint import Checkpoint, save_checkpoint
-from dualflow.training.learner import TRIAL
-from dualflow.training.loop import fit
-from dualflow.training.problem import pose
+from dualflow.io.reading import read_table
+from dualflow.io.writing import write_table
+from dualflow.model.learner import TRIAL
+from dualflow.model.loop import fit
+from dualflow.model.problem import build_problem
+from dualflow.runs.checkpoint import Checkpoint, save_checkpoint
 from scripts.accuracy.cases import Case
 from scripts.accuracy.peers import lightgbm, score
 from scripts.speed.timing import median_ms
@@ -144,7 +144,7 @@ def growth(device: str) -> list[Row]:
 
     for name, case in list(cases.items()) * 5:
         ends.clear()
-        fit(pose(config, case.series, case.graph), torch.device(device), save)
+        fit(build_problem(config, case.series, case.graph), torch.device(device), save)
         times[name] += [end - start for start, end in pairwise(ends)]
     medians = {name: statistics.median(values) for name, values in times.items()}
     base = medians["20,000 rows × 145"]

@@ -11,9 +11,9 @@ from tqdm import tqdm
 from dualflow.config import Config
 from dualflow.data.plant import Plant
 from dualflow.data.series import Series
+from dualflow.model.optimiser import Optimiser
 from dualflow.nn.flow import Wiring
 from dualflow.nn.forecaster import Forecaster
-from dualflow.training.optimiser import Optimiser
 from scripts.accuracy.peers import GATv2Forecaster
 from scripts.speed.timing import Work, median_ms, peak_mb
 

@@ -5,7 +5,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from dualflow.data.plant import FAULT_KINDS, Fault, Plant, write_example
+from dualflow.api.project import write_example
+from dualflow.data.plant import FAULT_KINDS, Fault, Plant
 from dualflow.errors import DualFlowError
 
 DATA = Path(__file__).parents[2] / "data"

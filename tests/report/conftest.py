@@ -5,9 +5,9 @@ import re
 import numpy as np
 import pytest
 
-from dualflow.causal.graph_check import check_graph
+from dualflow.causal.discovery.graph_check import check_graph
+from dualflow.model.subset import select
 from dualflow.report.page import write_report
-from dualflow.training.subset import select
 
 
 def revive(value):

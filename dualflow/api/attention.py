@@ -1,0 +1,58 @@
+"""What each cause adds to the forecasts."""
+
+from pathlib import Path
+
+import pandas as pd
+
+from dualflow.api.base import RunBase
+from dualflow.causal.attention import per_row as attention_per_row
+from dualflow.causal.attention import summarise_attention
+from dualflow.io.reading import Sources
+from dualflow.io.writing import write_table
+from dualflow.model.devices import plain_torch
+from dualflow.report.attention import write_attention
+from dualflow.runs import folders
+from dualflow.runs.folders import Location
+
+
+class Attributions(RunBase):
+    """The methods of `Run` that answer these."""
+
+    @plain_torch()
+    def attention(self, series: Sources | None = None, split: str | None = None) -> pd.DataFrame:
+        """The mean attention, contribution and importance of each edge."""
+        summary = summarise_attention(self.model, self.inputs.subset(series, split).samples)
+        summary.edges.attrs["notes"] = summary.sentences()
+        return summary.edges
+
+    @plain_torch()
+    def contributions(
+        self, series: Sources | None = None, split: str | None = None
+    ) -> pd.DataFrame:
+        """Attention and signed contributions over time, which add up to the predictions."""
+        subset = self.inputs.subset(series, split)
+        return attention_per_row(self.model, subset.table, subset.samples)
+
+    @plain_torch()
+    def export_attention(
+        self,
+        series: Sources | None = None,
+        split: str | None = None,
+        *,
+        out: Location | None = None,
+        per_row: bool = False,
+    ) -> pd.DataFrame:
+        """Write `attention`, its matrices and a heat map into the folder `attrs["folder"]`."""
+        subset = self.inputs.subset(series, split)
+        suffix = f"-{split}" if split else ""
+        folder = Path(out or self._place(folders.ATTENTION, series, suffix)).expanduser()
+        self.inputs.protect(series, *(folder / f"{n}.csv" for n in ("edges", "matrix", "per_row")))
+        summary = summarise_attention(self.model, subset.samples)
+        write_attention(summary, folder)
+        if per_row:
+            rows = attention_per_row(self.model, subset.table, subset.samples)
+            write_table(rows, folder / "per_row.csv")
+        summary.edges.attrs.update(
+            notes=summary.sentences(), folder=str(folder), split=subset.split
+        )
+        return summary.edges

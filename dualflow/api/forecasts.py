@@ -1,0 +1,47 @@
+"""Forecasts, and how good they are."""
+
+import logging
+
+import pandas as pd
+
+from dualflow.api.base import RunBase
+from dualflow.evaluation.metrics import judged
+from dualflow.io.reading import Sources
+from dualflow.io.writing import write_table
+from dualflow.model.devices import plain_torch
+from dualflow.model.prediction import doubts, predict
+from dualflow.runs.folders import Location
+
+log = logging.getLogger("dualflow")
+
+
+class Forecasts(RunBase):
+    """The methods of `Run` that answer these."""
+
+    @plain_torch()
+    def evaluate(
+        self, series: Sources | None = None, split: str | None = None, level: float = 0.9
+    ) -> pd.DataFrame:
+        """Errors per target and horizon beside the baselines; by default on the test rows."""
+        subset = self.inputs.subset(series, split)
+        return judged(self.model, subset.samples, subset.split, level)
+
+    @plain_torch()
+    def predict(
+        self,
+        series: Sources | None = None,
+        *,
+        latest: bool = False,
+        level: float = 0.9,
+        out: Location | None = None,
+    ) -> pd.DataFrame:
+        """Forecasts with intervals from every full window, or only from the `latest` one."""
+        self.inputs.protect(series, out)
+        table = self.inputs.table(series)
+        forecasts = predict(self.model, table, latest, level)
+        forecasts.attrs["notes"] = doubts(self.model, table) if latest else []
+        for note in forecasts.attrs["notes"]:
+            log.warning("%s", note)
+        if out is not None:
+            write_table(forecasts, out)
+        return forecasts

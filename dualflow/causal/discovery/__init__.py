@@ -1,0 +1,1 @@
+"""Which edges does the data support?"""

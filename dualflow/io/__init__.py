@@ -1,0 +1,1 @@
+"""Files and DataFrames to a `Table` and a `CausalGraph`, and results back to files."""

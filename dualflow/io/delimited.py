@@ -1,0 +1,130 @@
+"""CSV and its relatives, parsed a block at a time on a few threads."""
+
+import csv
+import io
+import os
+from collections import Counter, deque
+from collections.abc import Collection, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+
+from dualflow.errors import DualFlowError
+from dualflow.io.sheets import HEAD_ROWS, Block, Sheet, as_block, reading
+
+_BLOCK_BYTES = 8 << 20
+_THREADS = min(os.cpu_count() or 1, 4)
+
+
+def _split(lines: Iterable[str], separator: str) -> Any:
+    return csv.reader(lines, delimiter=separator, skipinitialspace=True)
+
+
+def _separator(lines: list[str]) -> str:
+    """The separator that splits the most lines alike. In a tie, a comma is a decimal mark."""
+
+    def agreement(separator: str) -> int:
+        rows = (next(_split([line], separator)) for line in lines)
+        widths = Counter(len(row) for row in rows if len(row) > 1)
+        return max(widths.values()) + widths.total() if widths.total() > len(lines) / 10 else 0
+
+    best = max("\t;,|", key=agreement)
+    return best if agreement(best) else " "
+
+
+def _pieces(stream: pa.NativeFile) -> Iterator[bytearray]:
+    """The rest of a stream in pieces that end with a line, and not inside a quoted cell."""
+    rest = bytearray()
+    while True:
+        text = bytearray(len(rest) + _BLOCK_BYTES)
+        text[: len(rest)] = rest
+        if not (size := stream.readinto(memoryview(text)[len(rest) :])):
+            break
+        del text[len(rest) + size :]
+        newline = b"\n" if b"\n" in text else b"\r"
+        end = last = text.rfind(newline) + 1
+        quotes = text.count(b'"', 0, end) if b'"' in text else 0
+        while quotes % 2 and last - end < 10_000:
+            end, later = text.rfind(newline, 0, end - 1) + 1, end
+            quotes -= text.count(b'"', end, later)
+        end = last if quotes % 2 else end  # a stray quote, which never closes
+        rest = text[end:]
+        del text[end:]
+        yield text
+    yield rest
+
+
+def _parse(
+    text: bytearray, separator: str, width: int, numeric: Collection[int], decimal: str, name: str
+) -> Block:
+    """A piece as columns: with floats if it is clean, as text if not, and padded if ragged."""
+    names, content = [str(at) for at in range(width)], pa.py_buffer(text)
+    read = pa.csv.ReadOptions(column_names=names, use_threads=False, block_size=1 << 20)
+    parse = pa.csv.ParseOptions(delimiter=separator, newlines_in_values=b'"' in text)
+    for floats in (numeric, ()) if numeric else ((),):
+        convert = pa.csv.ConvertOptions(
+            column_types={n: pa.float64() if int(n) in floats else pa.string() for n in names},
+            null_values=[""],
+            strings_can_be_null=True,
+            decimal_point=decimal,
+        )
+        with suppress(pa.ArrowInvalid):
+            columns = pa.csv.read_csv(content, read, parse, convert).columns
+            return [c.chunk(0) if c.num_chunks == 1 else c.combine_chunks() for c in columns]
+    return as_block(list(_split(io.StringIO(text.decode(), newline=""), separator)), width, name)
+
+
+def _no_rows_in_cells(block: Block, separator: str, name: str) -> Block:
+    """Refuse a block in which a stray quote has drawn the following rows into one cell."""
+    row = rf"[\r\n]([^\r\n]*?[{separator}]){{{min(max(len(block) - 1, 1), 20)}}}"
+    for column in block:
+        if column.type == pa.string() and (
+            cells := column.filter(pc.match_substring_regex(column, row))
+        ):
+            raise DualFlowError(
+                f"{name}: the quote before '{cells[0].as_py().splitlines()[0][:60]}' is not closed "
+                "on its row. Close or remove it."
+            )
+    return block
+
+
+def open_delimited(path: Path, encoding: str, key: str) -> Sheet:
+    """A text file, gzipped or not, as a sheet. `key` is the option that sets its encoding."""
+
+    def opened() -> pa.NativeFile:
+        stream = pa.input_stream(str(path), "gzip" if path.suffix.lower() == ".gz" else None)
+        return pa.transcoding_input_stream(stream, encoding, "utf-8")
+
+    def blocks(first: int, width: int, numeric: Collection[int], decimal: str) -> Iterator[Block]:
+        with reading(path, encoding, key), opened() as stream, ThreadPoolExecutor(_THREADS) as pool:
+            above = _split(lines, separator)
+            list(islice(above, first))
+            stream.read(len((mark + "".join(lines[: above.line_num])).encode()))
+
+            def parse(text: bytearray) -> Block:
+                block = _parse(text, separator, width, numeric, decimal, str(path))
+                return _no_rows_in_cells(block, separator, str(path)) if b'"' in text else block
+
+            pending: deque[Future[Block]] = deque()
+            for text in filter(None, _pieces(stream)):
+                pending.append(pool.submit(parse, text))
+                if len(pending) > _THREADS:
+                    yield pending.popleft().result()
+            yield from (future.result() for future in pending)
+
+    with reading(path, encoding, key), io.TextIOWrapper(opened(), "utf-8", newline="") as file:
+        lines = list(islice(file, HEAD_ROWS)) or [""]
+        mark = "\ufeff" * lines[0].startswith("\ufeff")
+        lines[0] = lines[0].removeprefix(mark)
+        if any("\0" in line for line in lines[:2]):
+            raise UnicodeError
+        separator = _separator([line for line in lines if line.strip()][:60])
+        head = list(_split(lines, separator))
+    rows = path.stat().st_size // max(1, sorted(map(len, lines))[len(lines) // 2])
+    return Sheet(str(path), head, blocks, rows, separator=separator)

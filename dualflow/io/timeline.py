@@ -1,0 +1,181 @@
+"""From the samples' times and episodes to the rows of a table."""
+
+import re
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from dualflow.config import DataConfig
+from dualflow.data.limits import within_limit
+from dualflow.data.table import Table, describe_step
+from dualflow.errors import DualFlowError
+from dualflow.io import grid
+from dualflow.io.readings import Readings
+from dualflow.io.times import in_zone
+
+_TICK = pd.Timedelta(microseconds=1)
+
+
+@dataclass
+class Timeline:
+    """The row of each sample (-1 for none), and its rank in time, then in order of recording."""
+
+    rows: np.ndarray
+    sequence: np.ndarray
+
+
+def _series(sheets: list[Readings]) -> np.ndarray:
+    """A number for each sample, shared by those of one wide sheet or of one tag; -1 if unused."""
+    parts, count = [], 0
+    for sheet in sheets:
+        parts.append(np.full(sheet.count, -1))
+        tags: list[Any] = [rows for _, rows in sheet.columns.values() if rows is not None]
+        for rows in tags or [slice(None)]:
+            parts[-1][rows] = count
+            count += 1
+    return np.concatenate(parts)
+
+
+def _episodes(sheets: list[Readings], stamps: pd.Index | None) -> tuple[np.ndarray, list[str]]:
+    """Each sample's episode, and their labels. Files that each count time afresh are episodes."""
+    starts = {sheet.times.min() if sheet.times is not None else 0 for sheet in sheets}
+    alike = len({frozenset(sheet.columns) for sheet in sheets}) == 1
+    afresh = alike and len(starts) < len(sheets) and not isinstance(stamps, pd.DatetimeIndex)
+    if not afresh and all(sheet.episodes is None for sheet in sheets):
+        if stamps is None and not alike:
+            raise DualFlowError(
+                f"{sheets[0].source} and the files listed with it differ in their columns, and "
+                "have no time column to join them by. Add one, or name it in data.time."
+            )
+        return np.zeros(sum(sheet.count for sheet in sheets), np.int64), []
+    labels = [
+        pd.Series(sheet.source, range(sheet.count)) if sheet.episodes is None else sheet.episodes
+        for sheet in sheets
+    ]
+    codes, names = pd.factorize(pd.concat(labels))
+    return codes, list(names)
+
+
+def _stamps(sheets: list[Readings], source: str) -> pd.Index | None:
+    """The times of all samples, on the clock of the earliest sheet."""
+    if len({(type(s.times), getattr(s.times, "tz", None) is None) for s in sheets}) > 1:
+        raise DualFlowError(
+            f"{source}: the files hold different kinds of time (dates with an offset, dates "
+            "without, numbers, or none). Export them alike."
+        )
+    columns: list[Any] = [sheet.times for sheet in sheets if sheet.times is not None]
+    if columns and getattr(columns[0], "tz", None):
+        columns = [times.tz_convert(min(columns, key=pd.Index.min).tz) for times in columns]
+    return columns[0].append(columns[1:]) if columns else None
+
+
+def _ticks(times: pd.Index) -> np.ndarray:
+    """Microseconds, or millionths of a plain number."""
+    if isinstance(times, pd.DatetimeIndex):
+        return times.to_numpy("datetime64[us]").view(np.int64)
+    return np.rint(times.to_numpy() * grid.SECOND).astype(np.int64)
+
+
+def _index(ticks: np.ndarray, like: pd.Index, step: int) -> pd.Index:
+    """The inverse of `_ticks`."""
+    if isinstance(like, pd.DatetimeIndex):
+        dates = pd.DatetimeIndex(ticks.view("datetime64[us]"), name=like.name)
+        return dates.tz_localize("UTC").tz_convert(like.tz) if like.tz else dates
+    whole = not (ticks % grid.SECOND).any() and not step % grid.SECOND
+    return pd.Index(ticks // grid.SECOND if whole else ticks / grid.SECOND, name=like.name)
+
+
+def _bin_width(text: str, dated: bool) -> int:
+    """`data.resample` in ticks. A bare number suits only a time column of numbers."""
+    bare = text.replace(".", "", 1).isdigit()
+    step = re.sub(r"(?<=[\d ])[HSd]$", lambda unit: unit[0].swapcase(), text) + "s" * bare
+    try:
+        width = 0 if text.endswith("MS") else pd.Timedelta(step) // _TICK  # months, or ms?
+    except ValueError:
+        width = 0
+    if not width > 0 or (bare and dated):
+        raise DualFlowError(
+            f"data.resample: '{text}' is not a step. Write it like 30s, 5min or 1h."
+        )
+    return width
+
+
+def _lay_out(
+    table: Table, stamps: pd.Index, series: np.ndarray, parts: np.ndarray, data: DataConfig
+) -> tuple[np.ndarray, np.ndarray]:
+    """Give the table its step, index and stretches, from samples sorted by part and time.
+
+    Returns the row of each sample, and which samples begin a stretch.
+    """
+    times, dated = _ticks(stamps), isinstance(stamps, pd.DatetimeIndex)
+    count = int(series.max()) + 1
+    intervals = grid.since_previous(times, series + count * parts)
+    step = _bin_width(data.resample, dated) if data.resample else grid.find_step(intervals, count)
+    if step:
+        table.step = step * _TICK if dated else step / grid.SECOND
+        if not data.resample and grid.irregular(intervals, step):
+            raise DualFlowError(
+                f"{table.source}: the samples are not evenly spaced (often "
+                f"{describe_step(table.step)} apart). Set data.resample to a step, such as 1min, "
+                "to average them onto a grid."
+            )
+    step = step or 1
+    offset = stamps[0].utcoffset() if dated else None
+    midnight = (-offset // _TICK if offset else 0) if data.resample else None
+    rows, points, begins = grid.place(times, intervals, parts, step, data.max_gap, midnight)
+    size = int(rows.max()) + 1
+    within_limit(size * table.frame.shape[1], "cells", table.source)
+    table.starts = rows[begins]
+    ticks = np.repeat(points[begins] - table.starts * step, np.diff(table.starts, append=size))
+    ticks += np.arange(size) * step
+    if step >= grid.DAY and not data.resample:  # days and months differ in length
+        ticks[rows] = times
+    table.frame = pd.DataFrame(index=_index(ticks, stamps, step if table.step else 0))
+    if absent := size - np.count_nonzero(np.bincount(rows)):
+        table.notes.append(f"Steps without a row, kept as missing: {absent:,}.")
+    if gaps := np.count_nonzero(begins[1:] & (np.diff(parts) == 0)):
+        table.notes.append(f"Gaps longer than data.max_gap, which no window crosses: {gaps:,}.")
+    return rows, begins
+
+
+def timeline(table: Table, sheets: list[Readings], data: DataConfig, stored: bool) -> Timeline:
+    """Decide the rows of an empty table: their order, step, gaps and episodes."""
+    stamps = _stamps(sheets, table.source)
+    episode, labels = _episodes(sheets, stamps)
+    if stamps is None:
+        if data.resample and not stored:
+            raise DualFlowError(f"data.resample needs the times of {table.source}: set data.time.")
+        order = np.argsort(episode, kind="stable")
+        table.frame = pd.DataFrame(index=pd.RangeIndex(len(order)))
+        table.starts = np.flatnonzero(np.diff(episode[order], prepend=-1))
+        table.episodes = tuple(labels) or None
+        return Timeline(np.argsort(order), np.arange(len(order)))
+
+    series = _series(sheets)
+    line = Timeline(np.full(len(series), -1), np.zeros(len(series), np.int64))
+    used = np.flatnonzero(stamps.notna() & (series >= 0))
+    if not len(used):
+        raise DualFlowError(f"{table.source} has no row with a time. Name its column in data.time.")
+    if untimed := np.count_nonzero(stamps.isna()):
+        table.notes.append(f"Rows without a time, left out: {untimed:,}.")
+    runs = series + (series.max() + 1) * episode
+    used = used[grid.oldest_first(_ticks(stamps[used]), runs[used])]
+    stamps, series, runs, episode = stamps[used], series[used], runs[used], episode[used]
+    turns, rank = np.zeros_like(episode), episode
+    if isinstance(stamps, pd.DatetimeIndex):
+        if data.timezone:
+            stamps = in_zone(stamps, data.timezone, runs, table.source)
+        elif stamps.tz is None and (turns := grid.clock_turns(_ticks(stamps), runs)).any():
+            table.notes.append(
+                f"The clock goes back an hour on {stamps[turns > 0].min():%Y-%m-%d}. Both hours "
+                "are kept, with a break between them that data.timezone would close."
+            )
+        rank = pd.Series(_ticks(stamps)).groupby(episode).transform("min").to_numpy()
+    parts = episode * (turns.max() + 1) + turns
+    order = np.lexsort((_ticks(stamps), parts, rank))
+    rows, begins = _lay_out(table, stamps[order], series[order], parts[order], data)
+    table.episodes = tuple(labels[at] for at in episode[order][begins]) if labels else None
+    line.rows[used[order]], line.sequence[used[order]] = rows, np.arange(len(used))
+    return line

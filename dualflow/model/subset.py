@@ -1,0 +1,72 @@
+"""The rows of a table that a question is asked about: train, val, test or all."""
+
+import logging
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from dualflow.data.splits import Part, kept_rows
+from dualflow.data.table import Table
+from dualflow.errors import DualFlowError, option
+from dualflow.model.model import Model
+from dualflow.model.problem import Samples
+
+SPLITS = ("train", "val", "test", "all")
+
+
+@dataclass(frozen=True)
+class Subset:
+    """Samples of `table` whose labels lie in the named `split`.
+
+    Attributes:
+        parts: the `Part` of every row, or None if the table cannot be matched to the training data.
+    """
+
+    table: Table
+    split: str
+    parts: np.ndarray | None
+    samples: Samples
+
+
+def select(model: Model, table: Table, split: str | None, own: bool) -> Subset:
+    """The samples of a split; by default the test rows, which the run has never seen.
+
+    `own` says that the table comes from the run's own file, which may have changed since.
+    """
+    if split not in (None, *SPLITS):
+        raise DualFlowError(f"The split '{split}' is not one of {', '.join(SPLITS)}.")
+    seen = model.provenance.seen
+    parts = seen.recognise(table, model.inputs)
+    if parts is None and split != "all":
+        doubt = (
+            f"{table.source} has no dates in common with the run and does not hold the readings "
+            "it was trained on, so training and test rows cannot be told apart."
+        )
+        if own or split:
+            raise DualFlowError(
+                f"{doubt} Use {option('split', 'all')}, or give the original with "
+                f"{option('series')}."
+            )
+        logging.getLogger("dualflow").warning("%s All its rows are used.", doubt)
+        split = "all"
+    if isinstance(table.frame.index, pd.DatetimeIndex) and seen.spans:
+        kept = kept_rows(table, model.config.data)
+        parts = np.where(kept, np.asarray(parts), Part.EXCLUDED)
+    else:  # row numbers mean other moments in another file, so go by the rows recognised
+        kept = np.full(len(table.frame), True) if parts is None else parts != Part.EXCLUDED
+    series = model.series(table, kept)
+    for name in [split] if split else ["test", "val"]:
+        rows = kept if name == "all" else np.asarray(parts) == Part[name.upper()]
+        samples = Samples.within(series, rows)
+        if len(samples.origins):
+            if name == "val" and not split:
+                logging.getLogger("dualflow").warning(
+                    "%s has no test rows, so the validation rows are used.", table.source
+                )
+            return Subset(table, name, parts, samples)
+    raise DualFlowError(
+        f"{table.source} has no {'' if split == 'all' else f'{split or SPLITS[2]} '}rows with a "
+        f"reading of a target and a full window of {series.span} rows. Give a longer period that "
+        f"holds the targets, or another {option('split')}."
+    )

@@ -1,0 +1,1 @@
+"""Regressions, scales and tests on plain arrays."""

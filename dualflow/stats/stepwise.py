@@ -1,0 +1,105 @@
+"""Weighted least squares that takes its terms one at a time from a large stock."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+
+from dualflow.stats.weights import steady_weights
+
+ENTRY = 16.0  # the squared t-statistic from which a term is taken
+MOST_TERMS, ROWS_PER_TERM = 48, 8
+EXACT = 1e-4  # a share of a sum of squares that single precision cannot tell from nothing
+
+
+class Stock:
+    """Terms to fit `y` with, beside those in `always`, and the Gram rows needed so far.
+
+    Attributes:
+        terms: (terms, rows) the first `count` places of `room`, which `weigh` changes in place.
+        shared: (1 + always, terms) each unit-length term's product with `y` and with `always`.
+        y: (rows,) what is to be fitted, weighted, and cleared of the terms in `always`.
+        floor: a squared error that counts as a perfect fit.
+    """
+
+    def __init__(self, y: np.ndarray, always: np.ndarray, room: np.ndarray, count: int) -> None:
+        self.raw_y, self.raw_always, self.room, self.terms = y, always, room, room[:count]
+        self.root = np.ones_like(y)
+
+    def weigh(self, root: np.ndarray) -> None:
+        """Give the rows the weights `root` squared."""
+        self.terms *= root / self.root
+        self.root, self.always = root, orthonormal(self.raw_always * root)
+        self.y = clear(self.raw_y * root, self.always)
+        self.floor = EXACT * float(self.y @ self.y) + 1e-12 * len(root)
+        self.length = np.sqrt(np.vecdot(self.terms, self.terms)) + 1e-15
+        self.shared = np.concatenate([self.y[None], self.always]) @ self.terms.T / self.length
+        self.gram: dict[int, np.ndarray] = {}
+        self.latest = list[int](), self.always
+
+    def add(self, terms: np.ndarray) -> None:
+        """Put raw `terms` into the next free places."""
+        terms, start = terms * self.root, len(self.terms)
+        length = np.sqrt(np.vecdot(terms, terms)) + 1e-15
+        self.terms = self.room[: start + len(terms)]
+        self.terms[start:], self.length = terms, np.append(self.length, length)
+        known = self.terms[list(self.gram)] / self.length[list(self.gram), None]
+        inner = np.concatenate([self.y[None], self.always, known]) @ terms.T / length
+        rows = np.hstack([np.vstack([self.shared, *self.gram.values()]), inner])
+        self.shared, grams = np.split(rows, [len(self.shared)])
+        self.gram = dict(zip(self.gram, grams, strict=True))
+
+    def select(
+        self, allowed: np.ndarray, start: Sequence[int] = (), entry: float = ENTRY
+    ) -> list[int]:
+        """Of the `allowed` terms, those in `start` and then the best for as long as they help."""
+        rows, fixed = len(self.y), len(self.always)
+        axes = np.zeros((fixed + MOST_TERMS, len(self.terms)))  # a growing Cholesky factor
+        match, axes[:fixed] = self.shared[0].astype(float), self.shared[1:]
+        power, error = allowed - (axes[:fixed] ** 2).sum(0), float(self.y @ self.y)
+        waiting, chosen = [term for term in start[::-1] if allowed[term]], list[int]()
+        while len(chosen) < min(MOST_TERMS, rows // ROWS_PER_TERM):
+            if waiting:
+                if power[term := waiting.pop()] <= EXACT:
+                    continue
+            else:
+                gain = match**2 * (power > EXACT) / np.maximum(power, EXACT)
+                if gain[term := int(gain.argmax())] * rows < entry * (max(error, 0) + self.floor):
+                    break
+            if term not in self.gram:
+                self.gram[term] = self.terms @ self.terms[term] / self.length / self.length[term]
+            at, size = fixed + len(chosen), np.sqrt(power[term])
+            axes[at] = (self.gram[term] - axes[:at, term] @ axes[:at]) / size
+            error -= (match[term] / size) ** 2
+            match -= match[term] / size * axes[at]
+            power -= axes[at] ** 2
+            chosen.append(term)
+        return chosen
+
+    def basis(self, chosen: list[int]) -> np.ndarray:
+        """Orthonormal rows that span a fit."""
+        if chosen != self.latest[0]:
+            self.latest = chosen, orthonormal(np.concatenate([self.always, self.terms[chosen]]))
+        return self.latest[1]
+
+
+def root_weights(errors: np.ndarray) -> np.ndarray:
+    """Less weight for stormy periods, and for single errors that are large even there."""
+    weights = steady_weights(torch.from_numpy(errors)).numpy()
+    size = np.abs(errors) * np.sqrt(weights)
+    return np.sqrt(weights / np.maximum(1, size / (2 * np.sqrt(np.mean(size**2)) + 1e-20)))
+
+
+def clear(values: np.ndarray, basis: np.ndarray) -> np.ndarray:
+    """The part of `values` (..., rows) that an orthonormal `basis` does not span."""
+    return values - values @ basis.T @ basis
+
+
+def orthonormal(vectors: np.ndarray) -> np.ndarray:
+    """Orthonormal rows that span those of `vectors`."""
+    exact = vectors.astype(float)
+    gram = exact @ exact.T
+    length = np.sqrt(gram.diagonal()) + 1e-15
+    power, axes = np.linalg.eigh(gram / length / length[:, None])
+    kept = power > 1e-9
+    return ((axes[:, kept] / np.sqrt(power[kept])).T / length @ exact).astype(np.float32)

@@ -1,1 +1,0 @@
-"""Fitting, saving and using a model."""
