@@ -10,13 +10,14 @@ toward what its delayed causes ask of it, with ``u_e = z_cause[t - lag_e]``::
 A response is linear, saturating, a threshold, or a valley around a best setting.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
 from dualflow.data.plant.tags import TAGS
+from dualflow.data.plant.troubles import Trouble, record
 from dualflow.errors import DualFlowError, suggest
 
 MAX_LAG = 6
@@ -46,19 +47,22 @@ class Fault:
     """A break in one tag's own mechanism, added to its drive; ``size`` is in spreads.
 
     ``step`` adds ``size``, ``drift`` adds a further ``size`` every hour (12 rows), and ``noise``
-    adds white noise with that standard deviation.
+    adds white noise with that standard deviation. It begins ``start`` rows after the row ``at`` of
+    `Plant.simulate`, and lasts for ``rows`` rows or else to the end.
     """
 
     node: str
     kind: str = "step"
     size: float = 3.0
+    start: int = 0
+    rows: int | None = None
 
     def offsets(self, rows: int, seed: int) -> np.ndarray:
         """What the fault adds in each of its first ``rows`` rows."""
         if self.kind not in FAULT_KINDS:
             raise DualFlowError(f"Unknown fault {self.kind!r}. Use {', '.join(FAULT_KINDS)}.")
         if self.kind == "noise":
-            return np.random.default_rng([seed, 2]).standard_normal(rows) * self.size
+            return np.random.default_rng([seed, 2 + self.start]).standard_normal(rows) * self.size
         return self.size * (np.ones(rows) if self.kind == "step" else np.arange(1, rows + 1) / 12)
 
 
@@ -118,13 +122,14 @@ class Plant:
         rows: int,
         seed: int = 0,
         hold: Mapping[str, float] | None = None,
-        fault: Fault | None = None,
+        fault: Fault | Sequence[Fault] | None = None,
         at: int = 0,
+        troubles: Sequence[Trouble] = (),
     ) -> pd.DataFrame:
-        """Run the plant, with tags held or a fault injected from row ``at`` on.
+        """Run the plant, with tags held or faults injected from row ``at`` on.
 
         The noise depends on ``seed`` alone, so two runs differ only by what was done to them, and a
-        short run is the start of a longer one.
+        short run is the start of a longer one. ``troubles`` spoil the readings, not the process.
         """
         if not 0 <= at < rows:
             raise DualFlowError(f"Row {at} is not among {rows} rows. Use 0 <= at < rows.")
@@ -135,8 +140,9 @@ class Plant:
         z = np.empty((DAY + rows, len(TAGS)))
         for day, block in zip(range(0, len(z), DAY), self._signals(seed), strict=False):
             z[day : day + DAY] = block[: len(z) - day]
-        if fault:
-            z[start:, self._column(fault.node)] += fault.offsets(rows - at, seed)
+        for each in [fault] if isinstance(fault, Fault) else fault or ():
+            broken = z[start + each.start :, self._column(each.node)][: each.rows]
+            broken += each.offsets(len(broken), seed)
 
         floor = np.array([0 if tag.low >= 0 else -np.inf for tag in TAGS])
         ceiling = np.array([100 if tag.unit == "%" else np.inf for tag in TAGS])
@@ -152,7 +158,8 @@ class Plant:
         values *= self.spread
         values += self.centre
         time = pd.date_range("2025-03-03", periods=rows, freq="5min", name="time")
-        return pd.DataFrame(values, time, self.names, copy=False)
+        truth = pd.DataFrame(values, time, self.names, copy=False)
+        return record(truth, troubles) if troubles else truth
 
     def _column(self, name: str) -> int:
         if name not in self.units:
