@@ -1,0 +1,171 @@
+"""All that was recognised in a run's training and validation rows."""
+
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+import pandas as pd
+
+from dualflow.config import DataConfig
+from dualflow.data.conditioning import historian, kinds
+from dualflow.data.conditioning.runs import readings, run_starts
+from dualflow.data.conditioning.upsets import Fences, Upsets
+from dualflow.data.table import Table
+from dualflow.errors import listing
+
+
+@dataclass(frozen=True)
+class Limit:
+    """A floor and a ceiling, either of which may be None."""
+
+    low: float | None = None
+    high: float | None = None
+
+
+@dataclass(frozen=True)
+class Conditioning:
+    """How a run takes any table. The defaults take it as it is.
+
+    Attributes:
+        interpolated: tag → the bend that rounding leaves in its straight stretches. A stored point
+            is told from them by the next row, so such a tag is known one row late.
+        held: targets whose repeated values are not labels.
+        limits: what each tag rested on.
+        notes: what was set aside, and the key that overrules it.
+    """
+
+    interpolated: dict[str, float] = field(default_factory=dict)
+    held: tuple[str, ...] = ()
+    counters: tuple[str, ...] = ()
+    angles: tuple[str, ...] = ()
+    limits: dict[str, Limit] = field(default_factory=dict)
+    fences: Fences = field(default_factory=Fences)
+    notes: tuple[str, ...] = ()
+
+    def apply(self, table: Table) -> Table:
+        """The table with blanks for interpolated and held values. Readings stay in their rows."""
+        frame, starts = table.frame, table.starts
+        columns = {
+            name: historian.stored_points(frame[name].to_numpy(), starts, tolerance)
+            for name, tolerance in self.interpolated.items()
+            if name in frame
+        }
+        columns |= {n: historian.new_values(frame[n].to_numpy()) for n in self.held if n in frame}
+        return _with(table, columns)
+
+    def with_rates(self, table: Table) -> Table:
+        """The table with each counter's rise per row in its place, and a blank at each reset."""
+        counts = {n: table.frame[n].to_numpy() for n in self.counters if n in table.frame}
+        return _with(table, {name: kinds.rate(c, table.starts) for name, c in counts.items()})
+
+    def upsets(self, table: Table) -> Upsets:
+        """Shutdowns, zero runs and glitches, each judged from its own row and earlier ones."""
+        return self.fences.find(table)
+
+    def upsets_in_hindsight(self, table: Table, rows: np.ndarray) -> Upsets:
+        """The upsets among the mask `rows`, with the run-down into each. Reads no other row."""
+        found = Upsets(np.zeros(table.frame.shape, bool), np.zeros(len(rows), bool))
+        table = _only(table, rows)
+        count = len(table.frame)
+        ends = count - np.r_[table.starts[1:], count][::-1]
+        forward = self.fences.find(table, shoulders=True)
+        backward = self.fences.find(Table(table.frame.iloc[::-1], ends), shoulders=True)
+        for both, one, other in zip(found, forward, backward, strict=True):
+            both[:count] = one | other[::-1]
+        return found
+
+
+def blanked(table: Table, cells: np.ndarray) -> Table:
+    """The table with blanks in these cells. Untouched columns are shared, not copied."""
+    frame, touched = table.frame, np.flatnonzero(cells.any(0)).tolist()
+    columns = {
+        frame.columns[at]: np.where(cells[:, at], np.nan, frame.iloc[:, at]) for at in touched
+    }
+    return _with(table, columns)
+
+
+def recognise(
+    table: Table, training: np.ndarray, validation: np.ndarray, data: DataConfig
+) -> Conditioning:
+    """Judge every column from these two masks of rows alone."""
+    table = _only(table, training | validation)
+    training, seen = training[: len(table.frame)], np.ones(len(table.frame), bool)
+    labs = data.targets if data.horizon == 0 and isinstance(data.targets, tuple) else ()
+    interpolated, held, counters, angles, plain = {}, [], [], [], []
+    for name in sorted(table.frame.columns):
+        values = table.frame[name].to_numpy()
+        _, read, steps = readings(values, table.starts)
+        if not len(read):
+            continue
+        if kinds.is_counter(read, steps):
+            counters.append(name)
+            continue
+        if kinds.is_angle(read, steps):
+            angles.append(name)
+        else:
+            plain.append(name)
+        if (tolerance := historian.straightness(values)) is not None:
+            interpolated[name] = tolerance
+        elif name in labs and historian.is_held(read):
+            held.append(name)
+
+    found = Conditioning(interpolated, tuple(held), tuple(counters), tuple(angles))
+    table = found.apply(table)
+    found = replace(found, fences=Fences.fit(table, plain, training))
+    upsets = found.upsets_in_hindsight(table, seen)
+    limits = {}
+    for name in plain:
+        values = table.frame[name].to_numpy()
+        normal = ~upsets.cells[:, table.frame.columns.get_loc(name)] & ~upsets.rows
+        ends = kinds.resting_limits(values[normal & ~np.isnan(values)])
+        if ends != (None, None):
+            limits[name] = Limit(*ends)
+    return replace(found, limits=limits, notes=_notes(found, table, upsets))
+
+
+def _notes(found: Conditioning, table: Table, upsets: Upsets) -> tuple[str, ...]:
+    index, alone = table.frame.index, upsets.cells & ~upsets.rows[:, None]
+    edges = np.flatnonzero(np.diff(upsets.rows, prepend=False, append=False)).reshape(-1, 2)
+    spells = []
+    for at in np.flatnonzero(alone.any(0)).tolist():
+        begins = np.flatnonzero(run_starts(upsets.cells[:, at] | upsets.rows)).tolist()
+        ends = np.r_[begins[1:], len(index)]
+        own = [b for b, e in zip(begins, ends, strict=True) if not upsets.rows[b:e].any()]
+        if own:  # and not only the way into or out of a shutdown
+            count = int(alone[:, at].sum())
+            spells.append(
+                f"{table.frame.columns[at]} ({table.frame.iat[own[0], at]:.6g} at {index[own[0]]}"
+                + f"; {count:,} readings in all" * (count > 1)
+                + ")"
+            )
+    kinds_found = {
+        "Shutdowns, left out of training": [f"{index[a]} to {index[b - 1]}" for a, b in edges],
+        "Drops to zero and absurd readings, left out of training": sorted(spells),
+        "Interpolated, so only their stored points are read": list(found.interpolated),
+        "Held between samples, so only their new values are labels": list(found.held),
+        "Counters, judged by their rate": list(found.counters),
+    }
+    notes = [f"{what}: {listing(names)}." for what, names in kinds_found.items() if names]
+    if notes:
+        notes[-1] += " To take columns as they are, list them in data.as_read, or set it to all."
+    if found.angles:
+        notes.append(f"Angles in degrees: {listing(found.angles)}. data.angles overrules this.")
+    return tuple(notes)
+
+
+def _only(table: Table, rows: np.ndarray) -> Table:
+    """The table up to the last of these rows, with blanks in the others."""
+    count = len(rows) - int(rows[::-1].argmax())
+    frame, rows = table.frame.iloc[:count], rows[:count]
+    if not rows.all():
+        values = np.where(rows[:, None], frame.to_numpy(), np.nan)
+        frame = pd.DataFrame(values, frame.index, frame.columns, copy=False)
+    return Table(frame, table.starts[table.starts < count])
+
+
+def _with(table: Table, columns: dict[str, np.ndarray]) -> Table:
+    if not columns:
+        return table
+    frame = table.frame.copy(deep=False)
+    for name, values in columns.items():
+        frame[name] = values
+    return replace(table, frame=frame)

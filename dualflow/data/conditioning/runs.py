@@ -1,0 +1,28 @@
+"""Runs of consecutive readings."""
+
+import numpy as np
+
+
+def run_starts(mask: np.ndarray) -> np.ndarray:
+    """A mask of the first place of each run of True."""
+    return mask & ~np.r_[False, mask[:-1]]
+
+
+def latch(begins: np.ndarray, lasts: np.ndarray) -> np.ndarray:
+    """True from each of `begins` for as long as `lasts` holds. Reads no later place."""
+    place = np.arange(len(begins))
+    begun = np.maximum.accumulate(np.where(begins, place, -1))
+    return begun > np.maximum.accumulate(np.where(begins | lasts, -1, place))
+
+
+def readings(values: np.ndarray, starts: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """A column's rows that are not blank, their readings, and the step to each from the last.
+
+    The step is NaN at the first reading of each stretch, whose first rows are `starts`.
+    """
+    rows = np.flatnonzero(~np.isnan(values))
+    read = values[rows]
+    steps = np.diff(read, prepend=np.nan)
+    first = np.searchsorted(rows, starts)
+    steps[first[first < len(rows)]] = np.nan
+    return rows, read, steps

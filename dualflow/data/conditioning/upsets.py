@@ -1,0 +1,187 @@
+"""Upsets: rare spells in which a tag, or the whole plant, reads nothing like its normal self.
+
+A tag is upset while it is off, having dropped to zero, or wild, having leapt ten ranges away. A
+flood or a spike is neither: it builds up, or stays within ten ranges. What recurs is a mode.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from dualflow.data.conditioning.runs import latch, readings, run_starts
+from dualflow.data.table import Table
+
+LONE = 3  # more distinct readings than this on one side are behaviour, not glitches
+FAR = 10  # times the range of all the others
+FEWEST = 20 * LONE  # readings from which a tag's normal self is judged
+FEWEST_LEVELS = 12  # a tag with fewer is a switch or a selector, for which zero is one more state
+PLANT_WIDE = 0.3  # the share of the tags that must be down in a shutdown
+
+
+class Upsets(NamedTuple):
+    """Masks over a table.
+
+    Attributes:
+        cells: (rows, columns of the frame) each judged from its own column alone.
+        rows: (rows,) the shutdowns, in which much of the plant is down at once.
+    """
+
+    cells: np.ndarray
+    rows: np.ndarray
+
+    @property
+    def mask(self) -> np.ndarray:
+        """(rows, columns) every cell that is upset or lies in a shutdown."""
+        return self.cells | self.rows[:, None]
+
+
+class Fence(NamedTuple):
+    """One tag's normal self. All but `sign` describe sign × reading, which is mostly positive.
+
+    Attributes:
+        low, floor: the low end of its normal readings, and half their range below that.
+        jump: the size of step that one normal step in a hundred exceeds.
+        zero: readings this near to zero are off; NaN if zero is one of its regular states.
+        least, most: the ends of its range but for glitches; readings are wild far beyond them.
+    """
+
+    sign: float = 1.0
+    low: float = np.nan
+    floor: float = np.nan
+    jump: float = np.nan
+    zero: float = np.nan
+    least: float = -np.inf
+    most: float = np.inf
+
+
+@dataclass(frozen=True)
+class Fences:
+    """The `Fence` of each of `names`, as the rows of `values`, and whether shutdowns are rare."""
+
+    names: tuple[str, ...] = ()
+    values: np.ndarray = field(default_factory=lambda: np.empty((0, len(Fence._fields))))
+    shutdowns: bool = True
+
+    @classmethod
+    def fit(cls, table: Table, names: Sequence[str], training: np.ndarray) -> "Fences":
+        """From a table that holds no test row. Only `training` rows say what is wild."""
+        fences = [_fence(table.frame[name].to_numpy(), table.starts, training) for name in names]
+        fitted = cls(tuple(names), np.array(fences).reshape(-1, len(Fence._fields)))
+        return replace(fitted, shutdowns=not is_mode(fitted.find(table).rows))
+
+    def find(self, table: Table, shoulders: bool = False) -> Upsets:
+        """The upsets, each judged from its own row and earlier ones.
+
+        With `shoulders`, one lasts while the tag is about to climb steeply: that reads a row ahead.
+        """
+        values = table.frame.to_numpy()
+        cells, count = np.zeros(values.shape, bool), len(values)
+        place = {name: at for at, name in enumerate(table.frame.columns.tolist())}
+        columns = np.array([place.get(name, -1) for name in self.names], int)
+        if not count or not (columns >= 0).any():
+            return Upsets(cells, np.zeros(count, bool))
+        down, fell = np.zeros((2, count), np.int32)
+        for at in self._suspects(values, columns):
+            rows, read, steps = readings(values[:, columns[at]], table.starts)
+            fence = Fence(*self.values[at])
+            read, steps = fence.sign * read, fence.sign * steps
+            off = _off(read, steps, fence, shoulders)
+            cells[rows, columns[at]] = off | _wild(read, steps, fence)
+            sunk = off | (read < fence.floor)
+            down[rows] += sunk
+            fell[rows] += off | (sunk & (steps < -fence.jump))
+        if not self.shutdowns or down.max() < 2:
+            return Upsets(cells, np.zeros(count, bool))
+        watched = columns[(columns >= 0) & ~np.isnan(Fence(*self.values.T).low)]
+        enough = np.maximum(PLANT_WIDE * (~np.isnan(values))[:, watched].sum(1), 2)
+        return Upsets(cells, latch(fell >= enough, down >= enough))
+
+    def _suspects(self, values: np.ndarray, columns: np.ndarray) -> np.ndarray:
+        """The few tags that may be upset somewhere, found in three passes over all the readings."""
+        fence = Fence(*self.values.T)
+        ends = fence.sign * np.array([np.fmin.reduce(values), np.fmax.reduce(values)])[:, columns]
+        least, most = ends.min(0), ends.max(0)
+        zero = np.where(fence.zero == 0, (values == 0).any(0)[columns], least <= fence.zero)
+        far = FAR * (fence.most - fence.least)
+        wild = (least < fence.least - far) | (most > fence.most + far)
+        return np.flatnonzero((columns >= 0) & (zero | wild | (least < fence.floor)))
+
+
+def is_mode(state: np.ndarray) -> bool:
+    """Whether a state is a regular way of running: it recurs, and the rarer, the more often."""
+    visits, share = run_starts(state).sum(), state.sum() / max(len(state), 1)
+    return bool((visits >= 3 and share >= 0.25) or (visits >= 6 and visits * share >= 0.5))
+
+
+def _off(read: np.ndarray, steps: np.ndarray, fence: Fence, shoulders: bool) -> np.ndarray:
+    """From a drop to zero, or a second exact zero, until the tag has stopped climbing back."""
+    near = abs(read) <= fence.zero
+    dropped = near & (~(abs(steps) <= fence.jump) | ((read == 0) & (steps == 0)))
+    below = read < fence.low
+    if shoulders:
+        below |= np.r_[steps[1:] > fence.jump, False]
+    return latch(dropped, near | ((steps > 0) & below))
+
+
+def _wild(read: np.ndarray, steps: np.ndarray, fence: Fence) -> np.ndarray:
+    """From a leap out of the tag's range, for as long as it stays far away."""
+    span, middle = fence.most - fence.least, (fence.most + fence.least) / 2
+    far = abs(read - middle) > (FAR + 0.5) * span
+    return latch(far & (abs(read - steps - middle) < 1.5 * span), far)
+
+
+def _fence(values: np.ndarray, starts: np.ndarray, training: np.ndarray) -> Fence:
+    rows, read, steps = readings(values, starts)
+    if training[rows].sum() < FEWEST:
+        return Fence()
+    fence = Fence()
+    if len(np.unique(read)) >= FEWEST_LEVELS:
+        sign = -1.0 if np.median(read[read != 0]) < 0 else 1.0
+        read, steps = sign * read, sign * steps
+        fence = _zero_fence(read, steps)._replace(sign=sign)
+    known = read[training[rows] & ~_off(read, steps, fence, True)]
+    levels = np.unique(known)  # a stuck 9999 counts once, however long it lasts
+    for candidates in (levels, np.sort(known)):
+        if len(candidates) >= FEWEST and candidates[LONE] < candidates[-1 - LONE]:
+            fenced = fence._replace(least=candidates[LONE], most=candidates[-1 - LONE])
+            if not is_mode(_wild(read, steps, fenced)):
+                return fenced
+    return fence
+
+
+def _zero_fence(read: np.ndarray, steps: np.ndarray) -> Fence:
+    """A fence with a band around zero if the tag only ever jumps there, or with zero alone."""
+    running = abs(read) > np.median(abs(read[read != 0])) / 10
+    fence = _normal_self(read, steps, running)
+    backward = _off(read[::-1], -np.roll(steps, -1)[::-1], fence, True)[::-1]
+    spells = _off(read, steps, fence, True) | backward
+    sinks = (read[~spells] < fence.low / 2).any()  # as a road does in a jam
+    if not fence.zero or sinks or _walks(abs(read) <= fence.zero, steps, fence.jump):
+        fence = _normal_self(read, steps, read != 0)._replace(zero=0.0)
+    near = abs(read) <= fence.zero
+    # No unrounded tag that passes through zero stays there by chance.
+    passes = fence.low < 0 and (steps[~near] == 0).mean() < 0.01
+    ordinary = not passes and fence.low <= 2 * fence.jump and _walks(near, steps, fence.jump)
+    return fence._replace(zero=np.nan, floor=np.nan) if ordinary or is_mode(near) else fence
+
+
+def _normal_self(read: np.ndarray, steps: np.ndarray, running: np.ndarray) -> Fence:
+    """The running readings' range: the nearer of their outer percentiles and Tukey's fences."""
+    first, lower, upper, last = np.quantile(read[running], [0.01, 0.25, 0.75, 0.99])
+    reach = 1.5 * (upper - lower) or np.inf
+    low, high = max(first, lower - reach), min(last, upper + reach)
+    inside = running & (read >= low) & (read <= high)
+    moves = abs(steps[1:][inside[1:] & inside[:-1]])
+    moves = moves[moves > 0]
+    jump = np.quantile(moves, 0.99) if len(moves) else high - low
+    floor = low - (high - low) / 2
+    return Fence(1.0, low, floor, jump, max(low / 10, 0.0))
+
+
+def _walks(near: np.ndarray, steps: np.ndarray, jump: float) -> bool:
+    """Whether some visit was both entered and left without a jump."""
+    abrupt = np.r_[abs(steps) > jump, False]
+    edges = np.flatnonzero(np.diff(near, prepend=False, append=False))
+    return not (abrupt[edges[::2]] | abrupt[edges[1::2]]).all()
