@@ -7,7 +7,7 @@ import pandas as pd
 
 from dualflow.config import DataConfig
 from dualflow.data.conditioning import historian, kinds
-from dualflow.data.conditioning.runs import readings, run_starts
+from dualflow.data.conditioning.runs import readings, spans
 from dualflow.data.conditioning.upsets import Fences, Upsets
 from dualflow.data.table import Table
 from dualflow.errors import listing
@@ -123,22 +123,18 @@ def recognise(
 
 
 def _notes(found: Conditioning, table: Table, upsets: Upsets) -> tuple[str, ...]:
-    index, alone = table.frame.index, upsets.cells & ~upsets.rows[:, None]
-    edges = np.flatnonzero(np.diff(upsets.rows, prepend=False, append=False)).reshape(-1, 2)
-    spells = []
-    for at in np.flatnonzero(alone.any(0)).tolist():
-        begins = np.flatnonzero(run_starts(upsets.cells[:, at] | upsets.rows)).tolist()
-        ends = np.r_[begins[1:], len(index)]
-        own = [b for b, e in zip(begins, ends, strict=True) if not upsets.rows[b:e].any()]
-        if own:  # and not only the way into or out of a shutdown
-            count = int(alone[:, at].sum())
-            spells.append(
-                f"{table.frame.columns[at]} ({table.frame.iat[own[0], at]:.6g} at {index[own[0]]}"
-                + f"; {count:,} readings in all" * (count > 1)
-                + ")"
-            )
+    index, spells = table.frame.index, []
+    for (name, column), cells in zip(table.frame.items(), upsets.cells.T, strict=True):
+        # The way into or out of a shutdown belongs to it.
+        own = [(a, b) for a, b in spans(cells | upsets.rows) if not upsets.rows[a:b].any()]
+        if own:
+            (first, end), more = own[0], f", and {len(own) - 1} more" * (len(own) > 1)
+            length = f" for {end - first:,} rows" * (end - first > 1)
+            value = column.iloc[first:end].median()
+            spells.append(f"{name} ({value:.6g}{length} at {index[first]}{more})")
+    shutdowns = [f"{index[first]} to {index[end - 1]}" for first, end in spans(upsets.rows)]
     kinds_found = {
-        "Shutdowns, left out of training": [f"{index[a]} to {index[b - 1]}" for a, b in edges],
+        "Shutdowns, left out of training": shutdowns,
         "Drops to zero and absurd readings, left out of training": sorted(spells),
         "Interpolated, so only their stored points are read": list(found.interpolated),
         "Held between samples, so only their new values are labels": list(found.held),

@@ -8,6 +8,11 @@ def run_starts(mask: np.ndarray) -> np.ndarray:
     return mask & ~np.r_[False, mask[:-1]]
 
 
+def spans(mask: np.ndarray) -> list[list[int]]:
+    """The first place of each run of True, and the place after its last."""
+    return np.flatnonzero(np.diff(mask, prepend=False, append=False)).reshape(-1, 2).tolist()
+
+
 def latch(begins: np.ndarray, lasts: np.ndarray) -> np.ndarray:
     """True from each of `begins` for as long as `lasts` holds. Reads no later place."""
     place = np.arange(len(begins))

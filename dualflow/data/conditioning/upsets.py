@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dualflow.data.conditioning.runs import latch, readings, run_starts
+from dualflow.data.conditioning.runs import latch, readings, run_starts, spans
 from dualflow.data.table import Table
 
 LONE = 3  # more distinct readings than this on one side are behaviour, not glitches
@@ -183,5 +183,4 @@ def _normal_self(read: np.ndarray, steps: np.ndarray, running: np.ndarray) -> Fe
 def _walks(near: np.ndarray, steps: np.ndarray, jump: float) -> bool:
     """Whether some visit was both entered and left without a jump."""
     abrupt = np.r_[abs(steps) > jump, False]
-    edges = np.flatnonzero(np.diff(near, prepend=False, append=False))
-    return not (abrupt[edges[::2]] | abrupt[edges[1::2]]).all()
+    return not all(abrupt[first] or abrupt[end] for first, end in spans(near))
