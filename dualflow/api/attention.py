@@ -8,7 +8,6 @@ from dualflow.api.base import RunBase
 from dualflow.causal.attention import per_row as attention_per_row
 from dualflow.causal.attention import summarise_attention
 from dualflow.io.reading import Sources
-from dualflow.io.writing import write_table
 from dualflow.model.devices import plain_torch
 from dualflow.report.attention import write_attention
 from dualflow.runs import folders
@@ -46,12 +45,9 @@ class Attributions(RunBase):
         subset = self.inputs.subset(series, split)
         suffix = f"-{split}" if split else ""
         folder = Path(out or self._place(folders.ATTENTION, series, suffix)).expanduser()
-        self.inputs.protect(series, *(folder / f"{n}.csv" for n in ("edges", "matrix", "per_row")))
         summary = summarise_attention(self.model, subset.samples)
-        write_attention(summary, folder)
-        if per_row:
-            rows = attention_per_row(self.model, subset.table, subset.samples)
-            write_table(rows, folder / "per_row.csv")
+        rows = attention_per_row(self.model, subset.table, subset.samples) if per_row else None
+        write_attention(summary, folder, rows, lambda file: self.inputs.is_input(file, series))
         summary.edges.attrs.update(
             notes=summary.sentences(), folder=str(folder), split=subset.split
         )

@@ -1,20 +1,22 @@
 """The data that a question to a run is about, and the files that its answer must not replace."""
 
 import logging
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 from dualflow.config import load_config
+from dualflow.config.reading import NeedsKey, ReadingKeys
 from dualflow.data.table import Table
 from dualflow.errors import DualFlowError, option
+from dualflow.io.ownership import files_among, is_input
 from dualflow.io.reading import Sources, read_table
 from dualflow.model.model import Model
 from dualflow.model.subset import Subset, select
 from dualflow.runs import folders
 
-READING_KEYS = "time episode time_format timezone resample missing good_quality decimal encoding"
+READING_KEYS = [k for k in ReadingKeys.model_fields if k != "max_gap" and "graph" not in k]
 
 
 @dataclass
@@ -33,7 +35,7 @@ class Inputs:
     def is_own(self, series: Sources | None) -> bool:
         if series is None or series is self.given:
             return True
-        return bool(_files(series) & _files(self.model.config.data.series))
+        return bool(files_among(series) & files_among(self.model.config.data.series))
 
     def first_other(self, series: Sources | None) -> str:
         """A name for the first of `series` that is not the run's own, or "" if all are."""
@@ -55,18 +57,23 @@ class Inputs:
     def subset(self, series: Sources | None, split: str | None) -> Subset:
         return select(self.model, self.table(series), split, self.is_own(series))
 
-    def protect(self, series: Sources | None, *outputs: folders.Location | None) -> None:
-        """Refuse to write over an input or a file of the run."""
+    def is_input(self, path: Path, series: Sources | None = None) -> bool:
+        """Whether `path` is among `series`, part of the run, or a file that it was trained on."""
         data = self.model.config.data
         parts = [self.checkpoint.parent / name for name in folders.FILES] if self.checkpoint else []
-        kept = _files([*data.series, data.graph, self.checkpoint, *parts]) | _files(series)
+        own = [*data.series, *([data.graph] if data.graph else [])]
+        places = [*own, *files_among([self.checkpoint, *parts]), *files_among(series)]
+        return is_input(path, places, self.model.provenance.settled.inputs)
+
+    def protect(self, series: Sources | None, *outputs: folders.Location | None) -> None:
+        """Refuse to write over an input or a file of the run."""
         paths = [Path(out).expanduser().resolve() for out in outputs if out is not None]
         if len(set(paths)) < len(paths):
             raise DualFlowError(
                 f"Two results would be written to {paths[0]}. Name a file for each."
             )
         for out in outputs:
-            if _files(out) & kept:
+            if out is not None and self.is_input(Path(out), series):
                 raise DualFlowError(f"{out} is an input or part of the run. Write to another file.")
 
     def _own(self) -> Sources:
@@ -82,23 +89,17 @@ class Inputs:
         )
 
 
-def _files(sources: object) -> set[Path]:
-    """The existing files among `sources`, with links followed."""
-    items = sources if isinstance(sources, list | tuple) else [sources]
-    paths = [Path(item).expanduser() for item in items if isinstance(item, str | Path)]
-    return {path.resolve() for path in paths if path.exists()}
-
-
 def with_reading(model: Model, overrides: Sequence[str]) -> Model:
     """The same model with other options for reading files, such as "data.encoding=utf-8"."""
     keys = {text.partition("=")[0].strip().removeprefix("data.") for text in overrides}
     config = load_config(model.config, overrides)
-    if fixed := sorted(keys.difference(READING_KEYS.split())):
+    if fixed := sorted(keys.difference(READING_KEYS)):
         raise DualFlowError(
             f"Changing {fixed[0]} needs a new run. For a trained one, {option('overrides')} takes "
-            f"only these keys of data: {', '.join(READING_KEYS.split())}."
+            f"only these keys of data: {', '.join(READING_KEYS)}."
         )
-    settled = {k: v for k, v in model.provenance.settled.items() if k not in keys}
+    undone: dict[str, Any] = dict.fromkeys(keys & {"time_format", "decimal", "good_quality"})
+    settled = replace(model.provenance.settled, **undone)
     return replace(model, config=config, provenance=replace(model.provenance, settled=settled))
 
 
@@ -107,16 +108,13 @@ def read_for(
 ) -> Table:
     """A table with the `required` columns (by default the inputs) and any other nodes."""
     required = model.inputs if required is None else required
-    data = model.config.data.model_copy(update=model.provenance.settled)
+    data, settled = model.config.data, model.provenance.settled
     optional = sorted(set(model.layout.nodes).difference(required))
     try:
-        table = read_table(source, data, required, optional, others)
-    except DualFlowError as error:
-        if key := re.search(rf"data\.({READING_KEYS.replace(' ', '|')})\b", str(error)):
-            raise DualFlowError(
-                f"{error} For a trained run, add {option('overrides', f'{key[0]}=VALUE')}."
-            ) from None
-        raise
+        table = read_table(source, data, required, optional, others, settled)
+    except NeedsKey as error:
+        remedy = option("overrides", f"data.{error.key}=VALUE")
+        raise DualFlowError(f"{error} For a trained run, add {remedy}.") from None
     table.require_step(model.provenance.step)
     for name, unit in table.units.items():
         if model.provenance.units.get(name, unit) != unit:

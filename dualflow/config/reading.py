@@ -12,7 +12,15 @@ from pydantic import (
 )
 
 from dualflow.config.section import Section, Texts
-from dualflow.errors import suggest
+from dualflow.errors import DualFlowError, suggest
+
+
+class NeedsKey(DualFlowError):
+    """A file cannot be read as it stands, but may be with the reading key `key`."""
+
+    def __init__(self, message: str, key: str = "") -> None:
+        super().__init__(message)
+        self.key = key
 
 
 def _encoding(name: str) -> str:
@@ -30,9 +38,14 @@ class ReadingKeys(Section):
     """How files are read."""
 
     max_gap: int = Field(
-        default=12, ge=0, description="Steps for which a reading is carried forward."
+        default=12, ge=0, description="Absent steps up to which a stretch is unbroken."
     )
     time: str | None = Field(default=None, description="The time column, where it is not evident.")
+    tag: str | None = Field(default=None, description="A long table's column of names.")
+    value: str | None = Field(default=None, description="A long table's column of readings.")
+    quality: str | None = Field(
+        default=None, description="A long table's column of quality codes, or none."
+    )
     episode: str | None = Field(default=None, description="The column that separates recordings.")
     time_format: str | None = Field(
         default=None, description="day-first, month-first, or a pattern such as '%d.%m.%Y %H:%M'."
@@ -46,6 +59,7 @@ class ReadingKeys(Section):
     missing: Texts = Field(
         default=(), description="Values that stand for no reading, such as -9999."
     )
+    not_missing: Texts = Field(default=(), description="Codes such as -200 that are real readings.")
     good_quality: Texts = Field(
         default=(), description="The quality codes of good readings, such as 192."
     )

@@ -9,7 +9,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dualflow.errors import DualFlowError
+from dualflow.config.reading import NeedsKey
 
 DATE = (
     r"(?:[a-z]{3,9},? )?(?:\d{1,4}[-/.年] ?\d{1,2}[-/.月] ?\d{1,4}[.日]?|"
@@ -43,9 +43,10 @@ def _days(
     fits = {order: days for order, days in read.items() if days.notna().all()}
     if not fits:
         odd = dates[int(max(read.values(), key=pd.Series.count).isna().argmax())]
-        raise DualFlowError(
+        raise NeedsKey(
             f"{where}: '{odd}' is not a date in the form of the others. Write them all one way, "
-            "or set data.time_format."
+            "or set data.time_format.",
+            "time_format",
         )
     if "day-first" in fits and hint not in fits and (month == "%b" or "." in dates[0]):
         fits = {"day-first": fits["day-first"]}
@@ -56,9 +57,10 @@ def _days(
     if hint in fits and not (stored and evident):
         return fits[hint].to_numpy("datetime64[us]"), hint
     if others and not evident and not all(fits[o].equals(fits[best]) for o in others):
-        raise DualFlowError(
+        raise NeedsKey(
             f"{where}: '{dates[0]}' can be read {' or '.join(fits)}. Set data.time_format to the "
-            "right one of these."
+            "right one of these.",
+            "time_format",
         )
     return fits[best].to_numpy("datetime64[us]"), best if evident or not others else None
 
@@ -76,7 +78,9 @@ def parse_dates(
         try:
             times = pd.to_datetime(text.to_pandas(), format=hint, errors="coerce", utc="%z" in hint)
         except (ValueError, re.error) as error:
-            raise DualFlowError(f"data.time_format: {error}. Write it like '%d.%m.%Y'.") from None
+            raise NeedsKey(
+                f"data.time_format: {error}. Write it like '%d.%m.%Y'.", "time_format"
+            ) from None
         if 2 * times.count() > len(text) - text.null_count:
             return pd.DatetimeIndex(times).as_unit("us"), hint
     with suppress(pa.ArrowInvalid):  # plain ISO, the usual case, needs none of what follows

@@ -9,7 +9,9 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from dualflow.data.calendar import Calendar
 from dualflow.data.dates import parse_dates
+from dualflow.data.settled import Settled
 from dualflow.errors import DualFlowError
 
 
@@ -18,6 +20,8 @@ def describe_step(step: pd.Timedelta | float) -> str:
     if not isinstance(step, pd.Timedelta):
         return f"{step:.10g}"
     seconds = step.total_seconds()
+    if seconds and seconds % Calendar("month").nominal.total_seconds() == 0:
+        return str(Calendar("month", round(step / Calendar("month").nominal)))
     units = {"D": 86400, "h": 3600, "min": 60}
     unit = next((unit for unit, size in units.items() if seconds % size == 0), "s")
     return f"{seconds / units.get(unit, 1):.10g}{unit}"
@@ -29,7 +33,8 @@ class Table:
 
     frame: float64 columns, NaN where missing, indexed by dates, numbers or row numbers.
     starts: the first row of each unbroken stretch; episodes: the episode of each stretch.
-    step: None without a time column or with a single row.
+    step: its usual length; None without a time column or with a single row.
+    calendar: the rule of steps of a day or more, whose length may vary.
     settled: the reading options that this file made evident, to be stored with a run.
     """
 
@@ -40,7 +45,8 @@ class Table:
     units: dict[str, str] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
     source: str = "the table"
-    settled: dict[str, str] = field(default_factory=dict)
+    settled: Settled = field(default_factory=Settled)
+    calendar: Calendar | None = None
 
     @property
     def step_seconds(self) -> float | None:
@@ -49,6 +55,12 @@ class Table:
 
     def require_step(self, stored: float | None) -> None:
         """Refuse this table if its step is not `stored`, the `step_seconds` of a model's data."""
+        trained = self.settled.calendar
+        if trained and trained.skips_days and self.calendar == Calendar("day"):
+            raise DualFlowError(
+                f"{self.source} has rows on days of the week that the training data skips. Leave "
+                "them out, or train on data that has them."
+            )
         if self.step is None or stored is None or abs((self.step_seconds or 0) / stored - 1) < 0.02:
             return
         wanted = pd.Timedelta(seconds=stored) if isinstance(self.step, pd.Timedelta) else stored
@@ -82,9 +94,11 @@ class Table:
         times: Any = self.frame.index[rows]
         steps = np.broadcast_to(steps, len(times)).astype(np.int64)
         if isinstance(times, pd.DatetimeIndex):
+            if self.calendar:
+                return self.calendar.after(times, steps)
             if not isinstance(self.step, pd.Timedelta):
                 return times.where(steps == 0)
-            return times + pd.to_timedelta(steps * self.step.to_timedelta64())
+            return times + steps * self.step.to_timedelta64()
         later = times.to_numpy() + steps * (self.step or 1)
         return pd.Index(np.round(later, 9).astype(times.dtype), name=times.name)
 
@@ -102,7 +116,7 @@ class Table:
         text = when.isoformat() if isinstance(when, date | datetime) else str(when)
         moment: Any
         try:
-            moment = parse_dates(pa.array([text]), self.settled.get("time_format"), what)[0][0]
+            moment = parse_dates(pa.array([text]), self.settled.time_format, what)[0][0]
         except DualFlowError:
             moment = pd.NaT
         if pd.isna(moment):

@@ -8,7 +8,6 @@ from collections.abc import Collection, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from itertools import islice
-from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
@@ -16,7 +15,7 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from dualflow.errors import DualFlowError
-from dualflow.io.sheets import HEAD_ROWS, Block, Sheet, as_block, reading
+from dualflow.io.sheets import HEAD_ROWS, Block, File, Sheet, as_block, reading
 
 _BLOCK_BYTES = 8 << 20
 _THREADS = min(os.cpu_count() or 1, 4)
@@ -94,22 +93,26 @@ def _no_rows_in_cells(block: Block, separator: str, name: str) -> Block:
     return block
 
 
-def open_delimited(path: Path, encoding: str, key: str) -> Sheet:
+def open_delimited(file: File, encoding: str, key: str) -> Sheet:
     """A text file, gzipped or not, as a sheet. `key` is the option that sets its encoding."""
 
     def opened() -> pa.NativeFile:
-        stream = pa.input_stream(str(path), "gzip" if path.suffix.lower() == ".gz" else None)
+        stream = pa.input_stream(file.content, "gzip" if file.suffix == ".gz" else None)
         return pa.transcoding_input_stream(stream, encoding, "utf-8")
 
     def blocks(first: int, width: int, numeric: Collection[int], decimal: str) -> Iterator[Block]:
-        with reading(path, encoding, key), opened() as stream, ThreadPoolExecutor(_THREADS) as pool:
+        with (
+            reading(file.name, encoding, key),
+            opened() as stream,
+            ThreadPoolExecutor(_THREADS) as pool,
+        ):
             above = _split(lines, separator)
             list(islice(above, first))
             stream.read(len((mark + "".join(lines[: above.line_num])).encode()))
 
             def parse(text: bytearray) -> Block:
-                block = _parse(text, separator, width, numeric, decimal, str(path))
-                return _no_rows_in_cells(block, separator, str(path)) if b'"' in text else block
+                block = _parse(text, separator, width, numeric, decimal, file.name)
+                return _no_rows_in_cells(block, separator, file.name) if b'"' in text else block
 
             pending: deque[Future[Block]] = deque()
             for text in filter(None, _pieces(stream)):
@@ -118,13 +121,13 @@ def open_delimited(path: Path, encoding: str, key: str) -> Sheet:
                     yield pending.popleft().result()
             yield from (future.result() for future in pending)
 
-    with reading(path, encoding, key), io.TextIOWrapper(opened(), "utf-8", newline="") as file:
-        lines = list(islice(file, HEAD_ROWS)) or [""]
+    with reading(file.name, encoding, key), io.TextIOWrapper(opened(), "utf-8", newline="") as text:
+        lines = list(islice(text, HEAD_ROWS)) or [""]
         mark = "\ufeff" * lines[0].startswith("\ufeff")
         lines[0] = lines[0].removeprefix(mark)
         if any("\0" in line for line in lines[:2]):
             raise UnicodeError
         separator = _separator([line for line in lines if line.strip()][:60])
         head = list(_split(lines, separator))
-    rows = path.stat().st_size // max(1, sorted(map(len, lines))[len(lines) // 2])
-    return Sheet(str(path), head, blocks, rows, separator=separator)
+    rows = file.size // max(1, sorted(map(len, lines))[len(lines) // 2])
+    return Sheet(file.name, head, blocks, rows, separator=separator)

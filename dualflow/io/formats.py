@@ -1,28 +1,46 @@
 """Opening a file or a DataFrame as sheets."""
 
+import io
 import math
 import os
+import sys
 from collections.abc import Callable, Iterator
+from contextlib import suppress
+from functools import lru_cache
+from itertools import islice
 from pathlib import Path
+from typing import Any, BinaryIO
 
 import pandas as pd
 import pyarrow as pa
 
 from dualflow.errors import DualFlowError, suggest
 from dualflow.io.delimited import open_delimited
-from dualflow.io.sheets import HEAD_ROWS, Block, Row, Sheet, as_block, reading, text_of, text_rows
+from dualflow.io.sheets import (
+    HEAD_ROWS,
+    Block,
+    File,
+    Row,
+    Sheet,
+    as_block,
+    reading,
+    text_of,
+    text_rows,
+)
 
-Source = str | os.PathLike[str] | pd.DataFrame
+Source = str | os.PathLike[str] | pd.DataFrame | BinaryIO
 
+EPOCH_FROM = 10**9  # an unnamed range that starts so high holds seconds since 1970
 _BLOCK_ROWS = 32_768
+_MAGIC = {b"PAR1": ".parquet", b"PK\3\4": ".xlsx", b"\xd0\xcf\x11\xe0": ".xls", b"\x1f\x8b": ".gz"}
 
 
-def _workbook(path: Path) -> list[Sheet]:
-    from python_calamine import CalamineWorkbook
+def _workbook(file: File) -> list[Sheet]:
+    from python_calamine import CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
     def sheet(title: str) -> Sheet:
         cells = book.get_sheet_by_name(title).to_python()
-        name = f"{path} ({title})" if len(book.sheet_names) > 1 else str(path)
+        name = f"{file.name} ({title})" if len(titles) > 1 else file.name
 
         def rows(first: int, count: int, decimal: str = ".") -> list[Row]:
             return [
@@ -35,17 +53,21 @@ def _workbook(path: Path) -> list[Sheet]:
 
         return Sheet(name, rows(0, HEAD_ROWS), blocks, len(cells))
 
-    with reading(path), CalamineWorkbook.from_path(str(path)) as book:
-        return [sheet(title) for title in book.sheet_names]
+    content = file.content if isinstance(file.content, str) else io.BytesIO(file.content)
+    with reading(file.name), CalamineWorkbook.from_object(content) as book:
+        shown = (SheetTypeEnum.WorkSheet, SheetVisibleEnum.Visible)
+        titles = [tab.name for tab in book.sheets_metadata if (tab.typ, tab.visible) == shown]
+        return [sheet(title) for title in titles]
 
 
 def _typed(
-    name: str, header: Row, rows: int, blocks: Callable[[int, str], Iterator[Block]]
+    name: str, header: Row, rows: int, blocks: Callable[[int, str], Iterator[Block]], indexed: bool
 ) -> Sheet:
-    head = text_rows(next(blocks(HEAD_ROWS, "."), []))
-    return Sheet(
-        name, [header, *head], lambda _f, _w, _n, mark: blocks(_BLOCK_ROWS, mark), rows, True
-    )
+    def rest(_first: int, _width: int, _numeric: object, decimal: str) -> Iterator[Block]:
+        return (block for block in blocks(_BLOCK_ROWS, decimal) if block and len(block[0]))
+
+    head = islice((row for block in blocks(HEAD_ROWS, ".") for row in text_rows(block)), HEAD_ROWS)
+    return Sheet(name, [header, *head], rest, rows, typed=True, indexed=indexed)
 
 
 def _array(column: pd.Series, decimal: str = ".") -> pa.Array:
@@ -60,30 +82,76 @@ def _array(column: pd.Series, decimal: str = ".") -> pa.Array:
     return cells.combine_chunks() if isinstance(cells, pa.ChunkedArray) else cells
 
 
-def _parquet(path: Path) -> Sheet:
-    from pyarrow.parquet import ParquetFile
+def _plain(cells: pa.Array) -> pa.Array:
+    """A Parquet column as numbers, dates or text. Whatever else it holds is of no use."""
+    kind = cells.type
+    if pa.types.is_dictionary(kind):
+        return _plain(cells.dictionary).take(cells.indices)
+    if pa.types.is_duration(kind) or getattr(kind, "extension_name", "") == "pandas.period":
+        return _array(cells.to_pandas())
+    if pa.types.is_floating(kind) or pa.types.is_decimal(kind):
+        return cells.cast(pa.float64())
+    if pa.types.is_integer(kind) or pa.types.is_timestamp(kind):
+        return cells
+    with suppress(pa.ArrowException):
+        return cells.cast(pa.string())
+    return pa.repeat(f"a {kind}", len(cells))
 
-    def plain(cells: pa.Array) -> pa.Array:
-        special = pa.types.is_duration(cells.type) or isinstance(cells.type, pa.ExtensionType)
-        return _array(cells.to_pandas()) if special else cells
+
+def _parquet(file: File) -> Sheet:
+    """A Parquet file, or a folder of them whose subfolders may be named like `year=2024`."""
+    from pyarrow import dataset
 
     def blocks(size: int, _: str) -> Iterator[Block]:
-        with reading(path), ParquetFile(path, pre_buffer=False, buffer_size=1 << 16) as file:
-            for batch in file.iter_batches(size, use_threads=False):
-                yield [plain(batch.column(at)) for at in order]
+        with reading(file.name):
+            for part in parts:
+                ranges = _ranges(part.physical_schema, index)
+                lean = {"batch_readahead": 0, "use_threads": False, "batch_size": size}
+                for batch in part.to_batches(schema, **lean):
+                    rows = batch.num_rows
+                    counted = [pa.array(list(islice(numbers, rows))) for numbers in ranges]
+                    yield counted + [_plain(batch.column(at)) for at in order]
 
-    with reading(path), ParquetFile(path) as file:
-        names, rows = file.schema_arrow.names, file.metadata.num_rows
-        index = (file.schema_arrow.pandas_metadata or {}).get("index_columns", [])
+    form = dataset.ParquetFileFormat(pre_buffer=False, use_buffered_stream=True)
+    with reading(file.name):
+        if isinstance(file.content, str):
+            whole = dataset.dataset(file.content, format=form, partitioning="hive")
+            parts, schema = list(whole.get_fragments()), whole.schema
+        else:
+            parts = [form.make_fragment(file.content)]
+            schema = parts[0].physical_schema
+        rows = sum(part.count_rows() for part in parts)
+        index = (schema.pandas_metadata or {}).get("index_columns", [])
+    names = schema.names
     order = sorted(range(len(names)), key=lambda at: names[at] not in index)
-    header = ["" if names[at].startswith("__index_level_") else names[at] for at in order]
-    return _typed(str(path), header, rows, blocks)
+    header = [entry["name"] or "" for entry in index if _is_counted(entry)]
+    header += ["" if names[at].startswith("__index_level_") else names[at] for at in order]
+    return _typed(file.name, header, rows, blocks, indexed=any(map(_is_stored, index)))
+
+
+def _is_counted(entry: Any) -> bool:
+    """Whether pandas kept this index as a range only, and it is more than row numbers."""
+    return isinstance(entry, dict) and bool(entry["name"] or entry["start"] >= EPOCH_FROM)
+
+
+def _is_stored(entry: Any) -> bool:
+    return isinstance(entry, str) or _is_counted(entry)
+
+
+def _ranges(schema: pa.Schema, index: list[Any]) -> list[Iterator[int]]:
+    """The values of the index of one file, if it is a range."""
+    own = (
+        (schema.pandas_metadata or {}).get("index_columns", [])
+        if any(map(_is_counted, index))
+        else []
+    )
+    return [iter(range(r["start"], r["stop"], r["step"])) for r in own if isinstance(r, dict)]
 
 
 def _frame(frame: pd.DataFrame) -> Sheet:
     columns = [(text_of(name), column) for name, column in frame.items()]
     index = frame.index
-    if any(index.names) or not isinstance(index, pd.RangeIndex):
+    if any(index.names) or not isinstance(index, pd.RangeIndex) or index.start >= EPOCH_FROM:
         levels = [index.get_level_values(level) for level in range(index.nlevels)]
         columns[:0] = [
             (text_of(v.name) or "time" * (v.dtype.kind == "m"), pd.Series(v))
@@ -95,29 +163,64 @@ def _frame(frame: pd.DataFrame) -> Sheet:
         for start in range(0, len(frame), size):
             yield [_array(column.iloc[start : start + size], decimal) for _, column in columns]
 
-    return _typed("the DataFrame", [name for name, _ in columns], len(frame), blocks)
+    names = [name for name, _ in columns]
+    return _typed("the DataFrame", names, len(frame), blocks, len(names) > frame.shape[1])
 
 
-def open_sheets(source: Source, encoding: str, key: str = "data.encoding") -> list[Sheet]:
-    """The sheets of a workbook, or the one sheet of anything else. `key` sets the encoding."""
-    if isinstance(source, pd.DataFrame):
-        return [_frame(source)]
+@lru_cache(maxsize=1)
+def _piped(stream: BinaryIO) -> bytes:
+    """The rest of a stream that cannot be rewound, kept in case it is asked for again."""
+    return stream.read()
+
+
+def _in_memory(stream: Any, name: str) -> File:
+    with reading(name):
+        if stream.seekable():
+            start, content = stream.tell(), stream.read()
+            stream.seek(start)
+        else:
+            content = _piped(stream)
+    if not isinstance(content, bytes):
+        raise DualFlowError(f"{name} was opened as text. Open it in binary mode, or give its path.")
+    suffix = next((end for magic, end in _MAGIC.items() if content.startswith(magic)), ".csv")
+    return File(name, suffix, len(content), pa.py_buffer(content))
+
+
+def find_file(source: object) -> File:
+    """The file at a path, in a binary stream, or on standard input for "-"."""
+    if hasattr(source, "read"):
+        return _in_memory(source, str(getattr(source, "name", "the stream")))
     if not isinstance(source, str | os.PathLike):
         raise DualFlowError(
             f"Expected a path or a DataFrame, got {type(source).__name__}. Wrap it in pd.DataFrame."
         )
+    if str(source) == "-":
+        return _in_memory(sys.stdin.buffer, "standard input")
     path = Path(source).expanduser()
+    if path.is_fifo():
+        with path.open("rb") as pipe:
+            return _in_memory(pipe, str(path))
+    if path.is_dir():
+        return File(str(path), ".parquet", 0, str(path))
     if not path.is_file():
         nearby = [file.name for file in path.parent.glob("*") if file.is_file()]
         raise DualFlowError(
             f"There is no file {path}.{suggest(path.name, nearby) or ' Check the path.'}"
         )
-    if path.suffix.lower() in {".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"}:
-        sheets = _workbook(path)
-    elif path.suffix.lower() in {".parquet", ".pq"}:
-        sheets = [_parquet(path)]
+    return File(str(path), path.suffix.lower(), path.stat().st_size, str(path))
+
+
+def open_sheets(source: Source | File, encoding: str, key: str = "data.encoding") -> list[Sheet]:
+    """The sheets of a workbook, or the one sheet of anything else. `key` sets the encoding."""
+    if isinstance(source, pd.DataFrame):
+        return [_frame(source)]
+    file = source if isinstance(source, File) else find_file(source)
+    if file.suffix in {".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"}:
+        sheets = _workbook(file)
+    elif file.suffix in {".parquet", ".pq"}:
+        sheets = [_parquet(file)]
     else:
-        sheets = [open_delimited(path, encoding, key)]
+        sheets = [open_delimited(file, encoding, key)]
     if filled := [sheet for sheet in sheets if any(any(row) for row in sheet.head)]:
         return filled
-    raise DualFlowError(f"{path} is empty. Export it again.")
+    raise DualFlowError(f"{file.name} is empty. Export it again.")

@@ -2,9 +2,10 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import compress
+from typing import Any, Protocol, cast
 
 import numpy as np
 
@@ -17,6 +18,14 @@ from dualflow.io.formats import Source, open_sheets
 from dualflow.io.numbers import number
 from dualflow.io.sheets import HEAD_ROWS, Row, Sheet, text_rows
 
+
+class Network(Protocol):
+    """A networkx graph."""
+
+    def adjacency(self) -> Iterable[tuple[Any, Any]]: ...
+
+
+GraphSource = Source | Network | Sequence[Sequence[str]]
 Pairs = set[tuple[str, str]]
 
 _ENDS = (
@@ -224,6 +233,10 @@ def _parse(sheet: Sheet, data: DataConfig) -> GraphFile:
             f"{where} holds no graph. Give a square matrix, or a row per edge below the header "
             "'cause,effect'."
         )
+    return _checked(names, edges, where, kind)
+
+
+def _checked(names: Row, edges: Pairs, where: str, kind: str) -> GraphFile:
     within_limit(len(names), "nodes", where)
     edges = {(cause, effect) for cause, effect in edges if cause != effect}
     symmetric = edges and all((effect, cause) in edges for cause, effect in edges)
@@ -232,11 +245,19 @@ def _parse(sheet: Sheet, data: DataConfig) -> GraphFile:
     return GraphFile(graph, where, kind)
 
 
-def read_graph(source: Source, data: DataConfig) -> GraphFile:
+def read_graph(source: GraphSource, data: DataConfig) -> GraphFile:
     """Read a graph on its own. Of a workbook, the first sheet that holds one is taken."""
+    if hasattr(source, "adjacency") and not hasattr(source, "iloc"):
+        ends = {(str(a), str(b)) for a, near in source.adjacency() for b in near}
+        return _checked(
+            [str(node) for node, _ in source.adjacency()], ends, "the networkx graph", "list"
+        )
+    if isinstance(source, list | tuple):
+        pairs = [(str(a), str(b)) for a, b in source]
+        return _checked([*dict.fromkeys(n for p in pairs for n in p)], {*pairs}, "the list", "list")
     key = "data.encoding (or data.graph_encoding, for the graph alone)"
     errors = []
-    for sheet in open_sheets(source, data.graph_encoding or data.encoding, key):
+    for sheet in open_sheets(cast(Source, source), data.graph_encoding or data.encoding, key):
         try:
             found = _parse(sheet, data)
         except DualFlowError as error:

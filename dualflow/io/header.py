@@ -5,11 +5,12 @@ from collections import Counter
 from dataclasses import dataclass, field
 from itertools import islice, pairwise, takewhile
 
-from dualflow.config import DataConfig
+from dualflow.config.reading import NeedsKey
 from dualflow.data.dates import CLOCK, DATE
 from dualflow.data.names import Names, fold, match_name, spelled
 from dualflow.errors import DualFlowError, listing
 from dualflow.io.numbers import is_state, number, unit_in_cells
+from dualflow.io.options import Options
 from dualflow.io.sheets import Row, Sheet
 from dualflow.io.tags import long_roles
 
@@ -44,6 +45,13 @@ class Header:
 
 def _letters(name: str) -> str:
     return re.sub(r"[\W_]", "", fold(name))
+
+
+def may_tell_time(name: str) -> bool:
+    """Whether a column of numbers with this name could be the time, or a part of it."""
+    return bool(re.search("time|stamp|date", fold(name))) or any(
+        re.fullmatch(known, _letters(re.sub(r"[(\[].*", "", name))) for known in _TIME_NAMES
+    )
 
 
 def _filled(row: Row) -> int:
@@ -84,10 +92,11 @@ def _counts_time(cells: Row) -> bool:
 
 def several_times(header: Header, columns: list[int], where: str) -> DualFlowError:
     """The error for time columns that disagree."""
-    return DualFlowError(
+    return NeedsKey(
         f"{where} has time columns that differ: {listing(header.names[at] for at in columns)}. If "
         "one holds for the whole row, name it in data.time. If each tag has its own, export a file "
-        "per tag, or the columns time, tag and value."
+        "per tag, or the columns time, tag and value.",
+        "time",
     )
 
 
@@ -167,9 +176,7 @@ def _wanted_columns(names: Row, wanted: Names, where: str) -> dict[int, str]:
     return chosen
 
 
-def read_header(
-    sheet: Sheet, data: DataConfig, wanted: Names, others: bool, stored: bool
-) -> Header:
+def read_header(sheet: Sheet, options: Options, wanted: Names, others: bool) -> Header:
     """Find the columns of the `wanted` names, and with `others` the remaining ones.
 
     With `stored`, `data` was written for another file, whose time and episode may not be here.
@@ -180,8 +187,8 @@ def read_header(
     header = Header(names, row + 1, sample, roles=roles)
     if "tag" not in roles:
         header.sensors = _wanted_columns(names, wanted, sheet.name)
-    for role, name in (("episode", data.episode), ("time", data.time)):
-        if name is not None and (Names(names).find(name) or not stored):
+    for role, name in (("episode", options.episode), ("time", options.time)):
+        if name is not None and (Names(names).find(name) or not options.later):
             roles[role] = names.index(match_name(name, names, f"data.{role}, in {sheet.name}"))
     chosen = roles.pop("time", None)
     free = [at for at in range(len(names)) if at not in roles.values() and at not in header.sensors]
@@ -198,7 +205,7 @@ def read_header(
             for at in free
             if at not in header.time + header.twins
             and not re.fullmatch(r"(Unnamed: \d+)?", names[at])
-            and (counts[names[at]] == 1 or not stored)
+            and (counts[names[at]] == 1 or not options.later)
         }
         _wanted_columns(names, Names(spare.values()), sheet.name)  # refuses duplicates
         header.sensors = dict(sorted((header.sensors | spare).items()))

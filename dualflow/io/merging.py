@@ -1,14 +1,18 @@
 """The samples of one or more sheets, merged into a table with one row per step."""
 
 from collections import Counter
+from collections.abc import Callable, Iterable
 
 import numpy as np
 import pandas as pd
 
-from dualflow.config import DataConfig
+from dualflow.config.reading import NeedsKey
+from dualflow.data.settled import Settled
 from dualflow.data.table import Table
 from dualflow.errors import DualFlowError, listing
+from dualflow.io.options import Options
 from dualflow.io.readings import Readings
+from dualflow.io.sentinels import blank, listed_codes, recognise
 from dualflow.io.timeline import Timeline, timeline
 
 
@@ -52,25 +56,73 @@ def _fill(
             repeats = max(repeats, int(np.count_nonzero(np.diff(rows) == 0)))
             clashes = max(clashes, np.count_nonzero(column[rows] != values) / (size + 12))
     if clashes > 0.2:
-        raise DualFlowError(
+        raise NeedsKey(
             f"{table.source}: {repeats:,} rows repeat a time with other readings. If they are "
             "separate recordings or machines, name the column that tells them apart in "
-            "data.episode; to average them, set data.resample."
+            "data.episode; to average them, set data.resample.",
+            "episode",
         )
     if repeats:
         table.notes.append(f"Repeated times, of which the last reading is kept: {repeats:,}.")
     return columns
 
 
-def merge(sheets: list[Readings], data: DataConfig, labels: dict[str, str], stored: bool) -> Table:
-    """A table of the sheets' columns that are keys of `labels`, each under its label."""
+def _blank_codes(
+    table: Table,
+    sheets: list[Readings],
+    line: Timeline,
+    labels: dict[str, str],
+    options: Options,
+    seen: Callable[[Table], np.ndarray] | None,
+) -> None:
+    """Blank the listed codes, then the sentinels, which the rows that are `seen` decide."""
+
+    def blank_in(name: str, codes: Iterable[float]) -> None:
+        for sheet in sheets:
+            if name in sheet.columns:
+                sheet.states[name].update(blank(sheet.columns[name][0], codes))
+
+    def seen_readings(name: str) -> np.ndarray:
+        found = [
+            (s.columns[name], m) for s, m in zip(sheets, masks, strict=True) if name in s.columns
+        ]
+        return np.concatenate(
+            [v[mask if rows is None else mask[rows]] for (v, rows), mask in found]
+        )
+
+    for name in labels:
+        blank_in(name, listed_codes(options.missing))
+    real = listed_codes(options.not_missing)
+    if seen:
+        samples = seen(table)[line.rows] & (line.rows >= 0)
+        masks = np.split(samples, np.cumsum([sheet.count for sheet in sheets])[:-1])
+        sentinels, notes = recognise(((labels[n], seen_readings(n)) for n in labels), real)
+        table.settled |= Settled(sentinels=sentinels, calendar=table.calendar)
+        table.notes += notes
+    for name, label in labels.items():
+        if codes := set(table.settled.sentinels.get(label, ())).difference(real):
+            blank_in(name, sorted(codes))
+
+
+def merge(
+    sheets: list[Readings],
+    options: Options,
+    labels: dict[str, str],
+    seen: Callable[[Table], np.ndarray] | None = None,
+) -> Table:
+    """A table of the sheets' columns that are keys of `labels`, each under its label.
+
+    `seen` gives the rows from which training may learn, for a table that has only its times yet.
+    """
     table = Table(pd.DataFrame(columns=list(labels)), source=source_of(sheets))
-    line = timeline(table, sheets, data, stored)
-    columns = _fill(table, sheets, line, labels, average=bool(data.resample))
-    table.frame = pd.DataFrame(columns, index=table.frame.index, copy=False)
+    table.settled = options.settled
     for sheet in sheets:
-        table.notes += sheet.notes
         table.settled |= sheet.settled
+    line = timeline(table, sheets, options)
+    _blank_codes(table, sheets, line, labels, options, seen)
+    columns = _fill(table, sheets, line, labels, average=bool(options.resample))
+    table.frame = pd.DataFrame(columns, index=table.frame.index, copy=False)
+    table.notes += [note for sheet in sheets for note in sheet.notes]
     for name, label in labels.items():
         units = sorted({sheet.units[name] for sheet in sheets if name in sheet.units})
         if len({unit.casefold() for unit in units}) > 1:

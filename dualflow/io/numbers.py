@@ -1,4 +1,4 @@
-"""Cells to numbers: decimal commas, on/off words, historian states and sentinels."""
+"""Cells to numbers: decimal commas, on/off words and historian states."""
 
 import math
 import re
@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dualflow.errors import DualFlowError
+from dualflow.config.reading import NeedsKey
 
 _WORDS = dict.fromkeys(("on", "true", "yes", "open", "running", "wahr", "ein"), 1.0)
 _WORDS |= dict.fromkeys(("off", "false", "no", "closed", "stopped", "falsch", "aus"), 0.0)
@@ -92,23 +92,12 @@ def to_numbers(
     states: Counter[str] = Counter()
     for word, value, count in zip(words, parsed, np.bincount(codes), strict=True):
         if mark is None and "," in word and _EITHER.fullmatch(_tidy(word)):
-            raise DualFlowError(
+            raise NeedsKey(
                 f"{where}: the comma in '{word}' may mark decimals or thousands. Set data.decimal "
-                "to ',' or '.'."
+                "to ',' or '.'.",
+                "decimal",
             )
         if value is None and word.strip():
             states[word.strip()] += int(count)
     values[rows.to_numpy()] = np.array([math.nan if v is None else v for v in parsed])[codes]
     return values, states
-
-
-def blank_invalid(values: np.ndarray, states: Counter[str], missing: Iterable[str]) -> None:
-    """Set infinities and the sentinels in `missing` to NaN, and count them in `states`."""
-    found = {"infinite": np.isinf(values)}
-    for word in missing:
-        if (sentinel := number(word)) is not None:  # it may have passed through float32
-            found[word] = (values == sentinel) | (values == float(np.float32(sentinel)))
-    for word, rows in found.items():
-        if rows.any():
-            values[rows] = np.nan
-            states[word] += int(rows.sum())

@@ -9,24 +9,30 @@ import numpy as np
 import pandas as pd
 
 from dualflow.config import DataConfig
+from dualflow.config.reading import NeedsKey
 from dualflow.data.graph import CausalGraph
 from dualflow.data.names import Names, fold, match_name
+from dualflow.data.settled import Settled
+from dualflow.data.splits import Part, split_rows
 from dualflow.data.table import Table
 from dualflow.errors import DualFlowError, listing, suggest
 from dualflow.io.formats import Source, open_sheets
-from dualflow.io.graphs import GraphFile, read_graph
+from dualflow.io.graphs import GraphFile, GraphSource, read_graph
 from dualflow.io.merging import merge, source_of
-from dualflow.io.numbers import blank_invalid, is_state, number
+from dualflow.io.numbers import is_state, number
+from dualflow.io.options import Options
+from dualflow.io.ownership import fingerprints
+from dualflow.io.plain import plain_table
 from dualflow.io.readings import Readings, read_sheet
 
-__all__ = ["match_name", "read_inputs", "read_table"]
+__all__ = ["match_name", "read_inputs", "read_series", "read_table"]
 
 Sources = Source | Sequence[Source]
 
+_COLUMN_KEYS = ("known", "delay", "angles", "bounds")
 
-def _read(
-    source: Sources, data: DataConfig, names: Sequence[str], others: bool, stored: bool
-) -> list[Readings]:
+
+def _read(source: Sources, options: Options, names: Sequence[str], others: bool) -> list[Readings]:
     """The sheets that hold any of `names`, or all of them if none does."""
     files: Sequence[Any] = source if isinstance(source, list | tuple) else [source]
     if not files:
@@ -35,11 +41,11 @@ def _read(
     found = []
     for place, file in enumerate(files, 1):
         sheets, errors = [], []
-        for sheet in open_sheets(file, data.encoding):
+        for sheet in open_sheets(file, options.encoding):
             if isinstance(file, pd.DataFrame) and len(files) > 1:
                 sheet.name = f"DataFrame {place}"
             try:
-                sheets.append(read_sheet(sheet, data, wanted, others, stored))
+                sheets.append(read_sheet(sheet, options, wanted, others))
             except DualFlowError as error:
                 if any(wanted.find(cell) for row in sheet.head for cell in row):
                     raise
@@ -77,9 +83,9 @@ def _require(sheets: list[Readings], names: Sequence[str], why: str) -> None:
             raise DualFlowError(f"{sheet.source} has none of {wanted}. {remedy}.")
 
 
-def _clean(sheets: list[Readings], data: DataConfig, needed: Sequence[str]) -> None:
-    """Blank the sentinels, and drop text columns, which are an error if they are `needed`."""
-    listed = set(map(fold, data.missing))
+def _drop_text(sheets: list[Readings], options: Options, needed: Sequence[str]) -> None:
+    """Drop text columns, which are an error if they are `needed`."""
+    listed = set(map(fold, options.missing))
     for sheet in sheets:
         for name, (values, _) in list(sheet.columns.items()):
             states = sheet.states[name]
@@ -88,13 +94,13 @@ def _clean(sheets: list[Readings], data: DataConfig, needed: Sequence[str]) -> N
             )
             if text and text.total() > np.count_nonzero(~np.isnan(values)):
                 if name in needed:
-                    raise DualFlowError(
+                    raise NeedsKey(
                         f"{sheet.source}, column '{name}' holds text such as "
                         f"'{text.most_common(1)[0][0]}' in place of numbers. Recode it as numbers, "
-                        "or list text that means no reading in data.missing."
+                        "or list text that means no reading in data.missing.",
+                        "missing",
                     )
                 del sheet.columns[name]
-            blank_invalid(values, states, data.missing)
 
 
 def _in_column_order(
@@ -104,8 +110,6 @@ def _in_column_order(
     columns, size = _spellings(sheets), len(file.graph.nodes)
     if file.kind == "numbered" and all(map(Names(columns).find, file.graph.nodes)):
         return file.graph
-    if all(number(name) is not None for name in columns) and not all(map(str.isdigit, columns)):
-        raise DualFlowError(f"{source_of(sheets)} has no header. Add a first row of column names.")
     left_out = set(map(Names(columns).find, estimated))
     inputs = [name for name in columns if name not in left_out]
     for names in (list(columns.values()), inputs):
@@ -120,41 +124,75 @@ def _in_column_order(
     )
 
 
-def read_inputs(
-    data: DataConfig, series: Sources | None = None, graph: Source | None = None
-) -> tuple[Table, CausalGraph, tuple[str, ...] | None]:
-    """The table and graph to train on, and `data.targets` if listed, all spelled as in the table.
+def _named_columns(data: DataConfig) -> dict[str, str]:
+    """The columns that the task names, each with the key that does."""
+    named = {name: key for key in _COLUMN_KEYS for name in getattr(data, key, ())}
+    return named | dict.fromkeys(data.targets if isinstance(data.targets, tuple) else (), "targets")
 
-    `series` and `graph` stand in for the config's files.
-    """
-    graph = data.graph if graph is None else graph
-    if graph is None:
-        raise DualFlowError("No graph was given. Name its file in data.graph.")
-    file = read_graph(graph, data)
-    targets = data.targets if isinstance(data.targets, tuple) else ()
-    by_position = file.kind in {"numbered", "unlabelled"}
-    nodes = Names(file.graph.nodes)
-    extra = [target for target in targets if not nodes.find(target)]
-    known = () if by_position else (*file.graph.nodes, *extra)
-    sheets = _read(data.series if series is None else series, data, known, by_position, False)
-    _clean(sheets, data, (*known, *targets))
-    causal = file.graph
-    if by_position:
-        causal = _in_column_order(file, sheets, targets if data.soft_sensor else ())
+
+def _training_table(
+    data: DataConfig, series: Sources, file: GraphFile | None
+) -> tuple[Table, CausalGraph | None]:
+    """The columns of the graph, or all without one, and those that `data` names."""
+    options, named = Options.resolve(data), _named_columns(data)
+    graph = file.graph if file else None
+    by_name = file is not None and file.kind not in {"numbered", "unlabelled"}
+    nodes = graph.nodes if graph and by_name else ()
+    in_graph = Names(nodes)
+    wanted = (*nodes, *(name for name in named if not in_graph.find(name)))
+    sheets = _read(series, options, wanted if by_name else (), not by_name)
+    _drop_text(sheets, options, (*wanted, *named))
     columns = _spellings(sheets)
     present = Names(columns)
-    if file.kind != "labelled":  # an edge list may spell one node in several ways
-        causal = causal.renamed([present.find(node) or node for node in causal.nodes])
-    _require(sheets, causal.nodes, f"the graph in {file.source} names")
+    if not by_name:
+        _require(sheets, (), "")
+        if not all(map(str.isdigit, columns)) and None not in map(number, columns):
+            raise DualFlowError(f"{source_of(sheets)} has no header. Add a row of column names.")
+    if file and graph:
+        if not by_name:
+            estimated = [name for name, key in named.items() if key == "targets"]
+            graph = _in_column_order(file, sheets, estimated if data.soft_sensor else ())
+        if file.kind != "labelled":  # an edge list may spell one node in several ways
+            graph = graph.renamed([present.find(node) or node for node in graph.nodes])
+        _require(sheets, graph.nodes, f"the graph in {file.source} names")
     spellings = [*columns.values(), *(name for sheet in sheets for name in sheet.names)]
-    where = f"data.targets, in {source_of(sheets)}"
-    targets = tuple(
-        dict.fromkeys(present.find(t) or match_name(t, spellings, where) for t in targets)
+    names = list(graph.nodes if graph else columns)
+    for name, key in named.items():
+        where = f"data.{key}, in {source_of(sheets)}"
+        names.append(present.find(name) or match_name(name, spellings, where))
+        _require(sheets, names[-1:], f"data.{key} names")
+
+    def seen(table: Table) -> np.ndarray:
+        return split_rows(table, data) < Part.TEST
+
+    table = merge(sheets, options, {name: columns[name] for name in names}, seen)
+    return table, graph and graph.renamed([columns[node] for node in graph.nodes])
+
+
+def read_series(data: DataConfig, series: Sources | None = None) -> Table:
+    """Every numeric column of `series`, or of the config's files."""
+    return _training_table(data, data.series if series is None else series, None)[0]
+
+
+def read_inputs(
+    data: DataConfig, series: Sources | None = None, graph: GraphSource | None = None
+) -> tuple[Table, CausalGraph | None, tuple[str, ...] | None]:
+    """The table and graph to train on, and `data.targets` if listed, all spelled as in the table.
+
+    `series` and `graph` stand in for the config's files. Without a graph, the table has every
+    numeric column. Sentinels are recognised on the training and validation rows.
+    """
+    series, graph = (
+        data.series if series is None else series,
+        data.graph if graph is None else graph,
     )
-    _require(sheets, targets, "data.targets names")
-    table = merge(sheets, data, {name: columns[name] for name in (*causal.nodes, *targets)}, False)
-    causal = causal.renamed([columns[node] for node in causal.nodes])
-    return table, causal, tuple(columns[target] for target in targets) or None
+    table, causal = _training_table(
+        data, series, None if graph is None else read_graph(graph, data)
+    )
+    table.settled |= Settled(inputs=fingerprints(series, graph))
+    listed = data.targets if isinstance(data.targets, tuple) else ()
+    columns = Names(table.frame.columns)
+    return table, causal, tuple(dict.fromkeys(columns.find(t) or t for t in listed)) or None
 
 
 def read_table(
@@ -163,17 +201,22 @@ def read_table(
     required: Sequence[str],
     optional: Sequence[str] = (),
     others: bool = False,
+    settled: Settled | None = None,
 ) -> Table:
     """A new file for a trained run, with its columns spelled as asked.
 
     Absent `optional` columns are left out; `others` keeps every other numeric column as well. The
-    file is read on its own terms, and the run's options in `data` settle what it leaves open.
+    file is read on its own terms: `data` and what training `settled` decide what it leaves open.
     """
-    data = DataConfig(**dict(data))  # options that a file settled come as plain text
-    sheets = _read(source, data, (*required, *optional), others, True)
-    _clean(sheets, data, (*required, *optional))
+    options = Options.resolve(data, settled or Settled())
+    if isinstance(source, pd.DataFrame) and (
+        table := plain_table(source, options, required, optional, others)
+    ):
+        return table
+    sheets = _read(source, options, (*required, *optional), others)
+    _drop_text(sheets, options, (*required, *optional))
     encoding = "" if data.encoding == "utf-8" else f" (with data.encoding {data.encoding})"
     _require(sheets, required, f"the model reads{encoding}")
     columns = _spellings(sheets)
     names = [name for name in (*required, *optional, *columns) if name in columns]
-    return merge(sheets, data, {name: name for name in names}, True)
+    return merge(sheets, options, {name: name for name in names})

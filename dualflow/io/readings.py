@@ -9,12 +9,14 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dualflow.config import DataConfig
+from dualflow.config.reading import NeedsKey
 from dualflow.data.limits import within_limit
 from dualflow.data.names import Names
+from dualflow.data.settled import Settled
 from dualflow.errors import DualFlowError
 from dualflow.io.header import Header, read_header, several_times
 from dualflow.io.numbers import decimal_mark, is_state, number, to_numbers, unit_in_cells
+from dualflow.io.options import Options
 from dualflow.io.sheets import Block, Row, Sheet, distinct, trimmed
 from dualflow.io.tags import count_words, good_rows, rows_by_tag
 from dualflow.io.times import parse_times
@@ -38,7 +40,7 @@ class Readings:
     states: dict[str, Counter[str]] = field(default_factory=lambda: defaultdict(Counter))
     units: dict[str, str] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
-    settled: dict[str, str] = field(default_factory=dict)
+    settled: Settled = field(default_factory=Settled)
 
 
 def _rows_like(block: Block, cells: Row) -> pa.Array:
@@ -62,33 +64,32 @@ def _data_rows(block: Block, header: Header) -> Block:
     return [column.filter(pc.invert(skip)) for column in block] if skip.true_count else block
 
 
-def _decimal(sheet: Sheet, cells: Row, given: str | None, stored: bool) -> str | None:
+def _decimal(sheet: Sheet, cells: Row, options: Options) -> str | None:
     """The decimal mark that the first cells show, or else the one given."""
     text = "".join(cells)
-    points_only = (stored or sheet.separator == ",") and "." in text and "," not in text
-    return decimal_mark(cells) or ("." if points_only and given else given)
+    points_only = (options.later or sheet.separator == ",") and "." in text and "," not in text
+    return decimal_mark(cells) or ("." if points_only and options.decimal else options.decimal)
 
 
-def _read_times(
-    samples: Readings, name: str, cells: Block, data: DataConfig, stored: bool
-) -> pd.Index:
+def _read_times(samples: Readings, name: str, cells: Block, options: Options) -> pd.Index:
     """The times from one column, or from a date and a time of day."""
     where, stamps = f"{samples.source}, column '{name}'", cells[0]
     if len(cells) == 2:
         dates = pc.replace_substring_regex(trimmed(stamps), r"[ T]00:00:00[.0]*$", "")
         stamps = pc.binary_join_element_wise(dates, trimmed(cells[1]), " ")
-    times, found = parse_times(stamps, name, data, where, stored)
+    times, found = parse_times(stamps, name, options, where)
     odd = trimmed(stamps.filter(pa.array(times.isna())))
     odd = odd.filter(pc.match_substring_regex(odd, r"^\W*\d|\d:\d" if times.notna().any() else "."))
     odd = odd.filter(
         pc.invert(pc.match_substring_regex(odd, r"(?i)export|print|creat|rows|record"))
     )
     if len(odd):
-        raise DualFlowError(
+        raise NeedsKey(
             f"{where}: '{odd[0]}' is not a time in the form of the others, or in a known one. "
-            "Correct it, give its pattern in data.time_format, or name another column in data.time."
+            "Correct it, give its pattern in data.time_format, or name another in data.time.",
+            "time_format",
         )
-    samples.settled |= {"time_format": found} if found else {}
+    samples.settled |= Settled(time_format=found)
     return times.rename(name or None)
 
 
@@ -100,7 +101,7 @@ def _pages(size: int) -> np.ndarray:
 
 
 def _read_blocks(
-    sheet: Sheet, header: Header, samples: Readings, data: DataConfig, stored: bool
+    sheet: Sheet, header: Header, samples: Readings, options: Options
 ) -> tuple[dict[int, np.ndarray], dict[int, pa.Array]]:
     """The numeric columns, and the others that matter. The text is never in memory all at once.
 
@@ -112,8 +113,8 @@ def _read_blocks(
     units = {at: unit_in_cells(cells[:10]) for at, cells in early.items()}
     samples.units |= {keys[at]: unit for at, unit in units.items() if unit}
     bare = [cell.removesuffix(units[at]) for at in keys for cell in early[at]]
-    mark = _decimal(sheet, bare, data.decimal, stored)
-    samples.settled |= {"decimal": ","} if mark == "," else {}
+    mark = _decimal(sheet, bare, options)
+    samples.settled |= Settled(decimal="," if mark == "," else None)
     numbers = {at: np.empty(0) for at in keys}
     kept: dict[int, Block] = {at: [] for at in (*header.time, *header.roles.values())}
     seen = 0
@@ -150,21 +151,19 @@ def _read_blocks(
     return numbers, {at: pa.concat_arrays(parts) for at, parts in kept.items()}
 
 
-def read_sheet(
-    sheet: Sheet, data: DataConfig, wanted: Names, others: bool, stored: bool
-) -> Readings:
+def read_sheet(sheet: Sheet, options: Options, wanted: Names, others: bool) -> Readings:
     """The `wanted` columns or tags of a sheet, and with `others` all the rest."""
-    header = read_header(sheet, data, wanted, others, stored)
+    header = read_header(sheet, options, wanted, others)
     names, roles = header.names, header.roles
     samples = Readings(sheet.name, [name for name in names if name], units=header.units)
     if not header.sensors and "tag" not in roles:
         return samples
     if "tag" in roles and header.sample and not header.time:
         raise DualFlowError(f"{sheet.name} has tags and values but no times. Set data.time.")
-    numbers, cells = _read_blocks(sheet, header, samples, data, stored)
+    numbers, cells = _read_blocks(sheet, header, samples, options)
     if header.time:
         stamps = [cells[at] for at in header.time]
-        samples.times = _read_times(samples, names[header.time[0]], stamps, data, stored)
+        samples.times = _read_times(samples, names[header.time[0]], stamps, options)
     if "episode" in roles:  # a label may stand on the first row of its episode only
         text, rows = distinct(cells[roles["episode"]])
         labels = text.to_pandas().take(rows).reset_index(drop=True)
@@ -182,8 +181,8 @@ def read_sheet(
     readings, good = numbers[roles["value"]], np.ones(samples.count, bool)
     if "quality" in roles:
         where = f"{sheet.name}, column '{names[roles['quality']]}'"
-        good, code = good_rows(cells[roles["quality"]], data, where, stored)
-        samples.settled |= {"good_quality": code} if code and not data.good_quality else {}
+        good, code = good_rows(cells[roles["quality"]], options, where)
+        samples.settled |= Settled(good_quality=None if options.good_quality else code)
     tags = rows_by_tag(cells[roles["tag"]], wanted)
     samples.names = [spelling for spelling, _ in tags.values()]
     for key, (spelling, rows) in tags.items():

@@ -5,13 +5,14 @@ from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import islice, zip_longest
-from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from dualflow.config.reading import NeedsKey
 from dualflow.errors import DualFlowError
 
 Row = list[str]
@@ -20,12 +21,23 @@ Block = list[pa.Array]
 HEAD_ROWS = 200
 
 
+@dataclass(frozen=True)
+class File:
+    """A file on disk, by its path, or the bytes of one. `suffix` gives its format."""
+
+    name: str
+    suffix: str
+    size: int
+    content: str | pa.Buffer
+
+
 @dataclass
 class Sheet:
     """`head` holds the first rows as text, and `rows` is an estimate of their number in all.
 
     `blocks(first, width, numeric, decimal)` yields the rows from `first` on, as text or, where
-    that is quicker, with the columns `numeric` as floats. A typed sheet has its header in row 0.
+    that is quicker, with the columns `numeric` as floats. A typed sheet has its header in row 0,
+    and its first column is a DataFrame's index if it is `indexed`.
     """
 
     name: str
@@ -33,12 +45,13 @@ class Sheet:
     blocks: Callable[[int, int, Collection[int], str], Iterator[Block]]
     rows: int
     typed: bool = False
+    indexed: bool = False
     separator: str = ""
 
 
 def text_of(value: Any, decimal: str = ".") -> str:
     """A cell as a CSV file with this decimal mark would hold it."""
-    if value is None or value != value:
+    if value is None or (np.isscalar(value) and value != value) or value is pd.NaT:
         return ""
     if isinstance(value, float | np.floating):
         return str(int(value)) if value.is_integer() else str(value).replace(".", decimal)
@@ -79,16 +92,17 @@ def as_block(rows: list[Row], width: int, name: str) -> Block:
 
 
 @contextmanager
-def reading(path: Path, encoding: str = "utf-8", key: str = "data.encoding") -> Iterator[None]:
+def reading(path: object, encoding: str = "utf-8", key: str = "data.encoding") -> Iterator[None]:
     """Turn a reader's complaint into a message about the file."""
     try:
         yield
     except DualFlowError:
         raise
     except UnicodeError:
-        raise DualFlowError(
+        raise NeedsKey(
             f"{path} is not {encoding} text. Save it in that encoding, or train with {key} set: "
-            "likely values are utf-8, cp1252, utf-16, cp1251, gb18030 and shift_jis."
+            "likely values are utf-8, cp1252, utf-16, cp1251, gb18030 and shift_jis.",
+            "encoding",
         ) from None
     except csv.Error:
         raise DualFlowError(

@@ -7,10 +7,11 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from dualflow.config import DataConfig
+from dualflow.config.reading import NeedsKey
 from dualflow.data.names import Names, fold, spelled
-from dualflow.errors import DualFlowError, listing
+from dualflow.errors import listing
 from dualflow.io.numbers import is_state
+from dualflow.io.options import Options
 from dualflow.io.sheets import Row, distinct
 
 _USUAL = r"good|ok$|192$"
@@ -33,9 +34,7 @@ def long_roles(header: Row) -> dict[str, int]:
     return roles if {"tag", "value"} <= set(roles) else {}
 
 
-def good_rows(
-    quality: pa.Array, data: DataConfig, where: str, stored: bool
-) -> tuple[np.ndarray, str]:
+def good_rows(quality: pa.Array, options: Options, where: str) -> tuple[np.ndarray, str]:
     """Which readings have a good quality code or none, and what to store as good.
 
     The word Good and OPC's 192 need no `data.good_quality`. Other codes differ between systems.
@@ -43,16 +42,18 @@ def good_rows(
     text, rows = distinct(quality)
     codes = [fold(code).removesuffix(".0") for code in text.to_pylist()]
     shown = set(codes) - {""}
-    good = shown.intersection(map(fold, data.good_quality))
+    given = [options.settled.good_quality] if options.settled.good_quality else options.good_quality
+    good = shown.intersection(map(fold, given))
     usual = {code for code in shown if re.match(_USUAL, code)}
-    if not data.good_quality:
+    if not given:
         good = usual or (shown if len(shown) == 1 and not is_state(min(shown)) else set())
-    elif stored and usual and not good & usual:  # the file's own codes come first
+    elif options.later and usual and not good & usual:  # the file's own codes come first
         good = usual
     if shown and not good:
-        raise DualFlowError(
+        raise NeedsKey(
             f"{where} holds the codes {listing(sorted(shown))}. Set data.good_quality to the one "
-            "that marks a good reading, or remove the column to use every reading."
+            "that marks a good reading, or remove the column to use every reading.",
+            "good_quality",
         )
     return np.isin(codes, ["", *good])[rows], _USUAL if usual else min(good, default="")
 

@@ -7,13 +7,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from dualflow.config import DataConfig
+from dualflow.config.reading import NeedsKey
+from dualflow.data.calendar import Calendar, find_calendar
 from dualflow.data.limits import within_limit
+from dualflow.data.settled import Settled
 from dualflow.data.table import Table, describe_step
 from dualflow.errors import DualFlowError
 from dualflow.io import grid
+from dualflow.io.options import Options
 from dualflow.io.readings import Readings
-from dualflow.io.times import in_zone
+from dualflow.io.times import in_zone, zone_name
 
 _TICK = pd.Timedelta(microseconds=1)
 
@@ -102,8 +105,35 @@ def _bin_width(text: str, dated: bool) -> int:
     return width
 
 
+def _calendar(stamps: pd.Index, step: int | None, options: Options) -> Calendar | None:
+    """The calendar of steps of a day or more."""
+    if not isinstance(stamps, pd.DatetimeIndex) or (step and step <= grid.DAY / 2):
+        return None
+    if options.resample and step:
+        return None if step % grid.DAY else Calendar("day", step // grid.DAY)
+    return find_calendar(stamps, options.settled.calendar, options.later)
+
+
+def _steps(blank: np.ndarray, times: np.ndarray, step: int | None) -> np.ndarray:
+    """Which samples belong to a step. The others hold no reading, and mark events between steps.
+
+    A single row without readings at the end is no step; several are an outage, or the future.
+    """
+    read = np.flatnonzero(~blank)
+    keep = np.ones(len(times), bool)
+    if not len(read):
+        return keep
+    if step and step < grid.DAY:
+        before = read[(np.searchsorted(read, np.flatnonzero(blank)) - 1).clip(0)]
+        beats = (times[blank] - times[before]) / step
+        keep[blank] = abs(beats - np.rint(beats)) <= grid.JITTER
+    if len(np.unique(times[read[-1] + 1 :][keep[read[-1] + 1 :]])) == 1:
+        keep[read[-1] + 1 :] = False
+    return keep
+
+
 def _lay_out(
-    table: Table, stamps: pd.Index, series: np.ndarray, parts: np.ndarray, data: DataConfig
+    table: Table, stamps: pd.Index, series: np.ndarray, parts: np.ndarray, options: Options
 ) -> tuple[np.ndarray, np.ndarray]:
     """Give the table its step, index and stretches, from samples sorted by part and time.
 
@@ -112,26 +142,43 @@ def _lay_out(
     times, dated = _ticks(stamps), isinstance(stamps, pd.DatetimeIndex)
     count = int(series.max()) + 1
     intervals = grid.since_previous(times, series + count * parts)
-    step = _bin_width(data.resample, dated) if data.resample else grid.find_step(intervals, count)
-    if step:
-        table.step = step * _TICK if dated else step / grid.SECOND
-        if not data.resample and grid.irregular(intervals, step):
-            raise DualFlowError(
-                f"{table.source}: the samples are not evenly spaced (often "
-                f"{describe_step(table.step)} apart). Set data.resample to a step, such as 1min, "
-                "to average them onto a grid."
-            )
-    step = step or 1
+    width = _bin_width(options.resample, dated) if options.resample else None
+    step = width or grid.find_step(intervals, count)
     offset = stamps[0].utcoffset() if dated else None
-    midnight = (-offset // _TICK if offset else 0) if data.resample else None
-    rows, points, begins = grid.place(times, intervals, parts, step, data.max_gap, midnight)
+    midnight = (-offset // _TICK if offset else 0) if width else None
+    local: Any = stamps
+    if calendar := _calendar(stamps, step, options):
+        table.calendar, table.step, step = calendar, calendar.nominal, calendar.count * grid.DAY
+        if width:
+            times, midnight = _ticks(local.tz_localize(None)), 0
+        else:
+            times = calendar.ordinals(local) * grid.DAY
+            intervals = grid.since_previous(times, series + count * parts)
+    elif step:
+        table.step = step * _TICK if dated else step / grid.SECOND
+    if step and table.step and not width and intervals.any() and grid.irregular(intervals, step):
+        raise NeedsKey(
+            f"{table.source}: the samples are not evenly spaced (often "
+            f"{describe_step(table.step)} apart). Set data.resample to a step, such as 1min, "
+            "to average them onto a grid.",
+            "resample",
+        )
+    step = step or 1
+    rows, points, begins = grid.place(times, intervals, parts, step, options.max_gap, midnight)
     size = int(rows.max()) + 1
     within_limit(size * table.frame.shape[1], "cells", table.source)
     table.starts = rows[begins]
-    ticks = np.repeat(points[begins] - table.starts * step, np.diff(table.starts, append=size))
-    ticks += np.arange(size) * step
-    if step >= grid.DAY and not data.resample:  # days and months differ in length
-        ticks[rows] = times
+    lengths = np.diff(table.starts, append=size)
+    ahead = np.arange(size) - np.repeat(table.starts, lengths)
+    ticks = np.repeat(points[begins], lengths) + ahead * step
+    if calendar and width:
+        ends = pd.DatetimeIndex(ticks.view("datetime64[us]"))
+        summer = np.ones(size, bool)
+        ticks = _ticks(ends.tz_localize(local.tz, ambiguous=summer, nonexistent="shift_forward"))
+    elif calendar:
+        ticks = _ticks(calendar.after(local[begins].repeat(lengths), ahead)).copy()
+    if step >= grid.DAY and not width:  # a row that is there keeps its own stamp
+        ticks[rows] = _ticks(stamps)
     table.frame = pd.DataFrame(index=_index(ticks, stamps, step if table.step else 0))
     if absent := size - np.count_nonzero(np.bincount(rows)):
         table.notes.append(f"Steps without a row, kept as missing: {absent:,}.")
@@ -140,12 +187,20 @@ def _lay_out(
     return rows, begins
 
 
-def timeline(table: Table, sheets: list[Readings], data: DataConfig, stored: bool) -> Timeline:
+def _blank(sheet: Readings) -> np.ndarray:
+    """A mask of the rows of a wide sheet that hold no reading."""
+    rows = np.arange(sheet.count)
+    for values, tagged in sheet.columns.values():
+        rows = rows[np.isnan(values[rows])] if tagged is None else rows[:0]
+    return np.bincount(rows, minlength=sheet.count) > 0
+
+
+def timeline(table: Table, sheets: list[Readings], options: Options) -> Timeline:
     """Decide the rows of an empty table: their order, step, gaps and episodes."""
     stamps = _stamps(sheets, table.source)
     episode, labels = _episodes(sheets, stamps)
     if stamps is None:
-        if data.resample and not stored:
+        if options.resample and not options.later:
             raise DualFlowError(f"data.resample needs the times of {table.source}: set data.time.")
         order = np.argsort(episode, kind="stable")
         table.frame = pd.DataFrame(index=pd.RangeIndex(len(order)))
@@ -165,9 +220,12 @@ def timeline(table: Table, sheets: list[Readings], data: DataConfig, stored: boo
     stamps, series, runs, episode = stamps[used], series[used], runs[used], episode[used]
     turns, rank = np.zeros_like(episode), episode
     if isinstance(stamps, pd.DatetimeIndex):
-        if data.timezone:
-            stamps = in_zone(stamps, data.timezone, runs, table.source)
-        elif stamps.tz is None and (turns := grid.clock_turns(_ticks(stamps), runs)).any():
+        if options.timezone:
+            stamps = in_zone(stamps, options.timezone, runs, table.source)
+        elif stamps.tz is not None:
+            stamps = stamps.tz_convert(options.settled.zone or stamps.tz)
+            table.settled |= Settled(zone=zone_name(stamps))
+        elif (turns := grid.clock_turns(_ticks(stamps), runs)).any():
             table.notes.append(
                 f"The clock goes back an hour on {stamps[turns > 0].min():%Y-%m-%d}. Both hours "
                 "are kept, with a break between them that data.timezone would close."
@@ -175,7 +233,11 @@ def timeline(table: Table, sheets: list[Readings], data: DataConfig, stored: boo
         rank = pd.Series(_ticks(stamps)).groupby(episode).transform("min").to_numpy()
     parts = episode * (turns.max() + 1) + turns
     order = np.lexsort((_ticks(stamps), parts, rank))
-    rows, begins = _lay_out(table, stamps[order], series[order], parts[order], data)
+    if (blank := np.concatenate([_blank(sheet) for sheet in sheets])[used[order]]).any():
+        times = _ticks(stamps[order])
+        intervals = grid.since_previous(times[~blank], runs[order][~blank])
+        order = order[_steps(blank, times, None if options.resample else grid.find_step(intervals))]
+    rows, begins = _lay_out(table, stamps[order], series[order], parts[order], options)
     table.episodes = tuple(labels[at] for at in episode[order][begins]) if labels else None
-    line.rows[used[order]], line.sequence[used[order]] = rows, np.arange(len(used))
+    line.rows[used[order]], line.sequence[used[order]] = rows, np.arange(len(order))
     return line

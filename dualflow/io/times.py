@@ -1,16 +1,17 @@
 """A time column as dates or as plain numbers."""
 
 import re
+from datetime import timedelta, timezone
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dualflow.config import DataConfig
+from dualflow.config.reading import NeedsKey
 from dualflow.data.dates import CLOCK, COMPACT, parse_dates
-from dualflow.errors import DualFlowError
 from dualflow.io.numbers import decimal_mark, number, to_numbers
+from dualflow.io.options import Options
 from dualflow.io.sheets import distinct
 
 
@@ -31,7 +32,7 @@ def _from_numbers(values: np.ndarray, name: str, zone: str | None) -> pd.Index:
 
 
 def parse_times(
-    cells: pa.Array, name: str, data: DataConfig, where: str, stored: bool
+    cells: pa.Array, name: str, options: Options, where: str
 ) -> tuple[pd.Index, str | None]:
     """The column `name` as dates or numbers, missing where it holds neither, and its format."""
     if pa.types.is_timestamp(cells.type):
@@ -48,10 +49,10 @@ def parse_times(
         jumps = pd.Series(seconds).ffill().diff().fillna(0)
         return seconds - 86_400 * np.rint(jumps / 86_400).cumsum().to_numpy(), None
     numeric = 2 * sum(number(cell) is not None for cell in sample) > len(sample)
-    times, found = parse_dates(text, data.time_format, where, stored)
+    times, found = parse_dates(text, options.time_format, where, options.later)
     if numeric and not (found or mostly(COMPACT)):
         values = to_numbers(text, decimal_mark(sample), where)[0]
-        return _from_numbers(values[rows], name.lower(), data.timezone), None
+        return _from_numbers(values[rows], name.lower(), options.timezone), None
     return times[rows], found
 
 
@@ -63,8 +64,14 @@ def in_zone(times: pd.DatetimeIndex, zone: str, series: np.ndarray, where: str) 
     again = (clock <= clock.groupby(series).cummax().groupby(series).shift()).to_numpy()
     local = times.tz_localize(zone, ambiguous=~again, nonexistent="NaT")
     if local.hasnans:
-        raise DualFlowError(
+        raise NeedsKey(
             f"{where}: the clocks of {zone} skip {times[local.isna()][0]}. Correct data.timezone "
-            "or leave it out."
+            "or leave it out.",
+            "timezone",
         )
     return local
+
+
+def zone_name(times: pd.DatetimeIndex) -> str:
+    """The clock of these times, as `tz_convert` takes it: Europe/Berlin, or UTC+01:00."""
+    return getattr(times.tz, "key", None) or str(timezone(times[0].utcoffset() or timedelta()))

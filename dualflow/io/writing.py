@@ -3,7 +3,8 @@
 import os
 import re
 import secrets
-from collections.abc import Iterator
+import time
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -16,6 +17,29 @@ from dualflow.data.names import guard
 from dualflow.errors import DualFlowError
 
 _BLOCK_CELLS = 1 << 20
+_REPLACE_ATTEMPTS = 9  # 5 s in all
+
+
+@contextmanager
+def writing(path: object) -> Iterator[None]:
+    """Turn the system's complaint into a message about the file."""
+    try:
+        yield
+    except OSError as error:
+        raise DualFlowError(
+            f"Cannot write {path}: {error.strerror or error}. Check that the folder is writable "
+            "and has room, and that no other program has the file open."
+        ) from error
+
+
+def replace_file(new: Path, old: Path) -> None:
+    """Move `new` over `old`. Windows refuses while a reader holds `old`, so wait a few seconds."""
+    for attempt in range(_REPLACE_ATTEMPTS):
+        with suppress(PermissionError):
+            new.replace(old)
+            return
+        time.sleep(0.01 * 2**attempt)
+    new.replace(old)
 
 
 @contextmanager
@@ -26,16 +50,12 @@ def atomic(path: str | os.PathLike[str]) -> Iterator[Path]:
         raise DualFlowError(f"Cannot write {path}: it is a folder or a device. Name a file.")
     temporary = target.with_name(f".{secrets.token_hex(6)}.tmp{target.suffix}")
     try:
-        target.parent.mkdir(parents=True, exist_ok=True)
-        yield temporary
-        with temporary.open("rb+") as file:
-            os.fsync(file.fileno())
-        temporary.replace(target)
-    except OSError as error:
-        raise DualFlowError(
-            f"Cannot write {path}: {error.strerror or error}. Check that the folder is writable "
-            "and has room, and that no other program has the file open."
-        ) from error
+        with writing(path):
+            target.parent.mkdir(parents=True, exist_ok=True)
+            yield temporary
+            with temporary.open("rb+") as file:
+                os.fsync(file.fileno())
+            replace_file(temporary, target)
     finally:
         with suppress(OSError):
             temporary.unlink()
@@ -90,24 +110,47 @@ def table_format(path: str | os.PathLike[str]) -> str:
     return found[1] or ".csv"
 
 
-def write_table(frame: pd.DataFrame, path: str | os.PathLike[str], index: bool = False) -> None:
-    """Write the format that `path` names: Parquet, or UTF-8 CSV or TSV, gzipped or not."""
+def _write_parquet(frames: Iterator[pd.DataFrame], path: Path, index: bool) -> None:
+    from pyarrow.parquet import ParquetWriter
+
+    tables = (pa.Table.from_pandas(frame, preserve_index=index) for frame in frames)
+    table = next(tables)
+    with ParquetWriter(path, table.schema) as file:
+        file.write_table(table)
+        for table in tables:
+            file.write_table(table.cast(file.schema))
+
+
+def _write_text_rows(frame: pd.DataFrame, file: pa.NativeFile, separator: str) -> None:
+    rows = max(_BLOCK_CELLS // max(frame.shape[1], 1), 1024)
+    for start in range(0, len(frame), rows):
+        cells = [_texts(column) for _, column in frame.iloc[start : start + rows].items()]
+        lines = pc.binary_join_element_wise(*cells, separator, null_handling="replace")
+        if isinstance(lines, pa.ChunkedArray):
+            lines = lines.combine_chunks()
+        block = pa.ListArray.from_arrays(np.array([0, len(lines)], np.int32), lines)
+        file.writelines([pc.binary_join(block, "\n")[0].as_buffer(), b"\n"])
+
+
+def write_table(
+    table: pd.DataFrame | Iterable[pd.DataFrame], path: str | os.PathLike[str], index: bool = False
+) -> None:
+    """Write the format that `path` names: Parquet, or UTF-8 CSV or TSV, gzipped or not.
+
+    Several frames, at least one and all with the same columns, are written in turn as one table.
+    """
     suffix = table_format(path)
     separator = "\t" if suffix.startswith(".tsv") else ","
+    frames = iter([table] if isinstance(table, pd.DataFrame) else table)
     with atomic(path) as temporary:
         if suffix in {".parquet", ".pq"}:
-            frame.to_parquet(temporary, index=index)
+            _write_parquet(frames, temporary, index)
             return
-        if index:
-            corner = [name or "" for name in frame.index.names]
-            frame = frame.reset_index(names=corner, allow_duplicates=True)
-        rows = max(_BLOCK_CELLS // max(frame.shape[1], 1), 1024)
         with pa.output_stream(str(temporary), "gzip" if suffix.endswith(".gz") else None) as file:
-            file.write((separator.join(map(csv_cell, frame.columns)) + "\n").encode())
-            for start in range(0, len(frame), rows):
-                cells = [_texts(column) for _, column in frame.iloc[start : start + rows].items()]
-                lines = pc.binary_join_element_wise(*cells, separator, null_handling="replace")
-                if isinstance(lines, pa.ChunkedArray):
-                    lines = lines.combine_chunks()
-                block = pa.ListArray.from_arrays(np.array([0, len(lines)], np.int32), lines)
-                file.writelines([pc.binary_join(block, "\n")[0].as_buffer(), b"\n"])
+            for at, frame in enumerate(frames):
+                if index:
+                    corner = [name or "" for name in frame.index.names]
+                    frame = frame.reset_index(names=corner, allow_duplicates=True)
+                if not at:
+                    file.write((separator.join(map(csv_cell, frame.columns)) + "\n").encode())
+                _write_text_rows(frame, file, separator)

@@ -11,6 +11,7 @@ from torch import Tensor
 from dualflow.config import Config
 from dualflow.data.layout import Layout
 from dualflow.data.series import Scaling, Series, standardise
+from dualflow.data.settled import Settled
 from dualflow.data.splits import SeenRows
 from dualflow.data.table import Table
 from dualflow.nn.flow import Wiring
@@ -32,7 +33,7 @@ class Provenance:
     seen: SeenRows
     step: float | None
     units: dict[str, str]
-    settled: dict[str, str]
+    settled: Settled
     summary: dict[str, str]
     notes: list[str]
 

@@ -73,6 +73,8 @@ def build_problem(
 ) -> Problem:
     """Read, split and scale the data. `series` and `graph` stand in for the config's files."""
     table, causal, listed = read_inputs(config.data, series, graph)
+    if causal is None:
+        raise DualFlowError("No graph was given. Name its file in data.graph.")
     parts = split_rows(table, config.data)
     training, validation = parts == Part.TRAIN, parts == Part.VAL
     if not (training.any() and validation.any()):

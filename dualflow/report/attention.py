@@ -1,5 +1,7 @@
 """The attention folder: edges, matrices and a heat map."""
 
+import re
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -7,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from dualflow.causal.attention import AttentionSummary
+from dualflow.io.ownership import replacing_export
 from dualflow.io.writing import csv_cell, write_table, write_text
 from dualflow.report.render import packed, render
 
@@ -14,15 +17,34 @@ MOST_NODES = 1000  # for a matrix per head; at 5,000 nodes each would be 50 MB o
 MOST_CELLS = 300_000  # in all the heat maps of a page
 
 
-def write_attention(summary: AttentionSummary, folder: Path) -> None:
+def write_attention(
+    summary: AttentionSummary,
+    folder: Path,
+    per_row: pd.DataFrame | None = None,
+    is_input: Callable[[Path], bool] = lambda _: False,
+) -> None:
     """Write `edges.csv`, `matrix.csv`, `heatmap.html` and a matrix for each layer and head.
 
-    Beyond `MOST_NODES` nodes the heads go into one edge list, `heads.csv`.
+    Beyond `MOST_NODES` nodes the heads go into one edge list, `heads.csv`. The files take the
+    place of an earlier export's, and of no others.
     """
+    with replacing_export(folder, is_input, _is_export) as empty:
+        _write_files(summary, empty)
+        if per_row is not None:
+            write_table(per_row, empty / "per_row.csv")
+
+
+def _is_export(file: Path) -> bool:
+    """Whether a file is part of an export that kept no record, going by the page beside it."""
+    page = file.with_name("heatmap.html")
+    if not (page.is_file() and file.is_file() and b"DualFlow" in page.read_bytes()):
+        return False
+    with file.open("rb") as text:
+        return file == page or bool(re.match(rb",|.*,attention,", text.readline()))
+
+
+def _write_files(summary: AttentionSummary, folder: Path) -> None:
     write_table(summary.edges, folder / "edges.csv")
-    for pattern in ("matrix_*_head*.csv", "heads.csv", "per_row.csv"):  # of an earlier export
-        for stale in folder.glob(pattern):
-            stale.unlink()
     labels = [csv_cell(name) for name in summary.nodes]
     _write_matrix(summary.matrix, labels, folder / "matrix.csv")
     if len(labels) > MOST_NODES:

@@ -3,11 +3,12 @@
 import json
 import os
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
 import torch
+from pydantic import TypeAdapter
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
 from torch import Tensor
@@ -16,9 +17,8 @@ from dualflow.config import Config
 from dualflow.data.graph import CausalGraph
 from dualflow.data.layout import Layout, Link
 from dualflow.data.series import Scaling
-from dualflow.data.splits import SeenRows
-from dualflow.io.writing import atomic
 from dualflow.errors import DualFlowError
+from dualflow.io.writing import atomic
 from dualflow.model.model import Model, Provenance, build_network
 
 FORMAT = 1
@@ -50,7 +50,7 @@ def save_checkpoint(checkpoint: Checkpoint, path: Path) -> None:
         "config": model.config.model_dump(mode="json"),
         "series_nearby": nearby,
         "layout": _fields(model.layout) | {"graph": _fields(model.layout.graph)},
-        "provenance": _fields(model.provenance) | {"seen": _fields(model.provenance.seen)},
+        "provenance": asdict(model.provenance),
         "history": checkpoint.history,
         "digest": checkpoint.digest,
     }
@@ -120,8 +120,7 @@ def _assemble(header: dict[str, Any], tensors: dict[str, Tensor], folder: Path) 
         tuple(Link(*link) for link in fields["unused"]),
         fields["soft"],
     )
-    origin = header["provenance"]
-    provenance = Provenance(**origin | {"seen": SeenRows(**origin["seen"])})
+    provenance = TypeAdapter(Provenance).validate_python(header["provenance"])
     scaling = Scaling(**{name: tensor.numpy() for name, tensor in group("scaling").items()})
     network = build_network(layout, config)
     network.load_state_dict(group("network"))

@@ -284,11 +284,11 @@ def test_frames_without_times_are_separate_stretches():
 def test_quality_codes_of_a_new_file():
     opc = LONG.assign(Quality=np.where(LONG.index == 3, 0, 192))
     assert read_table(opc, DataConfig(good_quality=0), ["flow"]).frame.flow.isna().sum() == 1
-    stored = DataConfig().model_copy(update=read(opc).settled)
-    assert read_table(opc, stored, ["flow"]).frame.flow.isna().sum() == 1
+    settled = read(opc).settled
+    assert read_table(opc, DataConfig(), ["flow"], settled=settled).frame.flow.isna().sum() == 1
     for code in (0, "Comm Failure"):
         with pytest.raises(DualFlowError, match="holds the codes"):
-            read_table(LONG.assign(Quality=code), stored if code == 0 else DataConfig(), ["flow"])
+            read_table(LONG.assign(Quality=code), DataConfig(), ["flow"], settled=settled)
 
 
 def test_a_new_file_is_decoded_as_the_run_says(save):

@@ -78,10 +78,12 @@ def test_an_ambiguous_date_needs_the_key_or_an_earlier_file():
     with pytest.raises(DualFlowError, match=r"day-first or month-first.*data\.time_format"):
         read(one_day)
     assert read(one_day, time_format="month-first").frame.index[0].month == 1
-    settled = DataConfig(**read(frame(TIMES.strftime("%d/%m/%Y %H:%M"))).settled)
-    assert_unbroken(read_table(one_day, settled, ["a"]), TIMES[:12])
+    settled = read(frame(TIMES.strftime("%d/%m/%Y %H:%M"))).settled
+    assert_unbroken(read_table(one_day, DataConfig(), ["a"], settled=settled), TIMES[:12])
     for pattern in ("%m/%d/%Y %H:%M", "%Y-%m-%d %H:%M"):
-        assert_unbroken(read_table(frame(TIMES.strftime(pattern)), settled, ["a"]), TIMES)
+        assert_unbroken(
+            read_table(frame(TIMES.strftime(pattern)), DataConfig(), ["a"], settled=settled), TIMES
+        )
 
 
 def test_one_format_per_column():
