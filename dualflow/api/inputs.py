@@ -113,6 +113,8 @@ def read_for(
     try:
         table = read_table(source, data, required, optional, others, settled)
     except NeedsKey as error:
+        if not error.key:
+            raise
         remedy = option("overrides", f"data.{error.key}=VALUE")
         raise DualFlowError(f"{error} For a trained run, add {remedy}.") from None
     table.require_step(model.provenance.step)

@@ -1,8 +1,8 @@
 """Which files are a run's inputs, and which DualFlow wrote and so may replace."""
 
 import hashlib
-import json
 import os
+import re
 import shutil
 import tempfile
 from collections.abc import Callable, Iterable, Iterator
@@ -11,10 +11,10 @@ from pathlib import Path
 
 from dualflow.data.settled import Fingerprint
 from dualflow.errors import DualFlowError, listing, option
-from dualflow.io.writing import replace_file, write_text, writing
+from dualflow.io.writing import replace_file, writing
 
 _HEAD_BYTES = 2048  # a file that grows keeps them, and they hold no test row
-_RECORD = ".written.json"
+_ENTRY = "<!-- DualFlow wrote {} {} -->\n"
 
 
 def files_among(sources: object) -> set[Path]:
@@ -61,47 +61,55 @@ def _digest(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
-def _recorded(folder: Path) -> dict[str, str]:
-    """The digests of the files in `folder` that are still as DualFlow wrote them."""
-    with suppress(OSError, ValueError, TypeError):
-        record = json.loads((folder / _RECORD).read_bytes())
-        files = [file for file in folder.iterdir() if file.name in record and file.is_file()]
-        return {f.name: digest for f in files if (digest := _digest(f)) in record[f.name]}
-    return {}
+def _earlier_export(page: Path, names: Iterable[str]) -> tuple[set[str], dict[str, str]]:
+    """The files that may be replaced, and the digests of those that are still as they were written.
+
+    A page from before there were records vouches for the tables beside it that look like its own.
+    """
+    text = page.read_text("utf-8", "replace") if page.is_file() else ""
+    record = set(re.findall(_ENTRY.format(r"([\w.]+)", r"(\w+)"), text))
+    if not record and "Written by DualFlow" not in text:
+        return set(), {}
+    files = [page.with_name(name) for name in {name for name, _ in record} or names]
+    files = [file for file in files if file.is_file()]
+    if record:
+        unchanged = dict(record.intersection((file.name, _digest(file)) for file in files))
+        return {page.name, *unchanged}, unchanged
+    return {page.name, *(file.name for file in files if _has_export_header(file))}, {}
+
+
+def _has_export_header(file: Path) -> bool:
+    with file.open("rb") as text:
+        header = text.readline(1 << 20)
+    return header.startswith(b",") if file.name.startswith("matrix") else b",attention" in header
 
 
 @contextmanager
-def replacing_export(
-    folder: Path, is_kept: Callable[[Path], bool], is_export: Callable[[Path], bool]
-) -> Iterator[Path]:
-    """Yield an empty folder whose files then take the place of the last export in `folder`.
+def replacing_export(page: Path, is_kept: Callable[[Path], bool]) -> Iterator[Path]:
+    """Yield an empty folder whose files then take the place of the last export beside `page`.
 
-    Only files that an export wrote, and nobody changed, are replaced or removed, and none that
-    `is_kept`. In a folder without a record of them, `is_export` says which may be replaced.
+    That HTML page is one of them, and ends with a record of the others. Only files that an export
+    wrote, and nobody changed, are replaced or removed, and none that `is_kept`.
     """
+    folder, remedy = page.parent, f"{option('out')} another folder"
     with writing(folder):
         folder.mkdir(parents=True, exist_ok=True)
         staging = Path(tempfile.mkdtemp(prefix=".export-", dir=folder))
         try:
             yield staging
-            new = {file.name: _digest(file) for file in sorted(staging.iterdir())}
-            old, unrecorded = _recorded(folder), not (folder / _RECORD).exists()
-            there = [folder / name for name in new if os.path.lexists(folder / name)]
-            if inputs := [file for file in there if is_kept(file)]:
-                raise DualFlowError(
-                    f"{inputs[0]} is an input or part of the run. Give {option('out')} another "
-                    "folder."
-                )
-            ours = [f for f in there if f.name in old or (unrecorded and is_export(f))]
-            if others := [file.name for file in there if file not in ours]:
+            new = {f.name: _digest(f) for f in sorted(staging.iterdir()) if f.name != page.name}
+            ours, old = _earlier_export(page, new)
+            there = [name for name in (page.name, *new) if os.path.lexists(folder / name)]
+            if inputs := [folder / name for name in there if is_kept(folder / name)]:
+                raise DualFlowError(f"{inputs[0]} is an input or part of the run. Give {remedy}.")
+            if others := [name for name in there if name not in ours]:
                 raise DualFlowError(
                     f"{folder} holds {listing(others)}, which DualFlow did not write or which was "
-                    f"changed since. Move it, or give {option('out')} another folder."
+                    f"changed since. Move it, or give {remedy}."
                 )
-            old |= {file.name: _digest(file) for file in ours if file.name not in old}
-            either = {name: [old.get(name), new.get(name)] for name in old | new}
-            write_text(json.dumps(either), folder / _RECORD)  # first, in case this is cut short
-            for name in new:
+            with (staging / page.name).open("a", encoding="utf-8", newline="") as record:
+                record.writelines(_ENTRY.format(*e) for e in sorted({*old.items(), *new.items()}))
+            for name in (page.name, *new):  # the record first, in case this is cut short
                 replace_file(staging / name, folder / name)
             for name in old.keys() - new.keys():
                 if not is_kept(folder / name):

@@ -67,14 +67,14 @@ def _spellings(sheets: list[Readings]) -> dict[str, str]:
     return names
 
 
-def _require(sheets: list[Readings], names: Sequence[str], why: str) -> None:
+def _require(sheets: list[Readings], names: Sequence[str], why: str, key: str = "") -> None:
     present = _spellings(sheets)
     if absent := [name for name in names if name not in present]:
         spare = [name for s in sheets for name in s.names if name not in s.spellings.values()]
         hint = suggest(absent[0], spare) or (f" It has {listing(spare)}." if spare else "")
         more = f" Also absent: {listing(absent[1:])}." if absent[1:] else ""
-        raise DualFlowError(
-            f"{source_of(sheets)} has no column '{absent[0]}', which {why}.{hint}{more}"
+        raise NeedsKey(
+            f"{source_of(sheets)} has no column '{absent[0]}', which {why}.{hint}{more}", key
         )
     for sheet in sheets:
         if not sheet.columns:
@@ -216,7 +216,7 @@ def read_table(
     sheets = _read(source, options, (*required, *optional), others)
     _drop_text(sheets, options, (*required, *optional))
     encoding = "" if data.encoding == "utf-8" else f" (with data.encoding {data.encoding})"
-    _require(sheets, required, f"the model reads{encoding}")
+    _require(sheets, required, f"the model reads{encoding}", "encoding" if encoding else "")
     columns = _spellings(sheets)
     names = [name for name in (*required, *optional, *columns) if name in columns]
     return merge(sheets, options, {name: name for name in names})

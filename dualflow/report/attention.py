@@ -1,6 +1,5 @@
 """The attention folder: edges, matrices and a heat map."""
 
-import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -28,19 +27,10 @@ def write_attention(
     Beyond `MOST_NODES` nodes the heads go into one edge list, `heads.csv`. The files take the
     place of an earlier export's, and of no others.
     """
-    with replacing_export(folder, is_input, _is_export) as empty:
+    with replacing_export(folder / "heatmap.html", is_input) as empty:
         _write_files(summary, empty)
         if per_row is not None:
             write_table(per_row, empty / "per_row.csv")
-
-
-def _is_export(file: Path) -> bool:
-    """Whether a file is part of an export that kept no record, going by the page beside it."""
-    page = file.with_name("heatmap.html")
-    if not (page.is_file() and file.is_file() and b"DualFlow" in page.read_bytes()):
-        return False
-    with file.open("rb") as text:
-        return file == page or bool(re.match(rb",|.*,attention,", text.readline()))
 
 
 def _write_files(summary: AttentionSummary, folder: Path) -> None:
