@@ -71,8 +71,8 @@ class ReadingKeys(Section):
     graph_rows: Literal["cause", "effect"] = Field(
         default="cause", description="What a row of the matrix is; lingam and pcalg write effect."
     )
-    graph_notation: Literal["weights", "causal-learn"] | None = Field(
-        default=None, description="What a -1 facing a 1 means: weights or causal-learn."
+    graph_notation: Literal["weights", "lags", "causal-learn", "pcalg"] | None = Field(
+        default=None, description="Its numbers: weights, lags, causal-learn or pcalg."
     )
 
     @field_validator("time_format")

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -110,6 +111,18 @@ def _in_column_order(
     columns, size = _spellings(sheets), len(file.graph.nodes)
     if file.kind == "numbered" and all(map(Names(columns).find, file.graph.nodes)):
         return file.graph
+    if file.kind == "positions":
+        places, order = [int(node) for node in file.graph.nodes], list(columns.values())
+        first = min(*places, 1)
+        if max(places) >= len(order) + first or (first and max(places) < len(order)):
+            raise DualFlowError(
+                f"{file.source} gives its nodes as numbers, which {source_of(sheets)} lacks "
+                "as names, and which are not clearly its columns' positions. Write the columns' "
+                "names, under the header 'cause,effect'."
+            )
+        graph = file.graph.renamed([order[place - first] for place in places])
+        note = f"The graph's numbers are taken for the table's columns, counted from {first}."
+        return replace(graph, notes=(note, *graph.notes))
     left_out = set(map(Names(columns).find, estimated))
     inputs = [name for name in columns if name not in left_out]
     for names in (list(columns.values()), inputs):
@@ -136,7 +149,7 @@ def _training_table(
     """The columns of the graph, or all without one, and those that `data` names."""
     options, named = Options.resolve(data), _named_columns(data)
     graph = file.graph if file else None
-    by_name = file is not None and file.kind not in {"numbered", "unlabelled"}
+    by_name = file is not None and file.kind in {"list", "labelled"}
     nodes = graph.nodes if graph and by_name else ()
     in_graph = Names(nodes)
     wanted = (*nodes, *(name for name in named if not in_graph.find(name)))
@@ -169,6 +182,12 @@ def _training_table(
     return table, graph and graph.renamed([columns[node] for node in graph.nodes])
 
 
+def _in_table(series: Sources, data: DataConfig, names: Sequence[str]) -> set[str]:
+    """Those of `names` that the table has."""
+    present = Names(_spellings(_read(series, Options.resolve(data), names, False)))
+    return set(filter(present.find, names))
+
+
 def read_series(data: DataConfig, series: Sources | None = None) -> Table:
     """Every numeric column of `series`, or of the config's files."""
     return _training_table(data, data.series if series is None else series, None)[0]
@@ -186,9 +205,8 @@ def read_inputs(
         data.series if series is None else series,
         data.graph if graph is None else graph,
     )
-    table, causal = _training_table(
-        data, series, None if graph is None else read_graph(graph, data)
-    )
+    file = None if graph is None else read_graph(graph, data, partial(_in_table, series, data))
+    table, causal = _training_table(data, series, file)
     table.settled |= Settled(inputs=fingerprints(series, graph))
     listed = data.targets if isinstance(data.targets, tuple) else ()
     columns = Names(table.frame.columns)

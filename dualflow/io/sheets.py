@@ -30,6 +30,11 @@ class File:
     size: int
     content: str | pa.Buffer
 
+    def read(self, most: int | None = None) -> bytes:
+        """Its first bytes, or all."""
+        with pa.input_stream(self.content, None) as stream:
+            return stream.read(most)
+
 
 @dataclass
 class Sheet:
@@ -92,7 +97,12 @@ def as_block(rows: list[Row], width: int, name: str) -> Block:
 
 
 @contextmanager
-def reading(path: object, encoding: str = "utf-8", key: str = "data.encoding") -> Iterator[None]:
+def reading(
+    path: object,
+    encoding: str = "utf-8",
+    key: str = "data.encoding",
+    kind: str = "CSV, Excel or Parquet",
+) -> Iterator[None]:
     """Turn a reader's complaint into a message about the file."""
     try:
         yield
@@ -113,5 +123,5 @@ def reading(path: object, encoding: str = "utf-8", key: str = "data.encoding") -
     except Exception as error:  # each format's library has exceptions of its own
         raise DualFlowError(
             f"Cannot read {path}: {getattr(error, 'strerror', None) or error}. Check that it is a "
-            "complete CSV, Excel or Parquet file with the matching extension."
+            f"complete {kind} file with the matching extension."
         ) from error

@@ -1,0 +1,195 @@
+"""Graphs in the formats of other tools: DOT, GML, GraphML and networkx's own."""
+
+import io
+import os
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import redirect_stdout
+from pathlib import Path
+from typing import Any, Protocol, runtime_checkable
+
+import pandas as pd
+
+from dualflow.errors import DualFlowError
+from dualflow.io.edge_lists import InTable, directions
+from dualflow.io.matrices import Pairs
+from dualflow.io.numbers import number
+from dualflow.io.sheets import Row
+from dualflow.io.writing import atomic, table_format, write_table, write_text
+
+# Each format, by the endings of its files and by how they begin.
+_FORMATS = {
+    "dagitty": ("", r"(dag|pdag|mag|pag)\s*\{"),
+    "DOT": (".dot .gv", r"(strict\s+)?(di)?graph\b[^\n,;\[]*\s*\{"),
+    "GML": (".gml", r"(Creator.*\s+)?(Version.*\s+)?graph\s*\["),
+    "GraphML": (".graphml", r"(<\?xml.*\s*)?<graphml"),
+    "networkx": ("", r"\S+[ ,\t]\S+[ ,\t]\{.*\}\s*\n"),
+    "Tetrad": ("", r"Graph Nodes:"),
+    "Mermaid": (".mmd", r"(graph|flowchart) (TD|TB|LR|RL|BT)\b"),
+    "Pajek": (".net", r"\*[Vv]ertices"),
+    "GEXF": (".gexf", r"(<\?xml.*\s*)?<gexf"),
+    "Bayesian network": (".bif .xmlbif .xdsl", r"network \S+ \{"),
+    "JSON": (".json .cyjs", r'\{\s*"|\[\s*[\[{]'),
+    "networkx adjacency list": (".adjlist", "(?!)"),
+    "pickle": (".pkl .pickle .gpickle .pt .pth", "(?!)"),
+    "NumPy or SciPy archive": (".npz", "(?!)"),
+    "R data": (".rds .rda .rdata", "(?!)"),
+    "MATLAB or HDF5": (".mat .h5 .hdf5", "(?!)"),
+}
+_EXPORTS = {
+    "dagitty": "In R: write.csv(edges(g)[, c('v', 'e', 'w')], 'graph.csv', row.names = FALSE).",
+    "Tetrad": "Export it as DOT, or keep only its edges, as lines like 'a --> b'.",
+}
+_READ = ("DOT", "GML", "GraphML", "networkx")
+_DOT_BYTES = 500_000  # pydot takes about a minute for so many
+_DOT_ARROWS = {"forward": "->", "back": "<-", "both": "--", "none": "--"}
+
+
+@runtime_checkable
+class Network(Protocol):
+    """A networkx graph."""
+
+    @property
+    def nodes(self) -> Any: ...
+
+    @property
+    def edges(self) -> Any: ...
+
+    def is_directed(self) -> bool: ...
+
+
+def network_format(suffix: str, start: str, where: str) -> str | None:
+    """The format that a file's first text or its ending shows; None for a table."""
+    start = re.sub(r"(?s)^(\s|\ufeff|//[^\n]*|#[^\n]*|/\*.*?\*/)*+", "", start) + "\n"
+    found = [name for name, (_, begins) in _FORMATS.items() if re.match(begins, start)]
+    found += [name for name, (endings, _) in _FORMATS.items() if suffix in endings.split()]
+    if found and found[0] not in _READ:
+        remedy = "Export it as DOT, GML, GraphML or a CSV file with the columns cause and effect."
+        raise DualFlowError(
+            f"{where} is a {found[0]} file, which is not read. {_EXPORTS.get(found[0], remedy)}"
+        )
+    return found[0] if found else None
+
+
+def _unquoted(text: object) -> str:
+    """A DOT name without its quotes and port."""
+    quoted = re.match(r'(?s)"((?:[^"\\]|\\.)*)"', str(text))
+    return re.sub(r'\\(["\\])', r"\1", quoted[1]) if quoted else str(text).partition(":")[0]
+
+
+def _dot_into(network: Any, dot: Any, arrow: str) -> Iterator[str]:
+    """Add a pydot graph and its subgraphs to `network`, and yield the nodes that it names."""
+    import pydot
+
+    def ends(end: Any) -> list[str]:
+        if isinstance(end, Mapping):
+            return list(_dot_into(network, pydot.Subgraph(obj_dict=dict(end)), arrow))
+        return [_unquoted(end)]
+
+    for node in dot.get_nodes():
+        shown = {key: _unquoted(value) for key, value in node.get_attributes().items()}
+        if node.get_name() == "edge":
+            arrow = _DOT_ARROWS.get(shown.get("dir", ""), arrow)
+        elif node.get_name() not in {"node", "graph", '"\\n"'}:
+            network.add_node(_unquoted(node.get_name()), label=shown.get("label"))
+            yield _unquoted(node.get_name())
+    for edge in dot.get_edges():
+        shown = {key: _unquoted(value) for key, value in edge.get_attributes().items()}
+        causes, effects = ends(edge.get_source()), ends(edge.get_destination())
+        network.add_nodes_from(causes + effects)
+        yield from causes + effects
+        own = _DOT_ARROWS.get(shown.get("dir", ""), arrow)
+        for cause in causes if "invis" not in shown.get("style", "") else ():
+            network.add_edges_from(pair for e in effects for pair in directions(cause, e, own))
+    for subgraph in dot.get_subgraphs():
+        yield from _dot_into(network, subgraph, arrow)
+
+
+def parse_network(form: str, content: bytes, encoding: str) -> Network:
+    """A file in one of the formats that are read. Raises whatever its library raises."""
+    import networkx as nx
+
+    if form == "GraphML":
+        return nx.read_graphml(io.BytesIO(content))
+    text = content.decode(encoding).removeprefix("\ufeff")
+    if form == "GML":
+        return nx.parse_gml(text, label=None)
+    if form == "networkx":
+        gap = re.findall(r"([ ,\t])\{", text)[0]
+        lines = [line for line in text.splitlines() if not line.startswith("#")]
+        return nx.parse_edgelist(lines, None, gap, nx.DiGraph, data=False)
+    import pydot
+
+    if len(content) > _DOT_BYTES:
+        raise ValueError(f"DOT is read up to {_DOT_BYTES:,} bytes, so give a larger graph as CSV")
+    with redirect_stdout(io.StringIO()) as complaint:
+        graphs = pydot.graph_from_dot_data(text)
+    if not graphs:
+        raise ValueError(complaint.getvalue().strip().rpartition("\n")[2])
+    network = nx.DiGraph()
+    list(_dot_into(network, graphs[0], "->" if graphs[0].get_type() == "digraph" else "--"))
+    return network
+
+
+def network_edges(network: Network, in_table: InTable) -> tuple[Row, Pairs]:
+    """The nodes and edges, under the nodes' ids, labels or names: those that the table has."""
+    namings = [{node: str(node) for node in network.nodes}]
+    for key in ("name", "label"):
+        naming = {node: str(text or node) for node, text in network.nodes(data=key)}
+        if naming not in namings:
+            namings.insert(0, naming)
+    known = in_table([n for naming in namings for n in naming.values()]) if namings[1:] else set()
+    names = max(namings, key=lambda naming: len(known.intersection(naming.values())))
+    edges: Pairs = set()
+    for cause, effect, own in network.edges(data=True):
+        if number(str(own.get("weight"))) != 0:
+            directed = network.is_directed() and number(str(own.get("directed"))) != 0
+            edges |= directions(names[cause], names[effect], "->" if directed else "--")
+    return list(dict.fromkeys(names.values())), edges
+
+
+def graph_format(path: str | os.PathLike[str]) -> str:
+    """The ending of `path`, which must be one that `write_graph` can honour."""
+    suffix = Path(path).suffix.lower()
+    if suffix in {".dot", ".gv", ".graphml"}:
+        return suffix
+    try:
+        return table_format(path)
+    except DualFlowError:
+        raise DualFlowError(
+            f"Cannot write a graph as {path}. End the name in .csv, .parquet, .dot or .graphml."
+        ) from None
+
+
+def write_graph(edges: pd.DataFrame, nodes: Iterable[str], path: str | os.PathLike[str]) -> None:
+    """Write rows with a `cause` and an `effect` as DOT, GraphML or a table, as `path` says.
+
+    Further columns become the edges' attributes. A table cannot hold nodes without an edge.
+    """
+    suffix = graph_format(path)
+    rows = [{str(k): v for k, v in row.items() if pd.notna(v)} for row in edges.to_dict("records")]
+    if suffix == ".graphml":
+        import networkx as nx
+
+        network = nx.DiGraph()
+        network.add_nodes_from(nodes)
+        network.add_edges_from((row.pop("cause"), row.pop("effect"), row) for row in rows)
+        with atomic(path) as temporary:
+            nx.write_graphml_xml(network, temporary)
+    elif suffix in {".dot", ".gv"}:
+        import pydot
+
+        def quoted(value: object) -> str:
+            return '"' + re.sub(r'(["\\])', r"\\\1", str(value)) + '"'
+
+        dot = pydot.Dot(graph_type="digraph")
+        for node in nodes:
+            dot.add_node(pydot.Node(quoted(node)))
+        for row in rows:
+            row |= {} if row.get("directed", True) else {"dir": "none"}
+            cause, effect = quoted(row.pop("cause")), quoted(row.pop("effect"))
+            shown: dict[str, Any] = {key: quoted(value) for key, value in row.items()}
+            dot.add_edge(pydot.Edge(cause, effect, **shown))
+        write_text(dot.to_string(), path)
+    else:
+        write_table(edges, path)
