@@ -3,4 +3,4 @@
 
 data:
   series: "../data/plant.csv"  # The table of readings: one file or a list.
-  graph: "../data/plant_graph.csv"  # The graph: a matrix or an edge list.
+  graph: "../data/plant_graph.csv"  # What drives what. Without it, a graph is discovered.

@@ -6,12 +6,12 @@
 
 data:
   series: "../data/plant.csv"  # The table of readings: one file or a list.
-  graph: "../data/plant_graph.csv"  # The graph: a matrix or an edge list.
+  graph: "../data/plant_graph.csv"  # What drives what. Without it, a graph is discovered.
 
 model:
   kind: gat                   # The attention flow: edge or gat.
   linear: true                # Add the linear flow, a ridge regression.
-  nfeat: 1                    # Readings per node that the model sees.
+  nfeat: 1                    # Readings per node that the model sees; auto may add older means.
   nhid: 64                    # Hidden units per head.
   nheads: 4                   # Attention heads.
   noutput: 47                 # If given, the number of targets.

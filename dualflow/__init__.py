@@ -6,14 +6,14 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from dualflow.api.project import init
     from dualflow.api.run import Run, load
-    from dualflow.api.training import train
+    from dualflow.api.training import fit, train
     from dualflow.errors import DualFlowError
     from dualflow.nn.gat import GAT
     from dualflow.nn.gat_layer import GATLayer
     from dualflow.ops.graph import Graph
 
 __version__ = "0.1.0"
-__all__ = ["GAT", "DualFlowError", "GATLayer", "Graph", "Run", "init", "load", "train"]
+__all__ = ["GAT", "DualFlowError", "GATLayer", "Graph", "Run", "fit", "init", "load", "train"]
 
 # Imported on first use, so that `dualflow --help` does not wait for torch.
 _HOMES = {
@@ -22,6 +22,7 @@ _HOMES = {
     "GATLayer": "nn.gat_layer",
     "Graph": "ops.graph",
     "Run": "api.run",
+    "fit": "api.training",
     "init": "api.project",
     "load": "api.run",
     "train": "api.training",

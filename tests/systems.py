@@ -1,11 +1,10 @@
 """Small simulated systems, and quick ways to train on them."""
 
-import tempfile
-
 import numpy as np
 import pandas as pd
 
 import dualflow
+from dualflow.runs.packing import pack
 
 EDGES = [("rain", "river"), ("valve", "tank"), ("river", "tank"), ("tank", "outflow")]
 
@@ -33,17 +32,16 @@ def tank(rows=400, seed=0, dated=True):
 
 
 def train(series, graph=None, out=None, data=None, model=None, resume=False, **settings):
-    """Train for two epochs unless told otherwise. Without `out` the folder is thrown away."""
+    """Train for two epochs unless told otherwise; in memory, unless there is an `out`."""
     config = {
         "data": data or {},
         "model": {"nfeat": 3} | (model or {}),
         "train": {"epochs": 2, "device": "cpu"} | settings,
     }
     graph = edge_list() if graph is None else graph
-    with tempfile.TemporaryDirectory() as scratch:
-        return dualflow.train(
-            config, series=series, graph=graph, out=out or scratch, resume=resume, verbose=False
-        )
+    if out is None:
+        return dualflow.fit(series, graph, **config)
+    return dualflow.train(config, series=series, graph=graph, out=out, resume=resume, verbose=False)
 
 
 def wide(forecasts):
@@ -52,10 +50,15 @@ def wide(forecasts):
     return plain.pivot(index="origin", columns=["target", "horizon"], values="prediction")
 
 
+def arrays(run):
+    """Every array that a checkpoint of the run's model would hold."""
+    found, model = {}, run.model
+    pack(vars(model) | {"network": model.network.state_dict()}, found)
+    return found
+
+
 def same_weights(first, second):
-    mine, theirs = (
-        run.model.network.state_dict() | run.model.statistics for run in (first, second)
-    )
+    mine, theirs = arrays(first), arrays(second)
     return mine.keys() == theirs.keys() and all(
         np.array_equal(mine[name].numpy(), theirs[name].numpy(), equal_nan=True) for name in mine
     )

@@ -16,7 +16,8 @@ class RunBase:
     """A model with its history, its data and, once saved, its place on disk."""
 
     def __init__(self, checkpoint: Checkpoint, path: Path | None = None) -> None:
-        self.model, self.history = checkpoint.model, pd.DataFrame(checkpoint.history)
+        self.saved, self.model = checkpoint, checkpoint.model
+        self.history = pd.DataFrame(checkpoint.progress.history)
         self.inputs = Inputs(self.model, path and path.absolute())
 
     @property
@@ -34,7 +35,7 @@ class RunBase:
 
     @property
     def targets(self) -> list[str]:
-        return list(self.model.layout.targets)
+        return list(self.model.task.targets)
 
     def _place(self, name: str, series: Sources | None, suffix: str = "") -> Path:
         """Where a result goes by default. One on other data never replaces the run's own."""

@@ -5,11 +5,12 @@ import logging
 import pandas as pd
 
 from dualflow.api.base import RunBase
-from dualflow.evaluation.metrics import judged
+from dualflow.evaluation.metrics import evaluate
 from dualflow.io.reading import Sources
 from dualflow.io.writing import write_table
 from dualflow.model.devices import plain_torch
-from dualflow.model.prediction import doubts, predict
+from dualflow.model.prediction import joined, predict
+from dualflow.model.status import input_warnings
 from dualflow.runs.folders import Location
 
 log = logging.getLogger("dualflow")
@@ -24,7 +25,7 @@ class Forecasts(RunBase):
     ) -> pd.DataFrame:
         """Errors per target and horizon beside the baselines; by default on the test rows."""
         subset = self.inputs.subset(series, split)
-        return judged(self.model, subset.samples, subset.split, level)
+        return evaluate(self.model, subset.samples, subset.split, level)
 
     @plain_torch()
     def predict(
@@ -38,8 +39,8 @@ class Forecasts(RunBase):
         """Forecasts with intervals from every full window, or only from the `latest` one."""
         self.inputs.protect(series, out)
         table = self.inputs.table(series)
-        forecasts = predict(self.model, table, latest, level)
-        forecasts.attrs["notes"] = doubts(self.model, table) if latest else []
+        forecasts = joined(predict(self.model, table, latest, level))
+        forecasts.attrs["notes"] = input_warnings(self.model, table) if latest else []
         for note in forecasts.attrs["notes"]:
             log.warning("%s", note)
         if out is not None:

@@ -109,7 +109,7 @@ def read_for(
     """A table with the `required` columns (by default the inputs) and any other nodes."""
     required = model.inputs if required is None else required
     data, settled = model.config.data, model.provenance.settled
-    optional = sorted(set(model.layout.nodes).difference(required))
+    optional = sorted(set(model.task.nodes).difference(required))
     try:
         table = read_table(source, data, required, optional, others, settled)
     except NeedsKey as error:

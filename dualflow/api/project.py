@@ -3,6 +3,7 @@
 import json
 import os
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -75,9 +76,10 @@ def init(
 
 def _seen_from(folder: Path, file: Path) -> str:
     """The path as given if it is absolute, and otherwise relative to `folder`."""
-    if file.is_absolute():
-        return file.as_posix()
-    return Path(os.path.relpath(file.absolute(), folder.resolve())).as_posix()
+    if not file.is_absolute():
+        with suppress(ValueError):  # on another drive
+            return Path(os.path.relpath(file.absolute(), folder.resolve())).as_posix()
+    return file.absolute().as_posix()
 
 
 def write_example(folder: Path) -> None:

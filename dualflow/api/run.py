@@ -10,9 +10,11 @@ from dualflow.api.forecasts import Forecasts
 from dualflow.api.incidents import Incidents
 from dualflow.api.inputs import with_reading
 from dualflow.api.interventions import Interventions
+from dualflow.api.records import Records, write_records
 from dualflow.api.reports import Reports
+from dualflow.io.reading import Sources
 from dualflow.model.devices import plain_torch
-from dualflow.runs import folders
+from dualflow.runs import folders, session
 from dualflow.runs.checkpoint import load_checkpoint
 from dualflow.runs.folders import Location
 
@@ -42,6 +44,25 @@ class Run(Forecasts, Attributions, GraphChecks, Interventions, Incidents, Report
     Attributes:
         history: the training loss and validation error of each epoch.
     """
+
+    records: Records | None = None  # what `fit` leaves for `save`
+
+    @plain_torch()
+    def save(self, folder: Location | None = None, series: Sources | None = None) -> Path:
+        """Write a finished run into a new `folder`, by default one under `runs/`, and return it.
+
+        `series` is needed only for a loaded run whose own data is not at hand.
+        """
+        place, records = folders.choose_folder(folder, resume=False), self.records
+        if records is None:
+            subset = self.inputs.subset(series, None)
+            records = Records(subset.split, subset.samples)
+        place = place or folders.new_folder()
+        with folders.claimed(place, resume=False):
+            session.begin(place, self.config)
+            write_records(self.saved, records, place)
+        self.inputs.checkpoint = (place / folders.BEST).absolute()
+        return place
 
     def __repr__(self) -> str:
         place = self.folder or "in memory"

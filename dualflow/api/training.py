@@ -1,6 +1,6 @@
-"""`dualflow.train`: from a config to a finished run."""
+"""`dualflow.fit` and `dualflow.train`: from data and settings to a run."""
 
-import json
+import os
 import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -10,24 +10,51 @@ import pandas as pd
 import torch
 from torch import distributed
 
+from dualflow.api.records import Records, write_records
 from dualflow.api.run import Run, load
-from dualflow.causal.attention import summarise_attention
 from dualflow.config import Config, load_config
-from dualflow.data.splits import Part
-from dualflow.errors import option
-from dualflow.evaluation.metrics import as_json, judged
-from dualflow.io.formats import Source
-from dualflow.io.reading import Sources
-from dualflow.io.writing import write_text
+from dualflow.data.graph import CausalGraph
+from dualflow.data.names import match_name
+from dualflow.errors import DualFlowError, option
+from dualflow.io.graphs import GraphSource
+from dualflow.io.reading import Sources, read_inputs
+from dualflow.model import loop
 from dualflow.model.devices import is_leader, plain_torch, training_device
-from dualflow.model.loop import fit
-from dualflow.model.problem import Problem, Samples, build_problem
-from dualflow.report.attention import write_attention
-from dualflow.runs import folders
+from dualflow.model.problem import Problem, build_problem
+from dualflow.runs import folders, session
 from dualflow.runs.checkpoint import Checkpoint
-from dualflow.runs.session import resume_point, train_into
 
+Keys = Mapping[str, Any] | None
 _MOST_NOTES = 12
+
+
+@plain_torch()
+def fit(
+    series: Sources,
+    graph: GraphSource | None = None,
+    *,
+    data: Keys = None,
+    model: Keys = None,
+    train: Keys = None,
+    verbose: bool = False,
+) -> Run:
+    """Train a model in memory. Nothing is written until `Run.save`.
+
+    Args:
+        series: a DataFrame, a file, or a list of either.
+        graph: a file, a DataFrame, a networkx graph or (cause, effect) pairs. Without one, it is
+            discovered on the training rows.
+        data, model, train: the keys of the config's three sections.
+        verbose: show what was understood, and progress, on standard error.
+    """
+    config = _with_sources(
+        load_config({"data": data, "model": model, "train": train}), series, graph
+    )
+    with training_device(config.train) as device:
+        problem, edges = read_problem(config, series, graph, verbose)
+        if verbose:
+            _introduce(problem, device)
+        return _run(problem, loop.fit(problem, device, show=verbose), edges, series)
 
 
 @plain_torch()
@@ -35,17 +62,17 @@ def train(
     config: folders.Location | Mapping[str, Any] | Config | None = None,
     *,
     series: Sources | None = None,
-    graph: Source | None = None,
+    graph: GraphSource | None = None,
     out: folders.Location | None = None,
     overrides: Sequence[str] = (),
     resume: bool = False,
     verbose: bool = True,
 ) -> Run:
-    """Train a model and write its run folder.
+    """`fit` and `Run.save`, with checkpoints on the way.
 
     Args:
         config: a YAML file or the same as a mapping.
-        series, graph: files or DataFrames that stand in for `data.series` and `data.graph`.
+        series, graph: as for `fit`; they stand in for `data.series` and `data.graph`.
         out: the run folder; by default a new one under `runs/`.
         overrides: settings such as "train.epochs=3".
         resume: continue the unfinished run in `out`, or the newest one under `runs/`.
@@ -56,42 +83,81 @@ def train(
     )
     folder, verbose = folders.choose_folder(out, resume), verbose and is_leader()
     with training_device(settings.train) as device:
-        problem = build_problem(settings, series, graph)
-        resumed = resume_point(problem, folder)
+        problem, edges = read_problem(settings, series, graph, verbose)
+        resumed = session.resume_point(problem, folder)
         if folder and folders.finished(folder):
             if verbose:
                 print(f"{folder} is already finished.", file=sys.stderr)
             return load(folder)
         if verbose:
             _introduce(problem, device)
-        result: list[Any] = [None]
+        place: list[Path | None] = [None]
         if is_leader():
             folder = folder or folders.new_folder()
             try:
                 with folders.claimed(folder, resume):
-                    best = train_into(folder, problem, device, resumed, verbose)
-                    _finish(folder, problem, best)
+                    session.begin(folder, problem.model.config)
+                    pause = session.saving_to(folder, problem, resumed)
+                    progress = loop.fit(problem, device, pause, resumed, verbose)
+                    run = _run(problem, progress, edges, series)
+                    assert run.records
+                    write_records(run.saved, run.records, folder)
             except KeyboardInterrupt as stop:
                 again = f"{option('resume', True)} {option('out', str(folder))}"
                 stop.add_note(f"To go on, repeat the command with: {again}")
                 raise
-            result = [Run(best, folder / folders.BEST)]
+            place = [(folder / folders.BEST).absolute()]
         else:
-            fit(problem, device, lambda *_: None, resumed)
+            run = _run(problem, loop.fit(problem, device, None, resumed), edges, series)
         if distributed.is_initialized():
-            distributed.broadcast_object_list(result)
-    result[0].inputs.given = series
-    return result[0]
+            distributed.broadcast_object_list(place)
+    run.inputs.checkpoint, run.records = place[0], None
+    return run
 
 
-def _with_sources(config: Config, series: Sources | None, graph: Source | None) -> Config:
-    """The config that names the files really used, and none in place of a DataFrame."""
+def read_problem(
+    config: Config,
+    series: Sources | None = None,
+    graph: GraphSource | None = None,
+    verbose: bool = False,
+) -> tuple[Problem, pd.DataFrame | None]:
+    """The problem that the data poses, and the edges that were discovered for it, if any were."""
+    table, causal, _ = read_inputs(config.data, series, graph)
+    config = _spelled(config, list(table.frame.columns))
+    if causal is None and not config.data.soft_sensor:
+        raise DualFlowError("No graph was given. Name its file in data.graph.")
+    return build_problem(config, table, causal or CausalGraph(tuple(table.frame.columns), ())), None
+
+
+def _run(
+    problem: Problem, progress: loop.Progress, edges: pd.DataFrame | None, series: Sources | None
+) -> Run:
+    run = Run(Checkpoint(problem.model, loop.Progress(progress.history), problem.digest))
+    run.inputs.given, run.records = series, Records(*problem.held_out(), edges)
+    return run
+
+
+def _with_sources(config: Config, series: Sources | None, graph: GraphSource | None) -> Config:
+    """The config that names the files really used, and none in place of data in memory."""
     tree = config.model_dump()
     for key, source in {"series": series, "graph": graph}.items():
         if source is not None:
-            parts = source if isinstance(source, list | tuple) else [source]
-            tree["data"][key] = None if any(isinstance(p, pd.DataFrame) for p in parts) else source
+            parts = source if isinstance(source, list | tuple) and key == "series" else [source]
+            named = all(isinstance(part, str | os.PathLike) and str(part) != "-" for part in parts)
+            tree["data"][key] = source if named else None
     return load_config(tree)
+
+
+def _spelled(config: Config, columns: list[str]) -> Config:
+    """The config with its names of columns spelled as the table does."""
+    spelt: dict[str, Any] = {}
+    for key in ("targets", "known", "angles", "as_read", "delay", "bounds"):
+        names = getattr(config.data, key)
+        if isinstance(names, tuple | dict) and (key, names) != ("as_read", ("all",)):
+            found = {match_name(name, columns, f"data.{key}"): name for name in names}
+            keyed = isinstance(names, dict)
+            spelt[key] = {new: names[old] for new, old in found.items()} if keyed else tuple(found)
+    return config.model_copy(update={"data": config.data.model_copy(update=spelt)})
 
 
 def _introduce(problem: Problem, device: torch.device) -> None:
@@ -101,14 +167,3 @@ def _introduce(problem: Problem, device: torch.device) -> None:
         notes.append(f"{earlier} more notes on single columns are in the report.")
     lines = [*known.summary.items(), ("Device", str(device)), *(("Note", note) for note in notes)]
     print(*(f"{heading:8} {text}" for heading, text in lines), sep="\n", file=sys.stderr)
-
-
-def _finish(folder: Path, problem: Problem, best: Checkpoint) -> None:
-    """Write attention and metrics for the test rows, or the validation rows if there are none."""
-    for part in (Part.TEST, Part.VAL):
-        samples = Samples.within(problem.series, problem.parts == part)
-        if len(samples.origins):
-            break
-    write_attention(summarise_attention(best.model, samples), folder / folders.ATTENTION)
-    contents = as_json(judged(best.model, samples, part.name.lower()))
-    write_text(json.dumps(contents, indent=1, ensure_ascii=False), folder / folders.METRICS)

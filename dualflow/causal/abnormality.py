@@ -15,9 +15,9 @@ from collections.abc import Iterable
 import numpy as np
 import torch
 
-from dualflow.data.layout import neighbours, reach
 from dualflow.data.series import Series
 from dualflow.data.table import Table
+from dualflow.data.task import neighbours, reach
 from dualflow.model import normal
 from dualflow.model.model import Model
 
@@ -31,9 +31,9 @@ CHUNK = 4096  # rows at a time
 
 def abnormality(model: Model, table: Table, rows: range, unseen: set[str]) -> np.ndarray:
     """(2, nodes, rows): `total` and `own`. A disturbance passes through the `unseen` nodes."""
-    layout, series = model.layout, model.series(table)
-    causes = neighbours(edge[::-1] for edge in layout.graph.edges)
-    pairs = [(c, name) for name in layout.nodes for c in reach([name], causes, unseen) - {name}]
+    task, series = model.task, model.series(table)
+    causes = neighbours(edge[::-1] for edge in task.graph.edges)
+    pairs = [(c, name) for name in task.nodes for c in reach([name], causes, unseen) - {name}]
     found, loops = [], _loops(model, causes)
     for start in rows[::CHUNK]:
         read = np.arange(max(0, start - ECHO - 2 * normal.LONG), min(start + CHUNK, rows.stop))
@@ -51,7 +51,7 @@ def abnormality(model: Model, table: Table, rows: range, unseen: set[str]) -> np
 def _loops(model: Model, causes: dict[str, set[str]]) -> list[tuple[np.ndarray, ...]]:
     """The positions of each set of nodes that drive one another, and of all that lie upstream."""
     above = {name: reach([name], causes) for name in causes}
-    position, loops = model.layout.position, []
+    position, loops = model.task.position, []
     for name, upstream in above.items():
         loop = {other for other in upstream if name in above.get(other, ())}
         if loop and name == min(loop):  # once for each loop
@@ -64,13 +64,12 @@ def _departures(
     model: Model, table: Table, series: Series, rows: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """(nodes, rows) thrice: `total`, `own` before any excuse, and the model error's departure."""
-    layout, scaling = model.layout, model.scaling
-    targets = [layout.position[name] for name in layout.targets]
+    task, scaling = model.task, model.scaling
+    targets = [task.position[name] for name in task.targets]
     memory, doubt, change_edges, error_edges = (
-        model.statistics[f"normal_{name}"].numpy()
-        for name in ("memory", "doubt", "change", "error")
+        getattr(model.normal, name).numpy() for name in ("memory", "doubt", "change", "error")
     )
-    z = normal.standard(table, layout.nodes, scaling, rows)
+    z = normal.standard(table, task.nodes, scaling, rows)
     ends = abs(np.stack([scaling.low, scaling.high]) - scaling.mean) / scaling.scale
     below, above = (USUAL_RANGE * ends[..., None]).clip(normal.SMALLEST).astype(np.float32)
     level = np.nan_to_num(np.maximum(-z / below, z / above)) / doubt
@@ -79,7 +78,7 @@ def _departures(
     before = normal.previous(z, (age == 0) | (rows == rows[0]))
     total = np.maximum(level, _beyond(z - memory * before, change_edges))
 
-    forecast = model.forecast(series, (torch.from_numpy(rows) - series.steps[0]).maximum(first))
+    forecast = model.run_network(series, (torch.from_numpy(rows) - series.steps[0]).maximum(first))
     # Without the linear flow a model may do worse than the errors that set the edges.
     expected = forecast.model if model.network.uses_linear else forecast.linear
     padded = age < series.span - 1 + int(series.steps[0])
@@ -100,18 +99,18 @@ def _beyond(errors: np.ndarray, edges: np.ndarray) -> np.ndarray:
 
 def _blind(model: Model, z: np.ndarray) -> np.ndarray:
     """(nodes, rows) where a node's model lacks more of an input than it did in training."""
-    window = 1 << model.config.model.nfeat.bit_length()
+    window = 1 << model.task.lags.window.bit_length()
     present = normal.trailing(np.ones_like(z[:1]), window)
     missing = normal.trailing(np.isnan(z).astype(np.float32), window) / present
-    lost = missing > model.statistics["normal_missing"].sqrt().numpy()
+    lost = missing > model.normal.missing.sqrt().numpy()
     if model.config.model.kind == "gat":
-        lost |= _largest(model, model.layout.graph.edges, lost)
-    return _largest(model, (link[:2] for link in model.layout.links), lost)
+        lost |= _largest(model, model.task.graph.edges, lost)
+    return _largest(model, (link[:2] for link in model.task.links), lost)
 
 
 def _largest(model: Model, pairs: Iterable[tuple[str, str]], values: np.ndarray) -> np.ndarray:
     """(nodes, rows) the largest of the `values` of each node's causes; zero without any."""
-    found, position = np.zeros_like(values), model.layout.position
+    found, position = np.zeros_like(values), model.task.position
     for effect, causes in neighbours(pair[::-1] for pair in pairs).items():
         found[position[effect]] = values[[position[name] for name in causes]].max(0)
     return found

@@ -12,15 +12,16 @@ import pandas as pd
 import torch
 from torch import Tensor
 
+from dualflow.causal.assumptions import assumes
 from dualflow.causal.importance import importance
+from dualflow.data.series import Samples
 from dualflow.data.table import Table
+from dualflow.data.task import Link
 from dualflow.errors import listing
+from dualflow.model.forecast import explained
 from dualflow.model.model import Model
 from dualflow.model.prediction import forecast_keys
-from dualflow.model.problem import Samples
-from dualflow.nn.forecaster import Explanation
 
-ASSUMES = "These are causes only if the graph is right and there is no hidden common cause."
 IDLE = 0.05  # an attention flow below this share of the error moves the RMSE by about 0.1%
 
 
@@ -40,6 +41,7 @@ class AttentionSummary:
     edges: pd.DataFrame
     heads: pd.DataFrame
     nodes: tuple[str, ...]
+    assumes: str
 
     @property
     def matrix(self) -> pd.DataFrame:
@@ -79,21 +81,16 @@ class AttentionSummary:
                 f"Attention has no effect on the prediction of {len(idle)} of "
                 f"{self.edges['effect'].nunique()} targets, so ignore it there: {listing(idle, 4)}."
             )
-        return [*found, ASSUMES]
+        return [*found, self.assumes]
 
 
 def summarise_attention(model: Model, samples: Samples) -> AttentionSummary:
     """Attention, contribution and importance of every edge over the samples."""
-    network, layout, series = model.network, model.layout, samples.series
-    effect, constant = network.linear.effect, network.constant
-
-    def look(windows: Tensor) -> tuple[Explanation, Tensor]:
-        return network.explain(windows), network.linear(network.align(windows))
-
+    network, task, series = model.network, model.task, samples.series
+    effect = network.linear.effect
     sums: dict[str, Tensor] = {}
-    for batch, ((parts, layers), linear) in model.batches(look, series, samples.origins):
-        forecast = constant.expand_as(linear).index_add(0, effect, parts)
-        error = series.labels(batch, samples.rows).contiguous() - forecast
+    for batch, (forecast, linear, _), parts, _, layers in explained(model, series, samples.origins):
+        error = series.errors(series.labels(batch, samples.rows), forecast)
         squared = {
             "error": error,
             "size": parts,
@@ -106,27 +103,27 @@ def summarise_attention(model: Model, samples: Samples) -> AttentionSummary:
     count = len(samples.origins)
     size = (sums["size"] / count / len(series.steps)).sqrt().numpy()
     used = sums["flow"] > IDLE**2 * sums["error"]
-    edges = pd.DataFrame(layout.links).assign(
+    edges = pd.DataFrame(task.links).assign(
         attention=(sums["output"].mean(1) / count).numpy(),
         contribution=size * model.target_scale[effect.numpy()],
         importance=importance(model, samples),
     )
-    if layout.unused:
-        unused = pd.DataFrame(layout.unused).assign(attention=0.0, contribution=0.0, importance=0.0)
+    if task.unused:
+        unused = pd.DataFrame(task.unused).assign(attention=0.0, contribution=0.0, importance=0.0)
         edges = pd.concat([edges, unused]).sort_values(["effect", "cause"], ignore_index=True)
     edges["hops"] = edges.pop("hops")
     edges["attention_used"] = edges["effect"].map(
-        dict(zip(layout.targets, used.tolist(), strict=True))
+        dict(zip(task.targets, used.tolist(), strict=True))
     )
 
-    names, heads = np.array(layout.nodes, object), []
+    names, heads = np.array([tap.column for tap in task.taps], object), []
     for layer, (edge_index, _) in layers.items():
         cause, target = names[edge_index.numpy()]
         for head, total in enumerate(sums[layer].T, 1):
             columns = {"layer": layer, "head": head, "cause": cause, "effect": target}
             heads.append(pd.DataFrame(columns | {"attention": (total / count).numpy()}))
-    nodes = tuple(dict.fromkeys((*layout.graph.nodes, *layout.targets)))
-    return AttentionSummary(edges, pd.concat(heads, ignore_index=True), nodes)
+    nodes = tuple(dict.fromkeys((*task.graph.nodes, *task.nodes)))
+    return AttentionSummary(edges, pd.concat(heads, ignore_index=True), nodes, assumes(model))
 
 
 def per_row(model: Model, table: Table, samples: Samples) -> pd.DataFrame:
@@ -134,18 +131,22 @@ def per_row(model: Model, table: Table, samples: Samples) -> pd.DataFrame:
 
     An effect's contributions and its `constant` add up to its prediction.
     """
-    network, links = model.network, model.layout.links
-    parts, weights = [], []
-    for _, found in model.batches(network.explain, samples.series, samples.origins):
+    task, parts, rest, weights = model.task, [], [], []
+    for found in explained(model, samples.series, samples.origins):
         parts.append(found.contributions)
+        rest.append(found.rest)
         weights.append(found.attention["output"].weights.mean(1, keepdim=True))
-    effect = network.linear.effect.numpy()
+    corrections = torch.cat(rest, 2)
+    corrected = corrections.flatten(1).any(1).nonzero()[:, 0]  # these get a self-loop's row
+    links = [*task.links, *(Link(task.targets[k], task.targets[k], 0) for k in corrected)]
+    effect = torch.cat([model.network.linear.effect, corrected]).numpy()
+    contributions = torch.cat([torch.cat(parts, 2), corrections[corrected]]).numpy()
     columns = {
-        "attention": torch.cat(weights, 2).numpy(),
-        "contribution": torch.cat(parts, 2).numpy() * model.target_scale[effect, None, None],
-        "constant": model.in_units(network.constant)[effect],
+        "attention": np.pad(torch.cat(weights, 2).numpy(), [(0, len(corrected)), (0, 0), (0, 0)]),
+        "contribution": contributions * model.target_scale[effect, None, None],
+        "constant": model.in_units(model.network.constant)[effect],
     }
     names = {"cause": [link.cause for link in links], "effect": [link.effect for link in links]}
     keys = forecast_keys(table, samples.origins, samples.series.steps, names)
     full = zip(columns, np.broadcast_arrays(*columns.values()), strict=True)
-    return keys.assign(**{name: values.transpose(2, 0, 1).ravel() for name, values in full})
+    return pd.DataFrame(keys | {name: v.transpose(2, 0, 1).ravel() for name, v in full}, copy=False)

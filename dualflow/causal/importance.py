@@ -10,41 +10,48 @@ from itertools import count
 import numpy as np
 import torch
 
-from dualflow.data.layout import neighbours
+from dualflow.data.inputs import Inputs
+from dualflow.data.series import Samples
+from dualflow.data.task import neighbours
 from dualflow.model.model import Model
-from dualflow.model.problem import Samples
 
 MOST_FORECASTS = 16_384  # over all groups; more samples than that are thinned
 
 
 def importance(model: Model, samples: Samples) -> np.ndarray:
     """For each link, the share by which its effect's RMSE rises; NaN without labels or error."""
-    layout, group = model.layout, _groups(model)
+    task, group = model.task, _groups(model)
     groups = max(group.values()) + 1
     samples = samples.thinned(max(256, MOST_FORECASTS // groups))
     members = [
-        torch.tensor([layout.position[n] for n in group if group[n] == g]) for g in range(groups)
+        torch.tensor([group.get(tap.column) == g for tap in task.taps]) for g in range(groups)
     ]
     order = torch.randperm(len(samples.origins), generator=torch.Generator().manual_seed(0))
     series, origins = samples.series, samples.origins[order]
-    squares = torch.zeros(1 + groups, len(layout.targets), dtype=torch.float64)
-    for batch, windows in model.batches(lambda windows: windows, series, origins):
+    squares = torch.zeros(1 + groups, len(task.targets), dtype=torch.float64)
+    for batch, inputs in model.batches(lambda inputs: inputs, series, origins):
         labels = series.labels(batch, samples.rows)
-        for row, nodes in zip(squares, [members[0][:0], *members], strict=True):
-            swapped = windows.index_copy(0, nodes, windows[nodes].roll(1, 2))
+        for row, taps in zip(squares, [members[0] & False, *members], strict=True):
+            swapped = [
+                torch.where(chosen[:, None, None], part.roll(1, 2), part)
+                for part, chosen in zip(
+                    inputs, (taps, taps[series.own], taps[series.known]), strict=False
+                )
+            ]
             with torch.no_grad():
-                row += (model.network(swapped).model - labels).square_().nansum((1, 2))
+                forecast = model.network(Inputs(*swapped[:3], clock=inputs.clock)).model  # type: ignore[misc]
+            row += series.errors(labels, forecast).square_().nansum((1, 2))
     effect = model.network.linear.effect
-    without = squares[torch.tensor([1 + group[link.cause] for link in layout.links]), effect]
+    without = squares[torch.tensor([1 + group[link.cause] for link in task.links]), effect]
     return ((without / squares[0, effect]).sqrt() - 1).nan_to_num(torch.nan, torch.nan).numpy()
 
 
 def _groups(model: Model) -> dict[str, int]:
     """Number the nodes so that no target reads two of a group: a group is swapped in one pass."""
-    readers = neighbours(link[:2] for link in model.layout.links)
+    readers = neighbours(link[:2] for link in model.task.links)
     if model.config.model.kind == "gat":
         direct = {name: set(targets) for name, targets in readers.items()}
-        for cause, effect in model.layout.graph.edges:
+        for cause, effect in model.task.graph.edges:
             readers[cause] |= direct.get(effect, set())
     group: dict[str, int] = {}
     taken: dict[str, set[int]] = defaultdict(set)

@@ -9,9 +9,9 @@ import numpy as np
 import pandas as pd
 
 from dualflow.causal.abnormality import abnormality
-from dualflow.data.layout import neighbours, reach
 from dualflow.data.names import match_name
 from dualflow.data.table import Table
+from dualflow.data.task import neighbours, reach
 from dualflow.errors import DualFlowError, listing
 from dualflow.model.model import Model
 
@@ -35,7 +35,7 @@ def root_cause(
     A score above `ABNORMAL` marks a suspect, and only suspects have an onset. `attrs["evidence"]`
     holds the own abnormality of the first few nodes in each row of the period.
     """
-    names, edges = list(model.layout.nodes), model.layout.graph.edges
+    names, edges = list(model.task.nodes), model.task.graph.edges
     causes, effects = neighbours(edge[::-1] for edge in edges), neighbours(edges)
     candidates = names
     if symptom is not None:
@@ -63,10 +63,10 @@ def root_cause(
             "Without readings here or in training, so not checked; a fault in one shows in its "
             f"effects: {listing(unchecked)}."
         )
-    if len(table.frame) <= 2 * model.config.model.nfeat:
+    if len(table.frame) <= 2 * model.task.lags.window:
         notes.append(
             "The file is short, so only large faults show. Include "
-            f"{2 * model.config.model.nfeat} rows from before the incident if you can."
+            f"{2 * model.task.lags.window} rows from before the incident if you can."
         )
     ranking.attrs.update(notes=[*notes, ASSUMES], evidence=own[order[:CHARTED]])
     return ranking
@@ -74,7 +74,7 @@ def root_cause(
 
 def _period(model: Model, table: Table, start: object, end: object) -> tuple[np.ndarray, set[str]]:
     """The rows asked about, and the nodes that cannot be judged in them."""
-    index, nodes = table.frame.index, model.layout.nodes
+    index, nodes = table.frame.index, model.task.nodes
     rows = np.flatnonzero(table.rows_between(start, end, "--from and --to"))
     read = table.frame.notna().iloc[rows].any()
     trained = ~np.isnan(model.scaling.mean)
@@ -97,7 +97,7 @@ def _evidence(model: Model, table: Table, rows: np.ndarray, unseen: set[str]) ->
     else:  # what is abnormal throughout stays so, but yields to what changes
         before = np.quantile(values, 0.1, 2, keepdims=True) / ABNORMAL
     values /= np.sqrt(before.clip(1)) * max(1, len(rows) / BRIEF) ** GROWTH
-    index, names = table.frame.index[rows], list(model.layout.nodes)
+    index, names = table.frame.index[rows], list(model.task.nodes)
     return [pd.DataFrame(part[:, rows - span.start].T, index, names, float) for part in values]
 
 

@@ -15,11 +15,12 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from dualflow.data.layout import neighbours, reach
 from dualflow.data.names import match_name
 from dualflow.data.table import Table
+from dualflow.data.task import neighbours, reach
 from dualflow.errors import DualFlowError, listing
-from dualflow.model.model import Model, obstacles_to_rolling
+from dualflow.model.model import Model
+from dualflow.model.same_row import obstacles_to_rolling
 
 ASSUMES = (
     "This assumes that the graph is right, that there is no hidden common cause, and that each "
@@ -40,7 +41,7 @@ def what_if(
     moving, unmodelled = _downstream(model, held, retrain)
     rows, notes = _period(table, at, steps)
     names = [*held, *moving]
-    columns = [model.layout.position[name] for name in names]
+    columns = [model.task.position[name] for name in names]
     actual = table.frame.iloc[rows].reindex(columns=names)
     change = _roll(model, table, rows, held, moving)[:, columns] * model.scaling.scale[columns]
     other = actual + change
@@ -59,7 +60,7 @@ def what_if(
             "counterfactual": other.to_numpy().ravel(),
         }
     )
-    spread = pd.Series(model.scaling.spread, model.layout.nodes)[names]
+    spread = pd.Series(model.scaling.spread, model.task.nodes)[names]
     size = (((other - actual) ** 2).mean() ** 0.5 / spread).drop(list(held)).fillna(0)
     size = size.sort_values(ascending=False, kind="stable")
     notes = [*_findings(model, actual, other, held, list(size.index[size > 0])), *notes]
@@ -73,7 +74,7 @@ def _held(model: Model, hold: Mapping[str, float]) -> dict[str, float]:
     """The held values by the model's own names."""
     held: dict[str, float] = {}
     for typed, value in hold.items():
-        name = match_name(typed, model.layout.nodes, "--hold")
+        name = match_name(typed, model.task.nodes, "--hold")
         if name in held:
             raise DualFlowError(f"--hold names {name} twice. Give it one value.")
         try:
@@ -82,7 +83,7 @@ def _held(model: Model, hold: Mapping[str, float]) -> dict[str, float]:
             held[name] = math.nan
         if not math.isfinite(held[name]):
             raise DualFlowError(f"--hold: {name} needs a finite number, not '{value}'.")
-        if not model.scaling.spread[model.layout.position[name]] > 0:
+        if not model.scaling.spread[model.task.position[name]] > 0:
             raise DualFlowError(
                 f"--hold: {name} never varied in the training rows, so the model cannot know what "
                 "it does. Train on a period in which it moves."
@@ -92,13 +93,13 @@ def _held(model: Model, hold: Mapping[str, float]) -> dict[str, float]:
 
 def _downstream(model: Model, held: dict[str, float], retrain: str) -> tuple[list[str], list[str]]:
     """The modelled and the other nodes that can change; a refusal if this run cannot tell how."""
-    config, targets = model.config, set(model.layout.targets)
-    edges = [(cause, effect) for cause, effect in model.layout.graph.edges if effect not in held]
+    config, targets = model.config, set(model.task.targets)
+    edges = [(cause, effect) for cause, effect in model.task.graph.edges if effect not in held]
     reached = reach(held, neighbours(edges)) if held else targets
     upstream = reach(reached & targets, neighbours(edge[::-1] for edge in edges))
     unmodelled = reached - targets
     blocking = sorted(unmodelled & upstream if reached & targets else unmodelled)
-    if empty := [n for n in blocking if np.isnan(model.scaling.mean[model.layout.position[n]])]:
+    if empty := [n for n in blocking if np.isnan(model.scaling.mean[model.task.position[n]])]:
         raise DualFlowError(
             f"The effect passes through {listing(empty)}, of which the training rows hold no "
             "readings. Hold a tag further downstream, or train on a period with these readings."
@@ -114,9 +115,9 @@ def _downstream(model: Model, held: dict[str, float], retrain: str) -> tuple[lis
             f"{'; it '.join(filter(None, found.values()))}. Train one with: {retrain} "
             + " ".join(f"--set {setting}" for setting in found)
         )
-    missing = model.statistics["normal_missing"][:, 0]
+    missing = model.normal.missing[:, 0]
     passing = sorted(upstream & reached) if held else []
-    if sparse := [name for name in passing if missing[model.layout.position[name]] > SPARSE]:
+    if sparse := [name for name in passing if missing[model.task.position[name]] > SPARSE]:
         raise DualFlowError(
             f"The effect passes through {listing(sparse)}, missing in most training rows, so the "
             "model cannot follow it row by row. Hold a tag further downstream, or train at a "
@@ -153,17 +154,19 @@ def _roll(
     model: Model, table: Table, rows: slice, held: dict[str, float], moving: list[str]
 ) -> np.ndarray:
     """(rows, nodes) counterfactual minus actual, standardised."""
-    series, position, scaling = model.series(table), model.layout.position, model.scaling
+    series, position, scaling = model.series(table), model.task.position, model.scaling
     span, fixed = series.span, [position[name] for name in held]
     needed = torch.arange(rows.start - span, rows.stop).clamp(min=series.first[rows.start])
-    worlds: Tensor = series.inputs[needed].T[..., None].repeat(1, 1, 2)  # actual, counterfactual
+    worlds: Tensor = series.last(needed).T[..., None].repeat(1, 1, 2)  # actual, counterfactual
     levels = (np.array(list(held.values())) - scaling.mean[fixed]) / scaling.scale[fixed]
     worlds[fixed, span:, 1] = torch.from_numpy(levels).float()[:, None]
-    nodes, outputs = [position[n] for n in moving], [model.layout.targets.index(n) for n in moving]
+    nodes, outputs = [position[n] for n in moving], [model.task.targets.index(n) for n in moving]
     for row in range(span, len(needed)) if held else ():
-        forecast = model.network(worlds[:, row - span : row]).model[outputs, 0]
+        inputs = series.inputs(needed[row - 1].repeat(2))
+        inputs.windows[:, -span:, 1] += worlds[:, row - span : row].diff()[..., 0]
+        forecast = model.network(inputs).model[outputs, 0]
         worlds[nodes, row, 1] += forecast[:, 1] - forecast[:, 0]
-        if "same_row" in model.statistics:
+        if model.same_row is not None:
             change = worlds[:, row - span : row + 1].diff()[..., 0]
             worlds[nodes, row, 1] += _same_row(model, change, nodes)
     return worlds[:, span:].diff()[..., 0].T.double().numpy()
@@ -171,7 +174,8 @@ def _roll(
 
 def _same_row(model: Model, change: Tensor, nodes: list[int]) -> Tensor:
     """What to add to the `nodes`' last row of `change` (nodes, nfeat + 1), along whole chains."""
-    weights, network = model.statistics["same_row"], model.network
+    weights, network = model.same_row, model.network
+    assert weights is not None
     cause, effect = network.linear.cause, network.own[network.linear.effect]
     sent, added = (weights * change[cause]).sum(1), torch.zeros(len(change))
     for _ in range(int(weights[:, -1].count_nonzero())):
@@ -192,7 +196,7 @@ def _findings(
     """The largest effects, and where the model was asked about values that it never saw."""
     if not held:
         return ["Nothing is held, so nothing changes."]
-    known = pd.DataFrame(model.scaling._asdict(), list(model.layout.nodes)).loc[other.columns]
+    known = pd.DataFrame(model.scaling._asdict(), list(model.task.nodes)).loc[other.columns]
     change = other - actual
     effects = [
         f"{name} {change[name].mean():+.3g} {model.provenance.units.get(name, '')}".rstrip()

@@ -3,7 +3,7 @@
 import math
 import os
 from collections.abc import Mapping
-from datetime import date
+from datetime import date, timedelta
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -11,12 +11,13 @@ from pydantic import (
     AfterValidator,
     BeforeValidator,
     Field,
+    ValidationInfo,
     field_validator,
     model_validator,
 )
 
 from dualflow.config.reading import ReadingKeys
-from dualflow.config.section import Section, several
+from dualflow.config.section import Section, Texts, several
 
 
 def _absolute(path: Path) -> Path:
@@ -33,7 +34,9 @@ class TaskKeys(Section):
     series: Annotated[tuple[File, ...], BeforeValidator(several)] = Field(
         default=(), description="The table of readings: one file or a list."
     )
-    graph: File | None = Field(default=None, description="The graph: a matrix or an edge list.")
+    graph: File | None = Field(
+        default=None, description="What drives what. Without it, a graph is discovered."
+    )
     targets: Literal["all"] | tuple[str, ...] | None = Field(
         default=None,
         description="Columns to predict, or all. By default, every node that has a cause.",
@@ -42,6 +45,19 @@ class TaskKeys(Section):
         default=1, ge=0, le=1000, description="Steps ahead; 0 estimates the present."
     )
     soft_sensor: bool = Field(default=False, description="Never use the targets as inputs.")
+    known: Texts = Field(default=(), description="Columns whose future values are known.")
+    delay: dict[str, str] = Field(
+        default={}, description="How late a column's readings arrive, such as {lab_iron: 2h}."
+    )
+    bounds: dict[str, tuple[float | None, float | None]] = Field(
+        default={}, description="Firm limits of a column, such as {h2s: [0, null]}."
+    )
+    angles: Texts | None = Field(
+        default=None, description="Columns in degrees. By default, those that evidently are."
+    )
+    as_read: Texts = Field(
+        default=(), description="Columns, or all, in which nothing is recognised or set aside."
+    )
     split: tuple[float, float, float] | tuple[Time, Time] = Field(
         default=(0.7, 0.1, 0.2),
         description="Three shares, or the times where validation and test begin.",
@@ -49,11 +65,6 @@ class TaskKeys(Section):
     exclude: tuple[tuple[Time, Time], ...] = Field(
         default=(), description="[from, to] times to leave out."
     )
-
-    @property
-    def reads_present(self) -> bool:
-        """Whether causes are read in the row predicted, while a target's own past ends before."""
-        return self.horizon == 0 and not self.soft_sensor
 
     @model_validator(mode="before")
     @classmethod
@@ -75,6 +86,22 @@ class TaskKeys(Section):
                 "one that holds a colon."
             )
         return tuple(map(str, names))
+
+    @field_validator("delay", "bounds", mode="before")
+    @classmethod
+    def _by_column(cls, value: Any, info: ValidationInfo) -> Any:
+        if not isinstance(value, Mapping):
+            example = "{lab_iron: 2h}" if info.field_name == "delay" else "{h2s: [0, null]}"
+            raise ValueError(f"give a value for each column, such as {example}.")
+        return {name: str(v) if isinstance(v, timedelta) else v for name, v in value.items()}
+
+    @field_validator("bounds")
+    @classmethod
+    def _bounds(cls, bounds: dict[str, tuple[float | None, float | None]]) -> Any:
+        for name, (low, high) in bounds.items():
+            if low is not None and high is not None and low >= high:
+                raise ValueError(f"give the floor of {name} first, and then a higher ceiling.")
+        return bounds
 
     @field_validator("split", mode="before")
     @classmethod

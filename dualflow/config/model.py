@@ -1,10 +1,12 @@
 """The `model` and `train` sections."""
 
-from typing import Literal, Self
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, ValidationError, field_validator, model_validator
 
-from dualflow.config.section import Section
+from dualflow.config.section import Section, Texts
+
+SHORT_WINDOW = 8
 
 
 class ModelConfig(Section):
@@ -13,12 +15,32 @@ class ModelConfig(Section):
     kind: Literal["edge", "gat"] = Field("edge", description="The attention flow: edge or gat.")
     linear: bool = Field(True, description="Add the linear flow, a ridge regression.")
     hops: int = Field(1, ge=1, le=2, description="How far upstream an edge model reads: 1 or 2.")
-    nfeat: int = Field(8, ge=1, le=1024, description="Readings per node that the model sees.")
+    nfeat: Annotated[int, Field(ge=1, le=1024)] | Literal["auto"] = Field(
+        "auto", description="Readings per node that the model sees; auto may add older means."
+    )
+    seasons: Literal["auto"] | Texts = Field(
+        "auto", description="Cycles in the data, such as [1d, 7d]; [] for none."
+    )
     nhid: int = Field(4, ge=1, le=1024, description="Hidden units per head.")
     nheads: int = Field(8, ge=1, le=64, description="Attention heads.")
     noutput: int | None = Field(None, ge=1, description="If given, the number of targets.")
     dropout: float = Field(0.0, ge=0, lt=1, description="Share of units dropped in training.")
     alpha: float = Field(0.2, ge=0, le=1, description="Negative slope of the LeakyReLU.")
+
+    @property
+    def least(self) -> int:
+        """The readings per node that a forecast must have."""
+        return SHORT_WINDOW if self.nfeat == "auto" else self.nfeat
+
+    @field_validator("nfeat", mode="wrap")
+    @classmethod
+    def _nfeat(cls, value: Any, handler: Any) -> Any:
+        try:
+            return handler(value)
+        except ValidationError:
+            raise ValueError(
+                f"give auto, or a whole number from 1 to 1024; got {value!r}."
+            ) from None
 
     @model_validator(mode="after")
     def _hops_fit_kind(self) -> Self:

@@ -1,145 +1,284 @@
-"""A table as a model sees it: standardised, filled, and sliced into windows and labels."""
+"""A table as a model sees it: standardised, filled, and sliced into inputs and labels."""
 
-from collections.abc import Sequence
+import copy
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from functools import cached_property
 
 import numpy as np
-import pandas as pd
 import torch
 from torch import Tensor
+from torch.utils._pytree import tree_map_only
 
-from dualflow.config import Config
-from dualflow.data.layout import Layout
-from dualflow.data.table import Table
+from dualflow.data import seasons
+from dualflow.data.inputs import Backcast, Inputs, recent
+from dualflow.data.lags import Lags, path_steps
 
-_FARTHEST = 1e15  # standard deviations; keeps an absurd reading from overflowing float32
-
-
-class Scaling(NamedTuple):
-    """Per node, over its training readings, in its own units. All are NaN for an empty column."""
-
-    mean: np.ndarray
-    spread: np.ndarray
-    low: np.ndarray
-    high: np.ndarray
-
-    @classmethod
-    def fit(cls, table: Table, names: Sequence[str], rows: np.ndarray) -> "Scaling":
-        stats = np.full((4, len(names)), np.nan)
-        for at, name in enumerate(names):
-            values = table.frame[name].to_numpy()[rows]
-            if len(values := values[~np.isnan(values)]):
-                low, high = values.min(), values.max()
-                flat = high - low <= 1e-13 * abs(high)  # no more than rounding
-                stats[:, at] = (
-                    (low, 0, low, high) if flat else (values.mean(), values.std(), low, high)
-                )
-        return cls(*stats)
-
-    @property
-    def scale(self) -> np.ndarray:
-        """What readings are divided by: the standard deviation, unless the column was flat."""
-        return np.where(
-            self.spread > 0, self.spread, np.where(abs(self.mean) > 0, abs(self.mean), 1)
-        )
+NEVER = 2**30  # the age of a column that has had no reading in its stretch
+FARTHEST = 50.0  # standard deviations up to which a block, a profile or a path is followed
+_TICKS = 4096  # per standard deviation, in the running sums
 
 
 @dataclass(frozen=True)
 class Series:
-    """Windows and labels are sliced from these arrays; a sample is known by its origin row.
+    """A sample is known by its origin row. A tap is a column as it arrives, which may be late.
 
     Attributes:
-        inputs: (rows, nodes) standardised readings, carried forward or else zero.
-        readings: (rows, targets) standardised readings, NaN where there was none.
+        values: (rows, taps) readings with their gaps `bridged`. Only `inputs` knows which of those
+            gaps had closed by an origin, so read the past through it.
+        age: (rows, taps) rows since the last reading, or None if there are no gaps.
+        turn: (taps,) a full turn for an angle, which `values` holds unwrapped; else 0.
+        readings: (rows, targets) the labels, NaN where there was none.
+        future: (rows, known columns) their readings likewise.
+        own, known: the tap of each target's own past, and of each known column.
         first: (rows,) the row where each row's unbroken stretch begins.
-        span: rows in a window, which ends at the origin.
+        times: each row's wall-clock seconds and offset from UTC, if there are dates.
+        end: the rows from here on are the future: they hold only known columns.
+        span: the rows that a stretch must have up to an origin.
         steps: (horizons,) how far each label lies after the origin.
     """
 
-    inputs: Tensor
+    values: Tensor
+    age: Tensor | None
+    turn: Tensor
     readings: Tensor
+    future: Tensor
+    own: Tensor
+    known: Tensor
     first: Tensor
+    times: tuple[np.ndarray, np.ndarray] | None
+    end: int
     span: int
     steps: Tensor
+    lags: Lags
+    backcast: Backcast | None = None
 
     def origins(self, rows: np.ndarray | None = None) -> Tensor:
         """Every row that ends a full window; with a mask of `rows`, those with a label in it."""
-        origins = torch.nonzero(torch.arange(len(self.first)) - self.first >= self.span - 1)[:, 0]
-        if rows is None:
-            return origins
-        labelled = torch.from_numpy(rows) & ~self.readings.isnan().all(1)
-        ahead, inside = self.ahead(origins)
-        return origins[(labelled[ahead] & inside).any(0)]
+        row, first = np.arange(self.end), self.first.numpy()
+        origins = np.flatnonzero(row - first[: self.end] >= self.span - 1)
+        if rows is not None:
+            labelled = np.append(0, np.cumsum(rows & ~np.isnan(self.readings.numpy()).all(1)))
+            stop = first.searchsorted(first[origins], "right")
+            low, high = (np.minimum(origins + int(z), stop) for z in self.steps[[0, -1]])
+            origins = origins[labelled[np.minimum(high + 1, stop)] > labelled[low]]
+        return torch.from_numpy(origins)
 
-    def windows(self, origins: Tensor) -> Tensor:
-        """(nodes, span, batch), oldest first. A stretch's first row stands in for earlier ones.
-
-        The result is a transposed view, in which nodes lie next to each other.
-        """
-        back = torch.arange(1 - self.span, 1, device=origins.device)[:, None]
-        rows = torch.maximum(origins + back, self.first[origins])
-        return self.inputs.index_select(0, rows.flatten()).T.unflatten(1, rows.shape)
-
-    def ahead(self, origins: Tensor) -> tuple[Tensor, Tensor]:
+    def ahead(self, origins: Tensor, steps: Tensor | None = None) -> tuple[Tensor, Tensor]:
         """The row of each label, and whether it exists in the same stretch: (horizons, batch)."""
-        wanted = origins + self.steps[:, None]
+        wanted = origins + (self.steps if steps is None else steps)[:, None]
         rows = wanted.clamp(max=len(self.first) - 1)
         return rows, (rows == wanted) & (self.first[rows] == self.first[origins])
 
     def labels(self, origins: Tensor, rows: np.ndarray | None = None) -> Tensor:
-        """(targets, horizons, batch), NaN where there is no reading or it lies outside `rows`."""
+        """(targets, horizons, batch), NaN where there is no reading or it lies outside `rows`.
+
+        An angle is given within half a turn of its last reading.
+        """
         ahead, inside = self.ahead(origins)
         if rows is not None:
             inside &= torch.from_numpy(rows)[ahead]
-        return self.readings[ahead].masked_fill_(~inside[..., None], torch.nan).permute(2, 0, 1)
+        labels = _take(self.readings, ahead).masked_fill_(~inside[..., None], torch.nan)
+        if self._has_angles:
+            turn, last = self.turn[self.own], self.last(origins)[:, self.own]
+            labels -= whole_turns(labels - last + whole_turns(last, turn), turn)
+        return labels.permute(2, 0, 1)
+
+    def inputs(self, origins: Tensor) -> Inputs:
+        """What could be known at each origin. Without a `backcast`, NaN marks what is lacking."""
+        lags, first = self.lags, self.first[origins]
+        back = self._lags[len(lags.blocks) :]
+        windows = _take(self.values, torch.maximum(origins - back, first))
+        if self.age is not None:
+            last = self.last(origins)
+            windows = torch.where(back[..., None] < self.age[origins], last, windows)
+        if lags.blocks:
+            windows = torch.cat([self._blocks(origins, windows[-1]), windows])
+        if self._has_angles:
+            windows -= whole_turns(windows[-1], self.turn)
+        if older := lags.length - lags.least:
+            lacking = origins - self._lags[:older] < first
+            windows[:older].masked_fill_(lacking[..., None], torch.nan)
+        last = windows[-1]
+        clock = self._clock[origins].T
+        found = Inputs(
+            windows.permute(2, 0, 1), self._seasons(origins, last), self._path(origins, last), clock
+        )
+        return found if self.backcast is None else self._completed(found, self.backcast)
+
+    def narrowed(self, taps: Tensor, targets: Tensor) -> "Series":
+        """Only these targets, and these taps, which must be sorted and include the targets' own."""
+        known, guess = torch.isin(self.known, taps), self.backcast
+        return replace(
+            self,
+            values=self.values.index_select(1, taps),
+            age=None if self.age is None else self.age.index_select(1, taps),
+            turn=self.turn[taps],
+            readings=self.readings[:, targets],
+            future=self.future[:, known],
+            own=torch.searchsorted(taps, self.own[targets]),
+            known=torch.searchsorted(taps, self.known[known]),
+            backcast=guess and Backcast(guess[0][taps], guess[1][targets], guess[2][known]),
+        )
 
     def to(self, device: torch.device) -> "Series":
-        """A series whose `windows` are taken on `device`."""
-        return replace(self, inputs=self.inputs.to(device), first=self.first.to(device))
+        """A series whose `inputs` are taken on `device`."""
+        if device == self.values.device:
+            return self
+        for name in ("_lags", "_sums", "_clock", "_profiles", "_path_steps", "_has_angles"):
+            getattr(self, name)  # made here, with numpy
+        moved = copy.copy(self)
+        for name, value in vars(self).items():
+            vars(moved)[name] = tree_map_only(Tensor, lambda part: part.to(device), value)
+        return moved
+
+    def errors(self, labels: Tensor, forecast: Tensor) -> Tensor:
+        """`labels` - `forecast`, both (targets, horizons, batch); for an angle, the short way."""
+        errors = labels - forecast
+        if self._has_angles:
+            errors -= whole_turns(errors, self.turn[self.own, None, None])
+        return errors.contiguous()
+
+    def arrived(self, taps: Tensor, rows: slice = slice(None)) -> np.ndarray:
+        """(rows, taps) the readings as they arrive, NaN where none did."""
+        values = self.values[rows].index_select(1, taps)
+        if self.age is not None:
+            values.masked_fill_(self.age[rows].index_select(1, taps) > 0, torch.nan)
+        return values.numpy()
+
+    def last(self, origins: Tensor) -> Tensor:
+        """(batch, taps) the last reading, however old; the training mean if there was none."""
+        if self.age is None:
+            return self.values[origins]
+        age = self.age[origins]
+        last = self.values.gather(0, (origins[:, None] - age).clamp(min=0))
+        return last.masked_fill_(age == NEVER, 0)
+
+    def _blocks(self, origins: Tensor, last: Tensor) -> Tensor:
+        """(blocks, batch, taps) means, oldest first, as differences of one running sum."""
+        ends = self._lags[: len(self.lags.blocks) + 1] + 1
+        rows, ticks = (origins - ends + 1).clamp(min=0), self._ticks(last)
+        sums = _take(self._sums, rows)
+        if self.age is not None:  # in a gap that is still open, the last reading stands
+            age = self.age[origins]
+            open_rows = age - ends[..., None].int()
+            closed = self._sums.gather(0, (origins[:, None] - age + 1).clamp(min=0))
+            sums = torch.where(open_rows > 0, closed + open_rows * ticks, sums)
+        size = -ends.diff(dim=0)[..., None].int()
+        return torch.addcdiv(
+            last, sums.diff(dim=0).sub_(size * ticks).float(), size * float(_TICKS)
+        )
+
+    def _ticks(self, values: Tensor) -> Tensor:
+        """Whole numbers, whose sums wrap round but lose nothing, wherever a table begins."""
+        reach = torch.where(self.turn > 0, 2**31 / _TICKS - 1, FARTHEST)
+        return values.clamp(-reach, reach).mul_(_TICKS).round_().int()
+
+    def _seasons(self, origins: Tensor, last: Tensor) -> Tensor:
+        parts = [last.new_empty(0, len(origins), len(self.own))]
+        for means, earlier, steps in self._profiles:
+            start = earlier[origins]
+            course = _take(means, torch.minimum(start + steps, origins))
+            now = course[:1].masked_fill((start < 0)[:, None], torch.nan)
+            course[0] = last[:, self.own]
+            parts.append(course.sub_(now))
+        return torch.cat(parts).clamp_(-FARTHEST, FARTHEST).permute(2, 0, 1)
+
+    def _path(self, origins: Tensor, last: Tensor) -> Tensor:
+        if not len(self.known):
+            return last.new_empty(0, len(self._path_steps), len(origins))
+        rows, inside = self.ahead(origins, self._path_steps)
+        path = _take(self.future, rows).sub_(last[:, self.known])
+        if self._has_angles:
+            path -= whole_turns(path, self.turn[self.known])
+        path.masked_fill_(~inside[..., None], torch.nan)
+        return path.clamp_(-FARTHEST, FARTHEST).permute(2, 0, 1)
+
+    def _completed(self, found: Inputs, guess: Backcast) -> Inputs:
+        x, windows = recent(found, self.lags.least), found.windows
+        older = windows[:, : -self.lags.least]
+        older.copy_(torch.where(older.isnan(), windows[:, -1:] + guess.windows @ x, older))
+        filled = (
+            torch.where(part.isnan(), weights @ x[taps], part) if part.numel() else part
+            for part, weights, taps in zip(
+                found[1:], guess[1:], (self.own, self.known), strict=False
+            )
+        )
+        return Inputs(windows, next(filled), next(filled), found.clock)
+
+    @cached_property
+    def _lags(self) -> Tensor:
+        """(entries, 1) the lag of the oldest row in each entry of a window."""
+        ends = [*self.lags.blocks[::-1], *range(self.lags.window, 0, -1)]
+        return torch.tensor(ends)[:, None] - 1
+
+    @cached_property
+    def _has_angles(self) -> bool:
+        return bool(self.turn.any())
+
+    @cached_property
+    def _path_steps(self) -> Tensor:
+        return torch.from_numpy(path_steps(int(self.steps[-1])))
+
+    @cached_property
+    def _sums(self) -> Tensor:
+        """(rows + 1, taps) the sum of the rows before each."""
+        rows = len(self.values) if self.lags.blocks else 0
+        sums = np.zeros((rows + 1, self.values.shape[1]), np.int32)
+        for start in range(0, rows, 4096):
+            ticks = self._ticks(self.values[start : start + 4096]).numpy()
+            ticks[0] += sums[start]
+            np.cumsum(ticks, 0, out=sums[start + 1 : start + 4097])
+        return torch.from_numpy(sums)
+
+    @cached_property
+    def _clock(self) -> Tensor:
+        seconds = self.times and self.times[0]
+        return torch.from_numpy(seasons.clock(self.lags, seconds, len(self.first)))
+
+    @cached_property
+    def _profiles(self) -> list[tuple[Tensor, ...]]:
+        """Each profile's means (rows, targets), the row a cycle before each, and steps to read."""
+        found = []
+        for season in (season for season in self.lags.seasons if season.cycles):
+            earlier = seasons.cycle_before(season, self.first.numpy(), self.times and self.times[1])
+            steps = np.append(0, path_steps(max(1, int(self.steps[-1])), season.rows))[:, None]
+            values = torch.from_numpy(self.arrived(self.own))
+            if self._has_angles:
+                values -= whole_turns(values, self.turn[self.own])
+            for means in seasons.profiles(values.numpy(), earlier, season.cycles):
+                found.append(tuple(map(torch.from_numpy, (means, earlier, steps))))
+        return found
 
 
-def standardise(
-    table: Table,
-    layout: Layout,
-    scaling: Scaling,
-    config: Config,
-    kept: np.ndarray | None = None,
-    consume: bool = False,
-) -> Series:
-    """The series of a table, in which absent columns count as missing.
+def _take(table: Tensor, rows: Tensor) -> Tensor:
+    """`table[rows]`, by torch's quicker way; row -1 is read as the first."""
+    return table.index_select(0, rows.flatten().clamp(min=0)).unflatten(0, rows.shape)
 
-    Rows outside the mask `kept` are blank and break every window. With `consume`, columns are
-    taken out of the table as they are read, so that a large one is never in memory twice.
-    """
-    data, count = config.data, len(table.frame)
-    row = np.arange(count)
-    kept = np.ones(count, bool) if kept is None else kept
-    begins = ~kept | ~np.roll(kept, 1)
-    begins[table.starts] = True
-    first = np.maximum.accumulate(row * begins)
-    oldest = np.maximum(first, row - min(data.max_gap, count))
-    scale, sensors = scaling.scale, set(layout.sensors)
-    target = {name: at for at, name in enumerate(layout.targets)}
-    inputs = np.zeros((len(layout.nodes), count), np.float32)
-    readings = np.empty((len(target), count), np.float32)
-    readings[[at for name, at in target.items() if name not in table.frame]] = np.nan
-    columns = dict(table.frame.items())
-    if consume:
-        table.frame = pd.DataFrame(index=table.frame.index)
-    for at, name in enumerate(layout.nodes):
-        if name not in columns:
-            continue
-        z = np.where(kept, (columns.pop(name).to_numpy() - scaling.mean[at]) / scale[at], np.nan)
-        z = z.clip(-_FARTHEST, _FARTHEST).astype(np.float32)
-        if name in target:
-            readings[target[name]] = z
-        if name in sensors:
-            if (missing := np.isnan(z)).any():
-                latest = np.maximum.accumulate(np.where(missing, -1, row))
-                z = np.where(latest >= oldest, z[latest], 0)
-            inputs[at] = z
-    steps = torch.arange(min(1, data.horizon), data.horizon + 1)
-    span = config.model.nfeat + data.reads_present
-    share = torch.from_numpy
-    return Series(share(inputs).T.contiguous(), share(readings.T), share(first), span, steps)
+
+def whole_turns(values: Tensor, turn: Tensor) -> Tensor:
+    """The whole turns in `values`; zero where `turn` is."""
+    return torch.where(turn > 0, (values / turn).round() * turn, 0)
+
+
+@dataclass(frozen=True)
+class Samples:
+    """The origins that have a label among the mask `rows`."""
+
+    series: Series
+    rows: np.ndarray
+    origins: Tensor
+
+    @classmethod
+    def within(cls, series: Series, rows: np.ndarray) -> "Samples":
+        return cls(series, rows, series.origins(rows))
+
+    def labels(self) -> Tensor:
+        """(targets, horizons, samples), NaN where unknown or outside `rows`."""
+        return self.series.labels(self.origins, self.rows)
+
+    def thinned(self, most: int) -> "Samples":
+        """At most `most` of the samples, spread over the whole period but in no fixed rhythm."""
+        if len(self.origins) <= most:
+            return self
+        chosen = torch.randperm(len(self.origins), generator=torch.Generator().manual_seed(0))
+        return replace(self, origins=self.origins[chosen[:most].sort().values])

@@ -7,60 +7,51 @@ import numpy as np
 import pandas as pd
 import torch
 
+from dualflow.data.series import Samples
 from dualflow.errors import listing
-from dualflow.model.calibration import interval
+from dualflow.model.forecast import bounded
 from dualflow.model.model import Model
-from dualflow.model.problem import Samples
 
 TIE = 0.01  # errors within this share of each other count as equal
-_CHUNK = 16_384
 
 
-def evaluate(model: Model, samples: Samples, level: float = 0.9) -> pd.DataFrame:
-    """RMSE, MAE and R² per target and horizon in the target's units, and interval coverage.
+def scores(model: Model, samples: Samples, level: float = 0.9) -> pd.DataFrame:
+    """RMSE, MAE and R² per target and horizon in the target's units, and two of the intervals.
 
     `_linear` columns are the linear flow alone. `_last` columns are the last value or, for soft
-    sensors, `_mean` columns are the training mean.
+    sensors, `_mean` columns are the training mean. `interval_score` is the mean of the width plus
+    2 / (1 − level) times the miss (Gneiting and Raftery, 2007).
     """
-    lower, upper = interval(model, level)
-    sums = torch.zeros(10, *lower.shape[:2], dtype=torch.float64)
-    gapped = _last_readings(model, samples)
-    for at, origins in enumerate(samples.origins.split(_CHUNK)):
-        actual = samples.series.labels(origins, samples.rows).contiguous()
-        forecast = model.forecast(samples.series, origins)
-        for target, last in gapped.items():
-            forecast.last[target] = last.split(_CHUNK)[at]
-        errors = [actual - values for values in forecast]
-        inside = (errors[0] >= lower) & (errors[0] <= upper)
-        terms = [~actual.isnan(), inside, actual, actual.double().square()]
+    series = samples.series
+    sums = torch.zeros(11, *model.network.scale.shape[:2], dtype=torch.float64)
+    for origins, forecast, lower, upper in bounded(model, series, samples.origins, level):
+        actual = series.labels(origins, samples.rows).contiguous()
+        errors = [series.errors(actual, values) for values in forecast]
+        miss = torch.maximum(lower - forecast.model - errors[0], errors[0] - upper + forecast.model)
+        score = upper - lower + 2 / (1 - level) * miss.clamp(min=0)
+        terms = [~actual.isnan(), miss <= 0, score, actual, actual.double().square()]
         terms += [term for error in errors for term in (error.square(), error.abs())]
-        sums += torch.stack([term.double().nansum(2) for term in terms])
+        sums += torch.stack([term.nansum(2, dtype=torch.float64) for term in terms])
     count = sums[0].numpy()
-    covered, mean, square, *losses = (sums[1:] / sums[0]).numpy()
+    covered, score, mean, square, *losses = (sums[1:] / sums[0]).numpy()
     variance = np.where(square - mean**2 > 1e-12 * square, square - mean**2, np.nan)
     scale = model.target_scale[:, None]
     columns = {"n": count.astype(int)}
     for suffix, squared, absolute in zip(
-        ("", "_linear", f"_{_baseline(model.layout.soft)}"), losses[::2], losses[1::2], strict=True
+        ("", "_linear", f"_{_baseline(bool(model.task.hidden))}"),
+        losses[::2],
+        losses[1::2],
+        strict=True,
     ):
         columns[f"rmse{suffix}"] = np.sqrt(squared) * scale
         columns[f"mae{suffix}"] = absolute * scale
         columns[f"r2{suffix}"] = 1 - squared / variance
-    columns["coverage"] = np.where(lower[..., 0].isnan(), np.nan, covered)
-    keys = [list(model.layout.targets), samples.series.steps.tolist()]
+    unbounded = model.intervals.offsets(level)[0][..., 0].isnan()
+    columns["coverage"] = np.where(unbounded, np.nan, covered)
+    columns["interval_score"] = np.where(unbounded, np.nan, score * scale)
+    keys = [list(model.task.targets), samples.series.steps.tolist()]
     index = pd.MultiIndex.from_product(keys, names=["target", "horizon"])
     return pd.DataFrame({name: v.ravel() for name, v in columns.items()}, index).reset_index()
-
-
-def _last_readings(model: Model, samples: Samples) -> dict[int, torch.Tensor]:
-    """For targets with gaps, the last reading before each sample in its stretch, however old."""
-    series, found = samples.series, {}
-    rows = samples.origins - int(model.config.data.reads_present)
-    for target, values in enumerate(() if model.layout.soft else series.readings.T):
-        if (missing := values.isnan()).any():
-            latest = torch.arange(len(values)).masked_fill_(missing, -1).cummax(0).values[rows]
-            found[target] = torch.where(latest >= series.first[rows], values[latest], 0)
-    return found
 
 
 def _baseline(soft: bool) -> str:
@@ -166,9 +157,9 @@ def _compare(ratio: float, other: str) -> str:
     )
 
 
-def judged(model: Model, samples: Samples, split: str, level: float = 0.9) -> pd.DataFrame:
-    """`evaluate`, with the verdict's figures and sentences in the result's `attrs`."""
-    metrics = evaluate(model, samples, level)
+def evaluate(model: Model, samples: Samples, split: str, level: float = 0.9) -> pd.DataFrame:
+    """`scores`, with the verdict's figures and sentences in the result's `attrs`."""
+    metrics = scores(model, samples, level)
     verdict = Verdict.of(metrics, split, level)
     metrics.attrs.update(verdict=asdict(verdict), notes=verdict.sentences())
     return metrics

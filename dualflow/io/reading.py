@@ -139,7 +139,7 @@ def _in_column_order(
 
 def _named_columns(data: DataConfig) -> dict[str, str]:
     """The columns that the task names, each with the key that does."""
-    named = {name: key for key in _COLUMN_KEYS for name in getattr(data, key, ())}
+    named = {name: key for key in _COLUMN_KEYS for name in getattr(data, key) or ()}
     return named | dict.fromkeys(data.targets if isinstance(data.targets, tuple) else (), "targets")
 
 

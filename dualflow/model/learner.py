@@ -55,11 +55,19 @@ class Learner:
         """Each epoch draws from its own seed, so resumed training takes the same steps."""
         state = self.optimiser.state
         with torch.random.fork_rng(devices=[state.device] if state.is_cuda else []):
-            torch.manual_seed(self.problem.model.config.train.seed * 1_000_003 + done + 1)
+            seed = self.problem.model.config.train.seed * 1_000_003 + done + 1
+            torch.default_generator.manual_seed(seed)
+            if state.is_cuda:
+                torch.cuda.manual_seed(seed)
             order = torch.randperm(self.samples)[: self.steps * self.size].view(-1, self.size)
             return self.optimiser.run(order, done * self.steps, noise, apart)
 
-    def _validate(self) -> float:
-        model, average = self.problem.model, self.optimiser.average.to("cpu", copy=True)
-        vector_to_parameters(average, model.network.flow.parameters())
+    def adopt(self, weights: Tensor | None) -> float:
+        """Give the model these weights of the attention flow, and return its validation error."""
+        model = self.problem.model
+        if weights is not None:
+            vector_to_parameters(weights.to("cpu", copy=True), model.network.flow.parameters())
         return fit_shrink(model, self.problem.choose)
+
+    def _validate(self) -> float:
+        return self.adopt(self.optimiser.average)

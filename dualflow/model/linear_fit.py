@@ -1,165 +1,222 @@
 """The closed-form fit of the linear flow.
 
-Each target and horizon is a weighted ridge regression of the change from the last reading. It is
-solved for many strengths, shrinking toward zero or toward the weights that suit all targets alike,
-and these candidates are averaged by how well they do on validation rows.
+Each target is a weighted ridge regression of the change from the last reading, with one Gram matrix
+for all horizons. It is solved for many priors and strengths, shrinking toward zero or toward the
+weights that suit all targets alike, and these candidates are averaged by their validation error.
 """
 
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass
 
+import numpy as np
 import torch
 from torch import Tensor
 
-from dualflow.data.series import Series
-from dualflow.model.problem import Samples
-from dualflow.nn.forecaster import Forecaster
+from dualflow.data.series import Samples
+from dualflow.model.regression import Regression, Terms, regressions
+from dualflow.nn.flow import Wiring
+from dualflow.nn.linear import LinearFlow
+from dualflow.stats.ridge import NormalEquations, RidgePath
 from dualflow.stats.weights import FLOORS, steady_weights
 
-MOST_SAMPLES = 32_768  # evenly spaced; more would not change a few hundred weights
+MOST_SAMPLES = 32_768  # more would not change a few hundred weights
 STRENGTHS = torch.tensor([1e-4, 3e-3, 0.05, 0.25, 1, 4, 16, 64, 512], dtype=torch.float64)
 USUAL_STRENGTH = 4
-ROWS_PER_WITNESS = 8  # neighbouring validation errors are not independent evidence
+CORRELATED_ROWS = 8  # neighbouring validation errors count as one effective sample
+POOLED_TARGETS, PILOT_TARGETS = 64, 24  # that set the shared weights, and the shared evidence
+PILOT_CELLS = 2**22  # of the pilots' Gram matrices, which are kept until all have been seen
+PROBES = 5  # horizons at which candidates are compared
+REFILLS = 6
+
+
+def spaced(count: int, most: int) -> Tensor:
+    """At most `most` of `count` places, evenly spaced."""
+    return torch.linspace(0, count - 1, min(count, most)).round().long()
+
+
+class _Problem:
+    """Some horizons of one target that share their rows, with labels scaled to unit size.
+
+    A first fit shows where the errors are large. It also stands in for the labels that a row lacks,
+    which leaves least squares unchanged at convergence (Healy and Westmacott, 1956).
+    """
+
+    def __init__(self, whole: Regression, horizons: Tensor) -> None:
+        self.horizons, self.data = horizons, whole.of_horizons(horizons)
+        x, y = self.data.x, self.data.y
+        weights = self.weights(y, FLOORS[0])
+        self.size = _mean_square(y, weights).sqrt()
+        y, missing = y / self.size.clamp(min=1e-30), y.isnan()
+        self.first = NormalEquations.of(x, y.nan_to_num(0.0), weights)
+        fit = self.first.solve(USUAL_STRENGTH) @ x
+        for _ in range(REFILLS * bool(missing.any())):
+            self.first = self.first._replace(moment=torch.where(missing, fit, y) * weights @ x.T)
+            fit = self.first.solve(USUAL_STRENGTH) @ x
+        self.errors, self.y = y - fit, torch.where(missing, fit, y)
+        self.noise = _mean_square(self.errors, weights) + 1e-8
+
+    def weights(self, errors: Tensor, floor: float) -> Tensor:
+        """(1, samples) for `errors` (horizons, samples), of mean 1."""
+        usual = errors.abs().nanmean(1, keepdim=True).clamp(min=1e-30)
+        weights = steady_weights((errors.abs() / usual).nanmean(0), floor) * self.data.calm
+        return (weights / weights.mean().clamp(min=1e-12))[None]
+
+
+def _mean_square(values: Tensor, weights: Tensor) -> Tensor:
+    return (weights * values.square()).nanmean(1, keepdim=True).nan_to_num(0.0)
+
+
+def _problems(whole: Regression) -> list[_Problem]:
+    """All horizons together, unless labels are so sparse that they hardly share a row."""
+    known, every = ~whole.y.isnan(), torch.arange(len(whole.y))
+    together = known.sum() > known.any(0).sum() * len(known) / 2
+    groups = [every] if together else every[known.any(1)].split(1)
+    return [_Problem(whole, horizons) for horizons in groups if len(horizons)]
 
 
 @dataclass
-class _Regression:
-    """One target's problem. Coefficients `c` have a unit Gaussian prior; weights are `basis @ c`.
+class _Family:
+    """The candidates of one row weighting and prior, by strength and centre."""
 
-    Attributes:
-        x: (edges × nfeat + 1, samples) the windows, and a row of ones.
-        y: (horizons, samples) the change from the last reading, NaN where unknown.
-        calm: (samples,) near 1, but small where the inputs jump wildly.
-        own: (edges,) marks the self-loop.
+    path: RidgePath
+    centres: Tensor
+    moments: Tensor
+    noise: Tensor
+
+    def fits(self, horizons: Tensor) -> Tensor:
+        """(horizons, candidates, terms)."""
+        penalty = STRENGTHS[:, None, None] * self.noise[horizons, None, None]
+        pull = self.path.solve(self.moments[horizons, None], penalty)
+        return (self.centres[horizons, None] + pull).flatten(1, 2)
+
+    def blend(self, shares: Tensor) -> Tensor:
+        """(horizons, terms) the candidates' sum, weighted by `shares` (horizons, candidates)."""
+        shares = shares.unflatten(1, (len(STRENGTHS), 2))
+        gains = shares.mT @ (1 / (self.path.power + STRENGTHS[:, None] * self.noise[:, None]))
+        pull = (self.moments @ self.path.axes * gains).sum(1) @ self.path.axes.T
+        return pull + (shares.sum(1)[..., None] * self.centres).sum(1)
+
+
+class _Candidates:
+    """One target's candidates, and the log-evidence (horizons, candidates) for each."""
+
+    def __init__(
+        self,
+        terms: Terms,
+        parts: Sequence[Regression],
+        steps: Tensor,
+        pooled: Tensor,
+        floors: Sequence[float],
+    ) -> None:
+        (train, val), widths = parts, terms.widths()
+        self.terms, self.groups = terms, []
+        count = len(floors) * len(widths) * len(STRENGTHS) * 2
+        self.log_errors = torch.full((len(train.y), count), torch.nan, dtype=torch.float64)
+        for problem in _problems(train):
+            centre = pooled[problem.horizons] @ terms.pooling().T
+            families = []
+            for floor in floors:
+                weights = problem.weights(problem.errors, floor)
+                equations = NormalEquations.of(problem.data.x, problem.y, weights)
+                noise = _mean_square(problem.errors, weights) + 1e-8
+                for width in widths:
+                    centres = torch.stack([0 * centre, centre * (width > 0)], 1)
+                    moments = equations.moment[:, None] - centres @ equations.gram
+                    families.append(_Family(equations.path(width), centres, moments, noise))
+            self.groups.append((problem.horizons, problem.size, families))
+            self._compare(problem, families, val)
+        labels = (~val.y.isnan()).sum(1, keepdim=True)
+        effective_samples = labels / steps[:, None].clamp(min=CORRELATED_ROWS)
+        overall = self.log_errors.nanmean(0)
+        self.evidence = (-effective_samples * (self.log_errors + overall) / 2).nan_to_num(0.0)
+
+    def _compare(self, problem: _Problem, families: list[_Family], val: Regression) -> None:
+        """Validation errors at a few horizons, and lines between them for the rest."""
+        count = len(problem.horizons)
+        probes = torch.from_numpy(np.geomspace(1, count, PROBES).round() - 1).long().unique()
+        fits = torch.cat([family.fits(probes) for family in families], 1)
+        errors = (fits * problem.size[probes, None]) @ val.x - val.y[problem.horizons[probes], None]
+        logs = (errors.square_().nanmean(2) + 1e-12).log()
+        lines = [np.interp(range(count), probes, row) for row in np.eye(len(probes))]
+        self.log_errors[problem.horizons] = torch.from_numpy(np.array(lines)).T @ logs
+
+    def blend(self, shares: Tensor) -> Tensor:
+        """(horizons, terms) coefficients, in the labels' own size."""
+        found = torch.zeros(len(shares), sum(self.terms.sizes), dtype=torch.float64)
+        for horizons, size, families in self.groups:
+            for family, share in zip(
+                families, shares[horizons].chunk(len(families), 1), strict=True
+            ):
+                found[horizons] += size * family.blend(share)
+        return found
+
+
+class LinearFit:
+    """What the targets share, learned from some of them; then any target's weights.
+
+    Args:
+        change: (taps,) each tap's typical step, 0 if it is flat.
+        floors: the row weightings to try.
     """
 
-    x: Tensor
-    y: Tensor
-    calm: Tensor
-    basis: Tensor
-    own: Tensor
+    def __init__(
+        self,
+        wiring: Wiring,
+        train: Samples,
+        val: Samples,
+        change: Tensor,
+        floors: Sequence[float] = FLOORS,
+    ) -> None:
+        self.wiring, self.change, self.floors = wiring, change, floors
+        self.parts = train.thinned(MOST_SAMPLES), val.thinned(MOST_SAMPLES // 4)
+        targets = len(wiring.targets)
+        self.pooled = self._pool(spaced(targets, POOLED_TARGETS).tolist())
+        terms = int(wiring.effect.bincount().max()) * train.series.lags.length
+        pilots = spaced(targets, min(PILOT_TARGETS, 1 + PILOT_CELLS // terms**2))
+        self.pilots = {k: self._candidates(k) for k in pilots.tolist()}
+        evidence = torch.stack([pilot.evidence for pilot in self.pilots.values()])
+        self.common = evidence.mean(0) * min(4, len(evidence))
 
-    def normal_equations(self, horizon: int, weights: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """The coefficients' Gram matrix and moments, and their basis scaled to the labels."""
-        y = self.y[horizon]
-        size = ((weights * y.square()).nansum() / weights.sum()).sqrt().nan_to_num(0.0)
-        weighted, basis = self.x * weights, self.basis * size
-        gram, moment = basis.T @ (weighted @ self.x.T) @ basis, weighted @ y.nan_to_num(0.0)
-        return gram, basis.T @ moment, basis
+    def floor(self) -> float:
+        """The row weighting that validation rows prefer."""
+        shares = torch.cat([self._shares(pilot) for pilot in self.pilots.values()])
+        return self.floors[int(torch.stack(shares.chunk(len(self.floors), 1)).sum((1, 2)).argmax())]
 
-    def weights(self, errors: Tensor, floor: float = FLOORS[0]) -> Tensor:
-        weights = steady_weights(errors, floor) * self.calm
-        return weights * (~errors.isnan()).sum() / weights.sum().clamp(min=1e-12)
+    def log_errors(self) -> Tensor:
+        """(pilots,) the log of the validation RMSE, as a mean over horizons and candidates."""
+        logs = [(self._shares(p) * p.log_errors).sum(1).nanmean() for p in self.pilots.values()]
+        return torch.stack(logs) / 2
 
-    def pooling(self) -> Tensor:
-        """Spreads the coefficients for self-loops, and those for the mean cause, over edges."""
-        shares = torch.stack([self.own, ~self.own], 1).double()
-        nfeat = (len(self.x) - 1) // len(self.own)
-        spread = torch.kron(shares / shares.sum(0).clamp(min=1), torch.eye(nfeat).double())
-        return torch.cat([spread, torch.zeros_like(spread[:1])])
+    def write(self, flow: LinearFlow) -> None:
+        """Set the weights of every target."""
+        found = []
+        for k in range(len(self.wiring.targets)):
+            candidates = self.pilots.get(k) or self._candidates(k)
+            weights = candidates.terms.weights(candidates.blend(self._shares(candidates)))
+            found.append([part.float() for part in weights])
+        buffers = flow.weight, flow.season_weight, flow.clock_weight, flow.path_weight, flow.bias
+        for buffer, parts in zip(buffers, zip(*found, strict=True), strict=True):
+            if buffer.numel():
+                buffer.copy_(torch.cat([part for part in parts if part.numel()]))
 
+    def _shares(self, candidates: _Candidates) -> Tensor:
+        return (candidates.evidence + self.common).softmax(1)
 
-def fit_linear(network: Forecaster, train: Samples, val: Samples, change: Tensor) -> float:
-    """Set `network.linear`, and return the floor of row weights that validation rows prefer.
+    def _candidates(self, target: int) -> _Candidates:
+        terms, parts = regressions(self.wiring, self.change, target, *self.parts)
+        return _Candidates(terms, parts, self.parts[0].series.steps, self.pooled, self.floors)
 
-    `change` (nodes,) is each node's typical step, 0 if it is flat.
-    """
-    linear, train, val = network.linear, train.thinned(MOST_SAMPLES), val.thinned(MOST_SAMPLES)
-    _, horizons, nfeat = linear.weight.shape
-
-    # A first fit shows where the errors are large, and gives the weights that suit all targets.
-    pooled_gram = USUAL_STRENGTH * torch.eye(2 * nfeat).double().repeat(horizons, 1, 1)
-    pooled_moment = torch.zeros(horizons, 2 * nfeat).double()
-    first_errors = torch.empty(len(linear.bias), horizons, len(train.origins))
-    for k, problem in enumerate(_regressions(network, train, change)):
-        pooling = problem.pooling()
-        for z, y in enumerate(problem.y):
-            weights = problem.weights(y)
-            gram, moment, basis = problem.normal_equations(z, weights)
-            prior = USUAL_STRENGTH * _variance(y, weights, y) * torch.eye(len(gram))
-            errors = y - basis @ torch.linalg.solve(gram + prior, moment) @ problem.x
-            noise = _variance(errors, weights, y)
-            pooled_gram[z] += pooling.T @ gram @ pooling / noise
-            pooled_moment[z] += pooling.T @ moment / noise
-            first_errors[k, z] = errors
-    pooled = torch.linalg.solve(pooled_gram, pooled_moment)
-
-    candidates, evidence = [], []
-    problems = (_regressions(network, samples, change) for samples in (train, val))
-    for k, (problem, check) in enumerate(zip(*problems, strict=True)):
-        fits = torch.stack(
-            [_candidates(problem, z, first_errors[k, z], pooled[z]) for z in range(horizons)]
-        )
-        error = (fits @ check.x - check.y[:, None]).square().nanmean(2)
-        witnesses = (~check.y.isnan()).sum(1, keepdim=True) / ROWS_PER_WITNESS
-        candidates.append(fits)
-        evidence.append((-witnesses * (error + 1e-12).log()).nan_to_num(0.0))
-    own_evidence = torch.stack(evidence)
-    shares = (own_evidence + own_evidence.mean(0) * min(4, len(evidence))).softmax(2)
-    blended = [
-        (share[:, None] @ fits)[:, 0] for share, fits in zip(shares, candidates, strict=True)
-    ]
-    linear.bias[:, :, 0] = torch.stack([fit[:, -1] for fit in blended])
-    weight = torch.cat([fit[:, :-1] for fit in blended], 1).unflatten(1, (-1, nfeat))
-    linear.weight.copy_(weight.transpose(0, 1))
-    linear.weight[linear.cause == network.own[linear.effect], :, -1] += 1
-    return FLOORS[int(shares.unflatten(2, (len(FLOORS), -1)).sum((0, 1, 3)).argmax())]
-
-
-def _variance(errors: Tensor, weights: Tensor, y: Tensor) -> Tensor:
-    """The weighted mean square of `errors`: never quite zero, so that it can divide."""
-    floor = 1e-8 * y.square().nanmean().nan_to_num(0.0) + 1e-30
-    return (weights * errors.square()).nanmean().nan_to_num(0.0) + floor
-
-
-def _candidates(problem: _Regression, horizon: int, errors: Tensor, pooled: Tensor) -> Tensor:
-    """(candidates, edges × nfeat + 1) weights: by floor, doubt in causes, strength and centre."""
-    nfeat, fits = len(pooled) // 2, []
-    centres = torch.outer(torch.arange(2), problem.pooling() @ pooled)
-    for floor in FLOORS:
-        weights = problem.weights(errors, floor).double()
-        weights /= _variance(errors, weights, problem.y[horizon])
-        gram, moment, basis = problem.normal_equations(horizon, weights)
-        for doubt in (1, max(3, len(problem.own) - 1)):
-            width = torch.ones_like(moment)
-            width[:-1] = torch.where(problem.own, 1, doubt**-0.5).repeat_interleave(nfeat)
-            power, axes = torch.linalg.eigh(gram * width * width[:, None])
-            axes = axes * width[:, None]
-            pull = (
-                (moment - centres @ gram) @ axes / (power.clamp(min=0) + STRENGTHS[:, None, None])
-            )
-            fits.append((centres + pull @ axes.T).flatten(0, 1) @ basis.T)
-    return torch.cat(fits)
-
-
-def _window_basis(nfeat: int, change: Tensor) -> Tensor:
-    """(edges, nfeat, nfeat): from unit-prior coefficients to weights on each edge's window.
-
-    The prior is on the weights of the window's steps and of its last level. It expects recent
-    steps to matter most, and neighbouring steps to matter alike.
-    """
-    age = torch.arange(nfeat, 0, -1).double()
-    smooth = torch.ones(nfeat, nfeat).tril() * age**-0.5
-    prior = 0.025 * torch.diag(1 / (age - 1).clamp(min=1)) + 0.01 * smooth @ smooth.T
-    eye, live = torch.eye(nfeat).double(), (change > 0)[:, None, None]
-    steps = eye.diff(dim=1) / change.double()[:, None, None]
-    features = torch.cat([steps, eye[:, -1:].expand(len(change), -1, -1)], 2)
-    return torch.where(live, features, 0) @ torch.linalg.cholesky(prior)
-
-
-def _regressions(network: Forecaster, samples: Samples, change: Tensor) -> Iterator[_Regression]:
-    linear = network.linear
-    nfeat, labels = linear.weight.shape[2], samples.labels()
-    for k, cause in enumerate(linear.cause.split(linear.effect.bincount().tolist())):
-        own, nodes = cause == network.own[k], network.node[cause]
-        series: Series = replace(samples.series, inputs=samples.series.inputs[:, nodes])
-        windows = series.windows(samples.origins).contiguous()
-        if network.present:
-            windows = torch.where(own[:, None, None], windows[:, :-1], windows[:, 1:])
-        gain = torch.where(change[nodes] > 0, 1 / change[nodes], 0)[:, None, None]
-        jumps = windows.diff(dim=1).mul_(gain).square_().flatten(0, 1).mean(0).nan_to_num(0.0)
-        x = torch.ones(len(nodes) * nfeat + 1, len(samples.origins), dtype=torch.float64)
-        x[:-1] = windows.flatten(0, 1)
-        basis = torch.block_diag(*_window_basis(nfeat, change[nodes]), torch.tensor([[0.2]]))
-        y = labels[k].double() - windows[own, -1].sum(0)
-        yield _Regression(x, y, 1 / (1 + jumps), basis, own)
+    def _pool(self, targets: list[int]) -> Tensor:
+        """(horizons, pooled) the coefficients that suit these targets alike."""
+        few = self.parts[0].thinned(MOST_SAMPLES // min(8, len(targets)))
+        for k in targets:
+            terms, (whole,) = regressions(self.wiring, self.change, k, few)
+            pooling = terms.pooling()
+            if k == targets[0]:
+                gram = pooling.new_zeros(len(whole.y), pooling.shape[1], pooling.shape[1])
+                moment = torch.zeros_like(gram[:, :1])
+            for problem in _problems(whole) if len(targets) > 1 else ():
+                precision = 1 / problem.noise[:, None]
+                gram[problem.horizons] += pooling.T @ problem.first.gram @ pooling * precision
+                moment[problem.horizons] += (problem.first.moment @ pooling)[:, None] * precision
+        return NormalEquations(gram, moment).solve(USUAL_STRENGTH)[:, 0]

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import dataclass, field
 
 import numpy as np
 import torch
@@ -9,44 +10,65 @@ from torch import Tensor
 from tqdm import tqdm
 
 from dualflow.errors import DualFlowError
-from dualflow.model.calibration import fit_centres, fit_intervals
+from dualflow.model.calibration import affordable, calibrate
 from dualflow.model.learner import Learner
-from dualflow.model.linear_fit import fit_linear
+from dualflow.model.linear_fit import LinearFit
+from dualflow.model.model import wiring_of
 from dualflow.model.normal import describe_errors
-from dualflow.model.problem import Problem, typical_change
+from dualflow.model.problem import Problem
+from dualflow.model.regression import spreads_of
 from dualflow.model.same_row import describe_same_row
-from dualflow.runs.checkpoint import Checkpoint
 from dualflow.stats.weights import steady_weights
 
 DIVERGED = 1000  # a loss this large is no fit at all: predicting zero gives about 0.5
+PAUSES, PAUSE_STEPS = 10, 400  # short epochs are grouped up to a tenth of all, or so many steps
+
+
+@dataclass
+class Progress:
+    """How far training has come: all that it takes to go on.
+
+    Attributes:
+        history: one entry per epoch: `epoch`, `train_loss`, `val_error`.
+        state: the optimiser's.
+        best: the attention flow's weights at the best epoch.
+    """
+
+    history: list[dict[str, float]] = field(default_factory=list)
+    state: Tensor | None = None
+    best: Tensor | None = None
 
 
 def fit(
     problem: Problem,
     device: torch.device,
-    save: Callable[[Checkpoint, bool], None],
-    resumed: Checkpoint | None = None,
-    progress: bool = False,
-) -> list[dict[str, float]]:
-    """Train `problem.model`, and return the history.
+    pause: Callable[[Progress], None] | None = None,
+    resumed: Progress | None = None,
+    show: bool = False,
+) -> Progress:
+    """Train `problem.model`, which ends with the weights of its best epoch.
 
-    After each epoch `save` gets a usable model with the averaged weights, and whether it is the
-    best so far.
+    Every so often `pause` is called, while the model is usable and has the latest weights.
     """
     model, train = problem.model, problem.train
     learner = Learner(problem, prepare(problem), device)
-    describe_errors(model, problem.series, train.rows | problem.choose.rows)
-    describe_same_row(model, train)
+    model.normal = describe_errors(model, train.series, train.rows | problem.choose.rows)
+    model.same_row = describe_same_row(model, train)
     epochs, state = learner.epochs, learner.optimiser.state
-    history = list(resumed.history) if resumed else []
-    if resumed:
-        state.copy_(resumed.optimiser["state"])
+    progress = (
+        Progress(list(resumed.history), state, resumed.best) if resumed else Progress([], state)
+    )
+    history, group = progress.history, max(1, min(epochs // PAUSES, PAUSE_STEPS // learner.steps))
+    if resumed and resumed.state is not None:
+        state.copy_(resumed.state)
 
-    glimpse = train.thinned(256)  # the finished model is centred on all training samples
+    def going_on() -> bool:
+        return len(history) < epochs and len(history) - best_epoch(history) < learner.patience
+
     with tqdm(
-        desc="Training", total=epochs, initial=len(history), unit="epoch", disable=not progress
+        desc="Training", total=epochs, initial=len(history), unit="epoch", disable=not show
     ) as bar:
-        while len(history) < epochs and len(history) - best_epoch(history) < learner.patience:
+        while going_on():
             noise = min([1.0, *(entry["val_error"] ** 2 for entry in history)])
             loss, error = learner.epoch(len(history), noise)
             if not (loss < DIVERGED and math.isfinite(error)):
@@ -55,13 +77,16 @@ def fit(
                     f"train.lr, now {model.config.train.lr:g}."
                 )
             history.append({"epoch": len(history) + 1, "train_loss": loss, "val_error": error})
-            fit_intervals(model, problem.calibrate)
-            fit_centres(model, glimpse)
-            checkpoint = Checkpoint(model, history, problem.digest, {"state": state})
-            save(checkpoint, best_epoch(history) == len(history))
+            if best_epoch(history) == len(history):
+                progress.best = learner.optimiser.average.to("cpu", copy=True)
+            if pause and not (len(history) % group and going_on()):
+                calibrate(problem, finished=False)
+                pause(progress)
             bar.set_postfix(loss=f"{loss:.4f}", val=f"{error:.4f}", refresh=False)
             bar.update()
-    return history
+    learner.adopt(progress.best)
+    calibrate(problem, finished=True)
+    return progress
 
 
 def best_epoch(history: list[dict[str, float]]) -> int:
@@ -72,18 +97,20 @@ def best_epoch(history: list[dict[str, float]]) -> int:
 def prepare(problem: Problem) -> Tensor:
     """Fit the linear flow and the fixed scales, and return the `goals` of `Optimiser`."""
     model, train = problem.model, problem.train
-    network = model.network
-    scaling = model.scaling
-    change = typical_change(train) * torch.from_numpy(scaling.spread > 0)
+    network, series = model.network, train.series
+    scaling = model.scaling.of(model.task.tap_nodes)
     reach = np.maximum(scaling.high - scaling.mean, scaling.mean - scaling.low) / scaling.scale
-    network.adapt(change, torch.from_numpy(reach).float())
-    floor = fit_linear(network, train, problem.choose, change)
+    inputs = series.inputs(affordable(train, 1024).origins)
+    network.adapt(spreads_of(inputs, problem.change, series), torch.from_numpy(reach).float())
+    linear_fit = LinearFit(wiring_of(model.task), train, problem.choose, problem.change)
+    linear_fit.write(network.linear)
+    floor = linear_fit.floor()
 
     goals = torch.empty(len(train.origins), 2, *network.scale.shape[:2])
     left, weights = goals.permute(1, 2, 3, 0)
     done = 0
-    for batch, linear in model.batches(network.linear_forecast, train.series, train.origins):
-        labels = train.series.labels(batch, train.rows)
+    for batch, linear in model.batches(network.linear, series, train.origins):
+        labels = series.labels(batch, train.rows)
         left[..., done : done + len(batch)] = labels - linear * network.uses_linear
         done += len(batch)
     for k, errors in enumerate(left):

@@ -9,12 +9,20 @@ import torch
 from torch import Tensor
 
 from dualflow.config import Config
-from dualflow.data.layout import Layout
-from dualflow.data.series import Scaling, Series, standardise
+from dualflow.data.conditioning import Conditioning
+from dualflow.data.inputs import Backcast, Inputs
+from dualflow.data.lags import path_steps
+from dualflow.data.scaling import Scaling
+from dualflow.data.seasons import clock_size
+from dualflow.data.series import NEVER, Series
 from dualflow.data.settled import Settled
 from dualflow.data.splits import SeenRows
+from dualflow.data.standardising import standardise
 from dualflow.data.table import Table
-from dualflow.nn.flow import Wiring
+from dualflow.data.task import Task
+from dualflow.model.intervals import Intervals
+from dualflow.model.normal import NormalBehaviour
+from dualflow.nn.flow import Sizes, Wiring
 from dualflow.nn.forecaster import Forecast, Forecaster
 
 T = TypeVar("T")
@@ -28,6 +36,7 @@ class Provenance:
         step: the sampling step, as `Table.step_seconds`.
         settled: the reading options that the training file made evident.
         summary: what was understood of the data, by heading.
+        discovered: whether the graph came from the training rows and not from the user.
     """
 
     seen: SeenRows
@@ -36,94 +45,99 @@ class Provenance:
     settled: Settled
     summary: dict[str, str]
     notes: list[str]
+    discovered: bool = False
 
 
 @dataclass
 class Model:
-    """The network, with the names, scaling and error statistics that give it meaning.
+    """The network, with the names, scaling and statistics that give it meaning.
+
+    A checkpoint stores each field but the network by its annotation.
 
     Attributes:
         network: in evaluation mode and on the CPU.
-        statistics: further tensors that are stored in the checkpoint, by name.
+        same_row: see `model.same_row`.
     """
 
     config: Config
-    layout: Layout
+    task: Task
     scaling: Scaling
     provenance: Provenance
     network: Forecaster
-    statistics: dict[str, Tensor] = field(default_factory=dict)
+    intervals: Intervals
+    normal: NormalBehaviour
+    backcast: Backcast | None = None
+    same_row: Tensor | None = None
+    conditioning: Conditioning = field(default_factory=Conditioning)
 
     @property
     def inputs(self) -> tuple[str, ...]:
         """The columns that a table must have."""
-        return input_columns(self.layout, self.config)
+        return self.task.inputs
 
     @property
     def target_scale(self) -> np.ndarray:
         """(targets,) one standardised unit of each target, in its own units."""
-        return self.scaling.scale[[self.layout.position[name] for name in self.layout.targets]]
+        return self.scaling.scale[self.task.target_nodes]
+
+    @property
+    def lateness(self) -> Tensor:
+        """(targets, horizons) the rows after an origin by which its label may be used."""
+        task = self.task
+        delays = [task.delays.get(name, NEVER * bool(task.hidden)) for name in task.targets]
+        return (torch.tensor(delays)[:, None] + torch.tensor(task.steps)).clamp(min=1)
+
+    @property
+    def hindsight(self) -> int:
+        """The rows before an origin whose forecasts bear on its own."""
+        memory = self.intervals.memory
+        return memory and memory + self.task.horizon + 1 + max(self.task.delays.values(), default=0)
 
     def in_units(self, values: Tensor) -> np.ndarray:
         """Standardised (targets, horizons, batch) values in the targets' own units."""
-        mean = self.scaling.mean[[self.layout.position[name] for name in self.layout.targets]]
+        mean = self.scaling.mean[self.task.target_nodes]
         return values.numpy() * self.target_scale[:, None, None] + mean[:, None, None]
 
     def series(self, table: Table, kept: np.ndarray | None = None) -> Series:
         """The table standardised as in training."""
-        return standardise(table, self.layout, self.scaling, self.config, kept)
+        return standardise(table, self.task, self.scaling, self.backcast, kept)
 
-    def forecast(self, series: Series, origins: Tensor) -> Forecast:
-        """The forecast and baselines from each origin."""
-        shape = (*self.network.scale.shape[:2], len(origins))
-        whole, done = Forecast(*torch.empty(3, *shape)), 0
-        for batch, part in self.batches(self.network, series, origins):
-            for full, values in zip(whole, part, strict=True):
-                full[..., done : done + len(batch)] = values
-            done += len(batch)
-        return whole
+    def run_network(self, series: Series, origins: Tensor) -> Forecast:
+        """The network's own output from each origin; `model.forecast` makes forecasts of it."""
+        parts = [part for _, part in self.batches(self.network, series, origins)]
+        if len(parts) == 1:
+            return parts[0]
+        empty = torch.empty(*self.network.scale.shape[:2], 0)
+        return Forecast(*(torch.cat([empty, *(part[at] for part in parts)], 2) for at in range(3)))
 
     def batches(
-        self, function: Callable[[Tensor], T], series: Series, origins: Tensor
+        self, function: Callable[[Inputs], T], series: Series, origins: Tensor
     ) -> Iterator[tuple[Tensor, T]]:
-        """`function` of the windows at `origins`, in batches that suit the processor's cache."""
-        size = 64 * min(4, max(1, 2**10 // len(self.layout.links)))
+        """`function` of the inputs at `origins`, in batches that suit the processor's cache."""
+        size = 64 * min(16, max(1, 2**10 // len(self.task.links)))
         for batch in origins.split(size) if len(origins) else ():
             with torch.no_grad():
-                result = function(series.windows(batch))
+                result = function(series.inputs(batch))
             yield batch, result
 
 
-def input_columns(layout: Layout, config: Config) -> tuple[str, ...]:
-    """The columns that a model of this kind reads."""
-    return layout.inputs(layers=2 if config.model.kind == "gat" else 1)
+def wiring_of(task: Task) -> Wiring:
+    known = torch.tensor([task.position[name] for name in task.known], dtype=torch.int64)
+    own, cause, effect = map(torch.from_numpy, (task.own_taps, *task.link_ends))
+    return Wiring(len(task.taps), own, cause, effect, known)
 
 
-def obstacles_to_rolling(config: Config) -> dict[str, str]:
-    """Why such a model cannot be rolled forward with a tag held, by the setting that mends each."""
-    obstacles = {
-        "model.kind=edge": config.model.kind == "gat" and "is a gat, which reads past a held tag",
-        "model.hops=1": config.model.hops == 2 and "reads two hops, and so past a held tag",
-        "data.horizon=1": config.data.horizon == 0 and "estimates the present, not the next step",
-        "data.soft_sensor=false": config.data.soft_sensor and "is a soft sensor",
-    }
-    return {setting: why for setting, why in obstacles.items() if why}
-
-
-def build_network(layout: Layout, config: Config) -> Forecaster:
+def build_network(task: Task, config: Config) -> Forecaster:
     """An untrained network, initialised from the config's seed and not from torch's generator."""
-    position, sensors = layout.position, set(layout.sensors)
-    target = {name: at for at, name in enumerate(layout.targets)}
-    wiring = Wiring(
-        len(position),
-        torch.tensor([position[name] for name in layout.targets]),
-        torch.tensor([position[link.cause] for link in layout.links]),
-        torch.tensor([target[link.effect] for link in layout.links]),
-    )
+    lags, hidden = task.lags, set(task.hidden)
     # A soft sensor's edges are its links, which may differ from the graph's.
-    pairs = [edge for edge in layout.graph.edges if sensors.issuperset(edge)]
-    pairs += [link[:2] for link in layout.links if layout.soft and link.hops]
-    edge_index = torch.tensor([[position[name] for name in pair] for pair in pairs]).long()
+    pairs = [edge for edge in task.graph.edges if hidden.isdisjoint(edge) and task.layers == 2]
+    pairs += [link[:2] for link in task.links if hidden and link.hops]
+    edge_index = torch.tensor([[task.position[name] for name in pair] for pair in pairs]).long()
+    profile = [1 + len(path_steps(max(1, task.horizon), season.rows)) for season in lags.seasons]
+    seasons = sum(size * len(s.cycles) for size, s in zip(profile, lags.seasons, strict=True))
+    path = len(path_steps(task.horizon))
+    sizes = Sizes(lags.length, len(task.steps), seasons, path, clock_size(lags))
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(config.train.seed)
-        return Forecaster(wiring, edge_index.reshape(-1, 2).T, config).eval()
+        return Forecaster(wiring_of(task), sizes, edge_index.reshape(-1, 2).T, config.model).eval()

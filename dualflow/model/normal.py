@@ -6,14 +6,19 @@ showed of a sign is its edge. No readings are stored.
 """
 
 from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from dualflow.data.series import Scaling, Series
+from dualflow.data.scaling import Scaling
+from dualflow.data.series import Series
 from dualflow.data.table import Table
-from dualflow.model.model import Model
+
+if TYPE_CHECKING:
+    from dualflow.model.model import Model
 
 SHORT, LONG = 4, 16  # rows over which errors are averaged
 PERIODS = 16  # what happened in only one or two of these is taken for a glitch
@@ -23,7 +28,18 @@ SMALLEST = 0.01  # of a spread, or of a flat tag's value: a smaller departure is
 CELLS = 2**17  # readings handled at a time
 
 
-def describe_nodes(table: Table, scaling: Scaling, rows: np.ndarray) -> dict[str, Tensor]:
+@dataclass(frozen=True)
+class NormalBehaviour:
+    """Per node, but `error` per target."""
+
+    memory: Tensor
+    missing: Tensor
+    doubt: Tensor
+    change: Tensor
+    error: Tensor
+
+
+def describe_nodes(table: Table, scaling: Scaling, rows: np.ndarray) -> NormalBehaviour:
     """What is normal for each node on its own, among the mask `rows`."""
     chosen, names, parts = np.flatnonzero(rows), sorted(table.frame.columns), []
     breaks = np.isin(chosen, table.starts) | (np.diff(chosen, prepend=-2) > 1)
@@ -38,25 +54,25 @@ def describe_nodes(table: Table, scaling: Scaling, rows: np.ndarray) -> dict[str
         count = (~np.isnan(z)).sum(1, keepdims=True)
         edges = _edges(_peaks(z - memory * before, PERIODS), pairs.sum(1, keepdims=True))
         parts.append((memory, 1 - count / len(chosen), _doubt(count), edges))
-    kinds = zip(("memory", "missing", "doubt", "change"), zip(*parts, strict=True), strict=True)
-    return {f"normal_{kind}": torch.from_numpy(np.concatenate(part, -2)) for kind, part in kinds}
+    found = [torch.from_numpy(np.concatenate(part, -2)) for part in zip(*parts, strict=True)]
+    return NormalBehaviour(*found[:4], error=torch.zeros(0))  # type: ignore[misc]
 
 
-def describe_errors(model: Model, series: Series, rows: np.ndarray) -> None:
+def describe_errors(model: "Model", series: Series, rows: np.ndarray) -> NormalBehaviour:
     """Keep what is normal for each target's error at its first horizon, among the mask `rows`.
 
     These are the linear flow's errors: they hold for every epoch, and are hardly smaller on the
     rows that it was fitted on than on new ones.
     """
     network, origins, peaks = model.network, series.origins(rows), []
-    count = np.zeros((len(model.layout.targets), 1))
+    count = np.zeros((len(model.task.targets), 1))
     for period in origins.tensor_split(min(PERIODS, len(origins))):
-        parts = model.batches(network.linear_forecast, series, period)
+        parts = model.batches(network.linear, series, period)
         expected = torch.cat([forecast[:, 0] for _, forecast in parts], 1)
         errors = (series.labels(period, rows)[:, 0].contiguous() - expected).numpy()
         peaks.append(_peaks(errors, 1))
         count += (~np.isnan(errors)).sum(1, keepdims=True)
-    model.statistics["normal_error"] = torch.from_numpy(_edges(np.concatenate(peaks, 2), count))
+    return replace(model.normal, error=torch.from_numpy(_edges(np.concatenate(peaks, 2), count)))
 
 
 def standard(table: Table, names: Sequence[str], scaling: Scaling, rows: np.ndarray) -> np.ndarray:

@@ -91,7 +91,7 @@ class Optimiser:
         size, shared = len(batch), distributed.is_initialized()
         if shared:
             batch = batch[distributed.get_rank() :: distributed.get_world_size()]
-        out = self.network.correction(self.series.windows(self.origins[batch]))
+        out = self.network.correction(self.series.inputs(self.origins[batch]))
         goal, weight = self.goals.index_select(0, batch).permute(1, 2, 3, 0)
         error = out.detach() - goal
         capped = error.clamp(-HUBER, HUBER)

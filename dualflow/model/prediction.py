@@ -1,73 +1,90 @@
-"""Forecasts as a table, and doubts about the inputs behind them."""
+"""Forecasts as a table."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from functools import lru_cache
+from typing import Any
 
 import numpy as np
 import pandas as pd
-import torch
+from torch import Tensor
 
+from dualflow.data.scaling import TURN
+from dualflow.data.series import Series
+from dualflow.data.standardising import readings_of
 from dualflow.data.table import Table
-from dualflow.errors import DualFlowError, listing
-from dualflow.model.calibration import interval
+from dualflow.errors import DualFlowError
+from dualflow.model.forecast import Bounded, bounded
 from dualflow.model.model import Model
+from dualflow.model.status import statuses
 
 
-def predict(model: Model, table: Table, latest: bool = False, level: float = 0.9) -> pd.DataFrame:
-    """A row per origin, target and horizon: from every full window, or only from the `latest`."""
-    lower, upper = interval(model, level)
+def predict(
+    model: Model, table: Table, latest: bool = False, level: float = 0.9
+) -> Iterator[pd.DataFrame]:
+    """A row per origin, target and horizon: from every full window, or only from the `latest`.
+
+    The table comes in parts, so that a large one need never be in memory whole.
+    """
     series = model.series(table)
-    origins, rows = series.origins(), len(table.frame)
+    origins = series.origins()
     if latest:
-        origins = origins[origins == rows - 1]
+        origins = origins[-1:] if len(origins) and origins[-1] == series.end - 1 else origins[:0]
     if not len(origins):
         raise DualFlowError(
             f"{table.source} {'does not end with' if latest else 'does not have'} {series.span} "
             "rows without a gap, which the model needs for a forecast. Give a longer period."
         )
-    forecast = model.forecast(series, origins).model
-    ahead, inside = (values.numpy().T for values in series.ahead(origins))
-    readings = table.frame.reindex(columns=list(model.layout.targets)).to_numpy()
-    actual = np.where(inside[:, None], readings[ahead].transpose(0, 2, 1), np.nan)
-    values = {"prediction": forecast, "lower": forecast + lower, "upper": forecast + upper}
-    columns = {name: model.in_units(v).transpose(2, 0, 1).ravel() for name, v in values.items()}
-    keys = forecast_keys(table, origins, series.steps, {"target": list(model.layout.targets)})
-    return keys.assign(**columns, actual=actual.ravel())
+    return (_frame(model, table, series, part) for part in bounded(model, series, origins, level))
+
+
+def _frame(model: Model, table: Table, series: Series, part: Bounded) -> pd.DataFrame:
+    task, origins = model.task, part.origins
+    ahead, inside = (values.numpy() for values in series.ahead(origins))
+    low = int(ahead.min())
+    readings = readings_of(table, task.targets, slice(low, int(ahead.max()) + 1))
+    forecast, lower, upper = map(model.in_units, (part.forecast.model, part.lower, part.upper))
+    for at in (at for at, name in enumerate(task.targets) if name in task.angles):
+        start = -TURN / 2 * (model.scaling.low[task.target_nodes[at]] < 0)
+        whole = upper[at] - lower[at] >= TURN
+        lower[at] = np.where(whole, 0, (lower[at] - start) % TURN) + start
+        upper[at] = np.where(whole, TURN, (upper[at] - start) % TURN) + start
+    actual = np.where(inside, readings[:, ahead - low], np.nan)
+    values = {"prediction": forecast, "lower": lower, "upper": upper, "actual": actual}
+    columns = forecast_keys(table, origins, series.steps, {"target": task.targets})
+    columns |= {name: array.transpose(2, 0, 1).ravel() for name, array in values.items()}
+    columns["status"] = statuses(model, series, origins).repeat(len(series.steps))
+    return pd.DataFrame(columns, copy=False)
+
+
+def joined(parts: Iterator[pd.DataFrame]) -> pd.DataFrame:
+    """The parts of `predict` as one table."""
+    frames = list(parts)
+    if len(frames) == 1:
+        return frames[0]
+    status = pd.api.types.union_categoricals([frame.pop("status") for frame in frames])
+    return pd.concat(frames, ignore_index=True).assign(status=status)
 
 
 def forecast_keys(
-    table: Table, origins: torch.Tensor, steps: torch.Tensor, names: dict[str, list[str]]
-) -> pd.DataFrame:
+    table: Table, origins: Tensor, steps: Tensor, names: Mapping[str, Sequence[str]]
+) -> dict[str, Any]:
     """`origin`, `time`, the `names` and `horizon`, for values of shape (origins, names, steps)."""
     shape = (len(origins), len(next(iter(names.values()))), len(steps))
     origin, item, step = np.indices(shape, np.int32).reshape(3, -1)
     rows, ahead = origins.numpy(), steps.numpy()
     times = table.times_after(rows.repeat(len(ahead)), np.tile(ahead, len(rows)))
-    keys = {"origin": table.frame.index[rows][origin], "time": times[origin * len(ahead) + step]}
-    named = {column: pd.Categorical(labels)[item] for column, labels in names.items()}
-    frame = pd.DataFrame({**keys, **named, "horizon": ahead[step]}, copy=False)
+    keys: dict[str, Any] = {
+        "origin": table.frame.index.take(rows[origin]).array,
+        "time": times.take(origin * len(ahead) + step).array,
+    }
+    keys |= {column: _categories(tuple(labels)).take(item) for column, labels in names.items()}
+    keys["horizon"] = ahead[step]
     if table.episodes:
         stretch = np.searchsorted(table.starts, rows, "right") - 1
-        frame["episode"] = pd.Categorical(table.episodes)[stretch[origin]]
-    return frame
+        keys["episode"] = _categories(table.episodes).take(stretch[origin])
+    return keys
 
 
-def doubts(model: Model, table: Table) -> list[str]:
-    """The inputs that are stale, or outside their training range, at the end of the table."""
-    stale, absent, outside = [], [], []
-    window, max_gap = model.config.model.nfeat, model.config.data.max_gap
-    for name in model.inputs:
-        at, values = model.layout.position[name], table.frame[name].to_numpy()[table.starts[-1] :]
-        low, high = model.scaling.low[at], model.scaling.high[at]
-        read = np.flatnonzero(~np.isnan(values))
-        age = len(values) - 1 - read[-1] if len(read) else np.inf
-        if age > max_gap:
-            absent.append(name)
-        elif age:
-            stale.append(f"{name} ({age} step{'s' * bool(age > 1)} old)")
-        recent = values[-window:]
-        if len(beyond := recent[(recent < low) | (recent > high)]):
-            outside.append(f"{name} ({beyond[-1]:.6g}, trained on {low:.6g} to {high:.6g})")
-    found = {
-        "Stale inputs, carried forward": stale,
-        f"Stale inputs, over {max_gap} steps old and replaced by their training mean": absent,
-        "Inputs outside the training range": outside,
-    }
-    return [f"{what}: {listing(names, 20)}." for what, names in found.items() if names]
+@lru_cache(maxsize=8)
+def _categories(labels: tuple[str, ...]) -> "pd.Categorical[str]":
+    return pd.Categorical(labels)

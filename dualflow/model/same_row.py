@@ -5,24 +5,36 @@ from itertools import groupby
 import torch
 from torch import Tensor
 
-from dualflow.model.model import Model, obstacles_to_rolling
-from dualflow.model.problem import Samples
+from dualflow.config import Config
+from dualflow.data.series import Samples
+from dualflow.model.model import Model
 
 MOST_SAMPLES = 2048
 SHARE, EVIDENCE = 0.15, 36  # of the squared error that such a cause removes; its least F statistic
 
 
-def describe_same_row(model: Model, train: Samples) -> None:
+def obstacles_to_rolling(config: Config) -> dict[str, str]:
+    """Why such a model cannot be rolled forward with a tag held, by the setting that mends each."""
+    obstacles = {
+        "model.kind=edge": config.model.kind == "gat" and "is a gat, which reads past a held tag",
+        "model.hops=1": config.model.hops == 2 and "reads two hops, and so past a held tag",
+        "data.horizon=1": config.data.horizon == 0 and "estimates the present, not the next step",
+        "data.soft_sensor=false": config.data.soft_sensor and "is a soft sensor",
+    }
+    return {setting: why for setting, why in obstacles.items() if why}
+
+
+def describe_same_row(model: Model, train: Samples) -> Tensor | None:
     """If any cause acts within a row, keep `same_row`: (links, nfeat + 1) weights, oldest first.
 
     They regress the linear flow's one-step error on the windows and, last, on such causes in the
     row predicted. An edge that runs both ways is left out, as the data cannot tell its direction.
     """
     if obstacles_to_rolling(model.config):
-        return
-    links, series = model.layout.links, train.series
-    train, edges = train.thinned(MOST_SAMPLES), set(model.layout.graph.edges)
-    parts = model.batches(model.network.linear_forecast, series, train.origins)
+        return None
+    links, series = model.task.links, train.series
+    train, edges = train.thinned(MOST_SAMPLES), set(model.task.graph.edges)
+    parts = model.batches(model.network.linear, series, train.origins)
     errors = train.labels()[:, 0] - torch.cat([forecast[:, 0] for _, forecast in parts], 1)
     rows = train.origins[:, None] + torch.arange(1 - series.span, 2)
     weights = torch.zeros(len(links), series.span + 1)
@@ -35,13 +47,12 @@ def describe_same_row(model: Model, train: Samples) -> None:
         )
         if not used[:, -1].any() or known.sum() < 3 * used.sum():
             continue
-        x = series.inputs[rows[known][:, None], model.network.linear.cause[into, None]]
+        x = series.values[rows[known][:, None], model.network.linear.cause[into, None]]
         _, gain = _regress(x, errors[target, known], used)
         used[:, -1] = gain[:, -1] > max(SHARE / (1 - SHARE), EVIDENCE / len(x))
         if used[:, -1].any():
             weights[into] = _regress(x, errors[target, known], used)[0]
-    if weights.any():
-        model.statistics["same_row"] = weights
+    return weights if weights.any() else None
 
 
 def _regress(x: Tensor, y: Tensor, used: Tensor) -> tuple[Tensor, Tensor]:

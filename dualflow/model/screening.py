@@ -11,8 +11,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from dualflow.data.layout import Layout, Link
 from dualflow.data.series import Series
+from dualflow.data.task import Link, Task
 
 MOST_CAUSES, MOST_SOFT_CAUSES = 32, 12  # a target with more is screened
 MOST_SAMPLES = 5000
@@ -22,29 +22,30 @@ WORTHWHILE = 0.985  # the share of the error that must be left, at most, for a r
 _KNOTS = torch.tensor([-1.3, -0.6, 0.0, 0.6, 1.3])[:, None]
 
 
-def screen(layout: Layout, series: Series, origins: Tensor, rows: np.ndarray) -> Layout:
+def screen(task: Task, series: Series, origins: Tensor, rows: np.ndarray) -> Task:
     """The layout without the links that the training samples, labelled in `rows`, do not need."""
     into: dict[str, list[Link]] = defaultdict(list)
-    for link in layout.links:
+    for link in task.links:
         into[link.effect] += [link] if link.hops else []
-    most = MOST_SOFT_CAUSES if layout.soft else MOST_CAUSES
-    crowded = [k for k, name in enumerate(layout.targets) if len(into[name]) > most]
+    most = MOST_SOFT_CAUSES if task.hidden else MOST_CAUSES
+    crowded = [k for k, name in enumerate(task.targets) if len(into[name]) > most]
     if not crowded:
-        return layout
-    budget = min(MOST_SAMPLES, max(500, 2**25 // (len(layout.nodes) * series.span)))
+        return task
+    budget = min(MOST_SAMPLES, max(500, 2**25 // (len(task.nodes) * series.span)))
     origins = origins[:: len(origins) // budget + 1]
-    windows, labels = series.windows(origins).contiguous(), series.labels(origins, rows)[:, -1]
+    windows, labels = (
+        series.inputs(origins).windows.contiguous(),
+        series.labels(origins, rows)[:, -1],
+    )
     readings = _Readings(windows)
     unused: set[Link] = set()
     for k in crowded:
-        links = into[layout.targets[k]]
-        own = windows[
-            layout.position[layout.targets[k]], : series.span - (series.steps[0] == 0).item()
-        ]
-        causes = torch.tensor([layout.position[link.cause] for link in links])
-        chosen = _choose(readings, causes, own[: 0 if layout.soft else None], labels[k])
-        unused |= {link for link in links if layout.position[link.cause] not in chosen}
-    return layout.without(unused)
+        links = into[task.targets[k]]
+        own = windows[task.own_taps[k]]
+        causes = torch.tensor([task.position[link.cause] for link in links])
+        chosen = _choose(readings, causes, own[: 0 if task.hidden else None], labels[k])
+        unused |= {link for link in links if task.position[link.cause] not in chosen}
+    return task.without(unused)
 
 
 class _Readings:

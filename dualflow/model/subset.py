@@ -6,11 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from dualflow.data.series import Samples
 from dualflow.data.splits import Part, kept_rows
 from dualflow.data.table import Table
 from dualflow.errors import DualFlowError, option
 from dualflow.model.model import Model
-from dualflow.model.problem import Samples
 
 SPLITS = ("train", "val", "test", "all")
 

@@ -4,8 +4,9 @@ import torch
 from torch import Tensor, nn
 
 from dualflow.config import ModelConfig
-from dualflow.nn.flow import Attention, AttentionFlow, Wiring
-from dualflow.ops.edge import EdgeIndex, EdgeWeights, edge_attention, feature_table
+from dualflow.data.inputs import Inputs
+from dualflow.nn.flow import Attention, AttentionFlow, Sizes, Spreads, Wiring, inverse
+from dualflow.ops.edge import EdgeIndex, EdgeWeights, edge_attention, feature_table, tamed
 
 PENALTIES = {"shared_weight": 70.0, "shared_read": 70.0, "own_weight": 80.0, "own_read": 4.0}
 
@@ -13,48 +14,49 @@ PENALTIES = {"shared_weight": 70.0, "shared_read": 70.0, "own_weight": 80.0, "ow
 class EdgeFlow(AttentionFlow):
     """`edge_attention` on the cause's window and the effect's latest level and step.
 
-    An edge's weights are those shared by all self-loops, or by all other edges, plus a deviation
-    of its own, which `penalties` holds near zero unless the data says otherwise.
+    A self-loop also reads the seasons and the clock, and an edge from a known column that column's
+    path and the clock. An edge's weights are those shared by its kind (self-loops, known causes,
+    or other causes) plus a deviation of its own, which `penalties` holds near zero unless the data
+    says otherwise.
 
     Attributes:
-        gain: (nodes, 1, 1) the inverse of each node's typical step.
+        gain, context_gain: the inverse of the usual size of each step, and of each other input.
     """
 
     gain: Tensor
-    kind: Tensor
+    context_gain: Tensor
     rows: Tensor
+    blocks: Tensor
     effect: Tensor
     into: Tensor
     edge_index: Tensor
 
-    def __init__(self, wiring: Wiring, horizons: int, config: ModelConfig) -> None:
+    def __init__(self, wiring: Wiring, sizes: Sizes, config: ModelConfig, width: int) -> None:
         super().__init__()
         self.heads, self.dropout = config.nheads, config.dropout
-        cause, effect = wiring.cause[:, None], wiring.targets[wiring.effect, None]
-
-        # Each node has a row for each level, then for each step, and a row of ones for the bias.
-        per_node = 2 * config.nfeat
-        state = torch.tensor(sorted({config.nfeat - 1, per_node - 2}))
-        rows = [effect * per_node + state, cause * per_node + torch.arange(per_node)]
-        kind = torch.cat([cause == effect, cause != effect], 1).float()
-        self.register_buffer("rows", torch.cat(rows, 1), persistent=False)
-        into = torch.searchsorted(wiring.effect, torch.arange(len(wiring.targets) + 1))
-        self.register_buffer("into", into, persistent=False)
-        self.register_buffer("effect", wiring.effect, persistent=False)
-        self.register_buffer("kind", kind, persistent=False)
-        self.register_buffer("edge_index", torch.cat([cause, effect], 1).T, persistent=False)
-        self.register_buffer("gain", torch.ones(wiring.nodes, 1, 1))
+        kind = torch.where(wiring.loops, 0, 1 + wiring.foreseen.long())
+        rows = _rows(wiring, sizes, kind)
+        index = EdgeIndex.of(rows, kind, wiring.effect)
+        self.shapes = index.shapes
+        for name in ("rows", "blocks", "effect", "into"):
+            self.register_buffer(name, getattr(index, name), persistent=False)
+        edge_index = torch.stack([wiring.cause, wiring.targets[wiring.effect]])
+        self.register_buffer("edge_index", edge_index, persistent=False)
+        self.register_buffer("gain", torch.ones(wiring.taps, sizes.entries - 1, 1))
+        context = len(wiring.targets) * sizes.seasons + len(wiring.known) * sizes.path + sizes.clock
+        self.register_buffer("context_gain", torch.ones(context, 1))
 
         # Messages start at zero, so training begins at the linear flow. Scores do not: with both
         # at zero, a product of two causes would have no gradient.
-        (edges, features), units = self.rows.shape, config.nheads * config.nhid
-        weight = torch.randn(2, features, units) / features**0.5
-        weight[:, -1] = 0.5 * torch.randn(2, units)
-        read = torch.zeros(edges, 1 + horizons, units)
-        read[:, 0] = 0.3 * torch.randn(edges, units)
-        self.shared_weight = nn.Parameter(weight)
-        self.shared_read = nn.Parameter(torch.zeros(2, 1 + horizons, units))
-        self.own_weight = nn.Parameter(torch.zeros(edges, features, units))
+        units = config.nheads * width
+        shared = [torch.randn(count, units) / count**0.5 for _, count in self.shapes]
+        for weight in shared:
+            weight[-1] = 0.5 * torch.randn(units)
+        read = torch.zeros(len(kind), 1 + sizes.horizons, units)
+        read[:, 0] = 0.3 * (4 / width) ** 0.5 * torch.randn(len(kind), units)
+        self.shared_weight = nn.Parameter(torch.cat(shared))
+        self.shared_read = nn.Parameter(torch.zeros(len(shared), 1 + sizes.horizons, units))
+        self.own_weight = nn.Parameter(torch.zeros(len(index.rows), units))
         self.own_read = nn.Parameter(read)
 
     def shared_size(self) -> int:
@@ -63,21 +65,48 @@ class EdgeFlow(AttentionFlow):
     def penalties(self) -> dict[str, float]:
         return PENALTIES
 
-    def adapt(self, change: Tensor) -> None:
-        self.gain[:, 0, 0] = torch.where(change > 0, 1 / change, 0)
+    def adapt(self, spreads: Spreads) -> None:
+        self.gain.copy_(inverse(spreads.steps))
+        sizes = torch.cat([spreads.seasons.flatten(0, 1), spreads.known.flatten(0, 1)])
+        self.context_gain[: len(sizes)] = inverse(sizes)
 
-    def forward(self, x: Tensor) -> Tensor:
-        return self._attend(x)[0]
+    def forward(self, inputs: Inputs) -> Tensor:
+        return self._attend(inputs, explain=False)[0]
 
-    def explain(self, x: Tensor) -> tuple[Tensor, dict[str, Attention]]:
-        _, alpha, message = self._attend(x)
-        return (alpha[:, :, None] * message).sum(1), {"output": Attention(self.edge_index, alpha)}
+    def explain(self, inputs: Inputs) -> tuple[Tensor, dict[str, Attention]]:
+        _, alpha, sent = self._attend(inputs, explain=True)
+        return sent, {"output": Attention(self.edge_index, alpha)}
 
-    def _attend(self, x: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    def _attend(self, inputs: Inputs, explain: bool) -> tuple[Tensor, Tensor, Tensor]:
+        table = feature_table(inputs.windows, self.gain)
+        if len(self.context_gain):
+            parts = [inputs.seasons.flatten(0, 1), inputs.known.flatten(0, 1), inputs.clock]
+            table = torch.cat([table, tamed(torch.cat(parts) * self.context_gain)])
         return edge_attention(
-            feature_table(x, self.gain),
+            table,
             EdgeWeights(self.shared_weight, self.own_weight, self.shared_read, self.own_read),
-            EdgeIndex(self.rows, self.kind, self.effect, self.into),
+            EdgeIndex(self.rows, self.blocks, self.effect, self.into, self.shapes),
             self.heads,
             self.dropout if self.training else 0.0,
+            explain,
         )
+
+
+def _rows(wiring: Wiring, sizes: Sizes, kind: Tensor) -> list[Tensor]:
+    """(edges, features) for each kind: where its inputs lie in the table, the bias last.
+
+    The table holds each tap's levels, steps and a one; then the seasons, paths and clock.
+    """
+    per_tap, effect = 2 * sizes.entries, wiring.effect[:, None]
+    state = torch.tensor(sorted({sizes.entries - 1, per_tap - 2}))
+    state = wiring.targets[effect] * per_tap + state
+    window = wiring.cause[:, None] * per_tap + torch.arange(per_tap)
+    start = wiring.taps * per_tap
+    seasons = start + effect * sizes.seasons + torch.arange(sizes.seasons)
+    start += len(wiring.targets) * sizes.seasons
+    known = torch.searchsorted(wiring.known, wiring.cause)[:, None]
+    path = start + known * sizes.path + torch.arange(sizes.path)
+    start += len(wiring.known) * sizes.path
+    clock = (start + torch.arange(sizes.clock)).expand(len(kind), -1)
+    kinds = [[seasons, clock], [], [path, clock]][: 2 + bool(len(wiring.known))]
+    return [torch.cat([*more, state, window], 1)[kind == at] for at, more in enumerate(kinds)]

@@ -1,9 +1,22 @@
 """What every flow has in common: the edges that it reads and the parts that it returns."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
+import torch
 from torch import Tensor, nn
+
+from dualflow.data.inputs import Inputs
+
+
+class Sizes(NamedTuple):
+    """The second axis of each of the `Inputs`, the clock's first, and the number of horizons."""
+
+    entries: int
+    horizons: int
+    seasons: int = 0
+    path: int = 0
+    clock: int = 0
 
 
 @dataclass(frozen=True)
@@ -11,16 +24,47 @@ class Wiring:
     """The edges into the targets, self-loops included, sorted by target and then by cause.
 
     Attributes:
-        nodes: how many nodes there are.
-        targets: (targets,) the node that each target is.
-        cause: (edges,) the node that each edge starts at.
+        taps: how many windows there are.
+        targets: (targets,) the tap of each target's own past.
+        cause: (edges,) the tap that each edge reads.
         effect: (edges,) the position in `targets` that each edge ends at.
+        known: (known columns,) their taps, in order.
     """
 
-    nodes: int
+    taps: int
     targets: Tensor
     cause: Tensor
     effect: Tensor
+    known: Tensor = field(default_factory=lambda: torch.zeros(0, dtype=torch.int64))
+
+    @property
+    def loops(self) -> Tensor:
+        """(edges,) marks the self-loops."""
+        return self.cause == self.targets[self.effect]
+
+    @property
+    def foreseen(self) -> Tensor:
+        """(edges,) marks those from a known column."""
+        return torch.isin(self.cause, self.known)
+
+
+class Spreads(NamedTuple):
+    """The RMS of the `Inputs` in training, 0 for a flat column.
+
+    Attributes:
+        steps: (taps, entries - 1, 1) of the change from each entry of a window to the next.
+        change: (taps,) of the change from row to row.
+        seasons, known: like those inputs, with a batch of one.
+    """
+
+    steps: Tensor
+    change: Tensor
+    seasons: Tensor
+    known: Tensor
+
+
+def inverse(spread: Tensor) -> Tensor:
+    return torch.where(spread > 0, 1 / spread, 0)
 
 
 class Attention(NamedTuple):
@@ -31,21 +75,21 @@ class Attention(NamedTuple):
 
 
 class AttentionFlow(nn.Module):
-    """A network over windows `x` of shape (nodes, nfeat, batch), the latest reading last."""
+    """A network over the `Inputs`."""
 
-    def forward(self, x: Tensor) -> Tensor:
+    def forward(self, inputs: Inputs) -> Tensor:
         """The flow's share of each prediction: (targets, horizons, batch)."""
         raise NotImplementedError
 
-    def explain(self, x: Tensor) -> tuple[Tensor, dict[str, Attention]]:
+    def explain(self, inputs: Inputs) -> tuple[Tensor, dict[str, Attention]]:
         """Messages (edges, horizons, batch) that sum per target to `forward`, and attention.
 
         Attention is keyed by layer. The layer "output" lies on the wiring's edges, in order.
         """
         raise NotImplementedError
 
-    def adapt(self, change: Tensor) -> None:
-        """Take note of each node's typical one-step `change` (nodes,), which is 0 if it is flat."""
+    def adapt(self, spreads: Spreads) -> None:
+        """Take note of the usual size of each input."""
 
     def penalties(self) -> dict[str, float]:
         """The precision of the zero-mean Gaussian prior on each parameter that has one."""

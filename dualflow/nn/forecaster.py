@@ -1,18 +1,17 @@
 """The whole model: a linear flow plus an attention flow."""
 
-from dataclasses import replace
 from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
 
-from dualflow.config import Config
+from dualflow.config import ModelConfig
+from dualflow.data.inputs import Inputs
+from dualflow.data.series import FARTHEST
 from dualflow.nn.edge_flow import EdgeFlow
-from dualflow.nn.flow import Attention, AttentionFlow, Wiring
+from dualflow.nn.flow import Attention, AttentionFlow, Sizes, Spreads, Wiring
 from dualflow.nn.gat_flow import GatFlow
 from dualflow.nn.linear import LinearFlow
-
-FARTHEST = 50.0  # standard deviations up to which the linear flow follows a cause
 
 
 class Forecast(NamedTuple):
@@ -31,91 +30,67 @@ class Explanation(NamedTuple):
 
 
 class Forecaster(nn.Module):
-    """prediction = linear flow + shrink × scale × attention flow, on standardised windows.
-
-    At horizon 0 a target's own past ends a row before its causes' windows do. Those earlier
-    windows are appended as extra nodes, so neither flow can reach the value that it predicts.
+    """prediction = linear flow + shrink × scale × attention flow.
 
     Attributes:
-        live: (nodes, 1, 1) zero for a node that was flat in training, of which nothing was learned.
+        live: (taps, 1, 1) zero for a column that was flat in training, of which nothing is known.
         scale: (targets, horizons, 1) the size of what the attention flow was asked to learn.
         shrink: (targets, horizons, 1) how much of that held up on validation rows, in [0, 1].
         centre: (edges, horizons, 1) the training mean of each edge's message.
-        node: the node that each window belongs to.
+        own: the tap of each target's own past.
     """
 
     live: Tensor
     scale: Tensor
     shrink: Tensor
     centre: Tensor
-    node: Tensor
     own: Tensor
 
-    def __init__(self, wiring: Wiring, edge_index: Tensor, config: Config) -> None:
+    def __init__(
+        self, wiring: Wiring, sizes: Sizes, edge_index: Tensor, config: ModelConfig
+    ) -> None:
         super().__init__()
-        model, horizons = config.model, max(1, config.data.horizon)
-        self.uses_linear, self.present = model.linear, config.data.reads_present
-        node, count = torch.arange(wiring.nodes), len(wiring.targets)
-        if self.present:
-            own = wiring.nodes + torch.arange(count)
-            loop = wiring.cause == wiring.targets[wiring.effect]
-            node = torch.cat([node, wiring.targets])
-            cause = torch.where(loop, own[wiring.effect], wiring.cause)
-            wiring = replace(wiring, nodes=len(node), targets=own, cause=cause)
-        self.linear = LinearFlow(wiring, model.nfeat, horizons)
+        self.uses_linear, shape = config.linear, (len(wiring.targets), sizes.horizons, 1)
+        self.linear = LinearFlow(wiring, sizes)
         self.flow: AttentionFlow = (
-            GatFlow(wiring, edge_index, horizons, model)
-            if model.kind == "gat"
-            else EdgeFlow(wiring, horizons, model)
+            GatFlow(wiring, edge_index, sizes, config)
+            if config.kind == "gat"
+            else EdgeFlow(wiring, sizes, config, config.nhid)
         )
-        self.register_buffer("node", node, persistent=False)
         self.register_buffer("own", wiring.targets, persistent=False)
-        self.register_buffer("live", torch.ones(len(node), 1, 1))
-        self.register_buffer("scale", torch.ones(count, horizons, 1))
-        self.register_buffer("shrink", torch.ones(count, horizons, 1))
-        self.register_buffer("centre", torch.zeros(len(wiring.cause), horizons, 1))
+        self.register_buffer("live", torch.ones(wiring.taps, 1, 1))
+        self.register_buffer("scale", torch.ones(shape))
+        self.register_buffer("shrink", torch.ones(shape))
+        self.register_buffer("centre", torch.zeros(len(wiring.cause), sizes.horizons, 1))
 
-    def adapt(self, change: Tensor, reach: Tensor) -> None:
-        """Note each node's typical step, 0 if it is flat, and its farthest training reading."""
-        self.live[:, 0, 0] = change[self.node] > 0
-        self.flow.adapt(change[self.node])
-        cause = self.linear.cause
-        limit = reach[self.node[cause]].fmax(torch.tensor(FARTHEST))
-        self.linear.limit[:, 0, 0] = limit.masked_fill(
-            cause == self.own[self.linear.effect], torch.inf
-        )
+    def adapt(self, spreads: Spreads, reach: Tensor) -> None:
+        """Note the usual size of each input, and each tap's farthest training reading."""
+        self.live[:, 0, 0] = spreads.change > 0
+        self.flow.adapt(spreads)
+        limit = reach[self.linear.cause].fmax(torch.tensor(FARTHEST))
+        self.linear.limit[:, 0, 0] = limit.index_fill(0, self.linear.loops, torch.inf)
 
-    def align(self, windows: Tensor) -> Tensor:
-        """(nodes, span, batch) -> the windows of `nfeat` readings that the flows take."""
-        if not self.present:
-            return windows
-        return torch.cat([windows[:, 1:], windows[self.node[self.own], :-1]])
-
-    def linear_forecast(self, windows: Tensor) -> Tensor:
-        """The linear flow alone, without running the attention flow."""
-        return self.linear(self.align(windows))
-
-    def correction(self, windows: Tensor) -> Tensor:
+    def correction(self, inputs: Inputs) -> Tensor:
         """The attention flow as it is trained, before `scale` and `shrink`."""
-        return self.flow(self.align(windows) * self.live)
+        return self.flow(self._alive(inputs))
 
-    def forward(self, windows: Tensor) -> Forecast:
-        x = self.align(windows)
-        linear, learned = self.linear(x), self.correction(windows) * (self.scale * self.shrink)
-        last = x[self.own, -1:].expand_as(linear)
+    def forward(self, inputs: Inputs) -> Forecast:
+        linear, learned = self.linear(inputs), self.correction(inputs) * (self.scale * self.shrink)
+        last = inputs.windows[self.own, -1:].expand_as(linear)
         return Forecast(linear + learned if self.uses_linear else learned, linear, last)
 
-    def explain(self, windows: Tensor) -> Explanation:
-        """Split the forecast into one signed contribution per edge."""
-        x = self.align(windows)
-        messages, attention = self.flow.explain(x * self.live)
+    def explain(self, inputs: Inputs) -> Explanation:
+        """Split the forecast into one signed contribution per edge. Attention lies on taps."""
+        messages, attention = self.flow.explain(self._alive(inputs))
         messages = messages * (self.scale * self.shrink)[self.linear.effect]
         if self.uses_linear:
-            messages = messages + self.linear.messages(x)
-        layers = {name: Attention(self.node[at], w) for name, (at, w) in attention.items()}
-        return Explanation(messages - self.centre, layers)
+            messages = messages + self.linear.messages(inputs)
+        return Explanation(messages - self.centre, attention)
 
     @property
     def constant(self) -> Tensor:
         """(targets, horizons, 1) the forecast when every contribution is zero."""
         return (self.linear.bias * self.uses_linear).index_add(0, self.linear.effect, self.centre)
+
+    def _alive(self, inputs: Inputs) -> Inputs:
+        return inputs._replace(windows=inputs.windows * self.live)

@@ -5,8 +5,9 @@ from typing import TYPE_CHECKING
 import torch
 from torch import Tensor
 
+from dualflow.data.inputs import Inputs
 from dualflow.errors import DualFlowError
-from dualflow.nn.flow import Attention, AttentionFlow, Wiring
+from dualflow.nn.flow import Attention, AttentionFlow, Sizes, Wiring
 from dualflow.nn.gat import GAT
 from dualflow.ops.graph import Edges
 
@@ -23,21 +24,21 @@ class GatFlow(AttentionFlow):
     Args:
         wiring: the edges of the output layer.
         edge_index: (2, edges) the whole graph, without self-loops.
-        horizons: outputs per target.
+        sizes: the readings per node, and the outputs per target.
         config: the sizes of the network.
     """
 
     order: Tensor
 
     def __init__(
-        self, wiring: Wiring, edge_index: Tensor, horizons: int, config: "ModelConfig"
+        self, wiring: Wiring, edge_index: Tensor, sizes: Sizes, config: "ModelConfig"
     ) -> None:
         super().__init__()
-        nodes, targets = wiring.nodes, len(wiring.targets)
+        nodes, targets = wiring.taps, len(wiring.targets)
         self.network = GAT(
-            config.nfeat,
+            sizes.entries,
             config.nhid,
-            targets * horizons,
+            targets * sizes.horizons,
             config.dropout,
             config.alpha,
             config.nheads,
@@ -52,14 +53,14 @@ class GatFlow(AttentionFlow):
         self.hidden_edges = Edges(cause[read], effect[read], nodes, len(near))
         self.output_edges = Edges(place[wiring.cause], wiring.effect, len(near), targets)
 
-    def forward(self, x: Tensor) -> Tensor:
-        hidden, _ = self._encode(x, self.hidden_edges)
+    def forward(self, inputs: Inputs) -> Tensor:
+        hidden, _ = self._encode(inputs.windows, self.hidden_edges)
         summed, _ = self.network.output.attend_inputs(hidden, self.output_edges)
         return self._read_out() @ summed.squeeze(2).mT
 
-    def explain(self, x: Tensor) -> tuple[Tensor, dict[str, Attention]]:
+    def explain(self, inputs: Inputs) -> tuple[Tensor, dict[str, Attention]]:
         edges = self.output_edges
-        hidden, first = self._encode(x, self.all_edges)
+        hidden, first = self._encode(inputs.windows, self.all_edges)
         hidden = hidden[: self.hidden_edges.effects]
         _, second = self.network.output.attend_inputs(hidden, edges)
         messages = second.mT * (self._read_out()[edges.effect] @ hidden[edges.cause].mT)

@@ -2,17 +2,20 @@
 
 For edge e of kind c, and head h with its share of the units:
 
-    x        = table[rows[e]]
+    x        = table[the rows of e]
     a        = hardswish((shared_weight[c] + own_weight[e])ᵀ x)
     read     = shared_read[c] + own_read[e]
     score    = read[0] · a            message[z] = read[1 + z] · a
     alpha    = softmax of the scores over the edges into e's target
-    out[z]   = Σ heads Σ edges alpha × dropout(message[z])
+    sent[z]  = Σ heads dropout(alpha) × message[z]
+    out[z]   = Σ edges sent[z]
 
-Shapes: `table` (rows, batch), a weight (…, features, units), a read (…, 1 + horizons, units).
-Every target has at least one edge.
+`table` is (rows, batch) and a read is (…, 1 + horizons, units). Kinds differ in their number of
+features, so weights are (features, units) blocks laid end to end: `shared_weight` kind by kind, and
+`own_weight` kind by kind and then edge by edge. Every target has at least one edge.
 """
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import torch
@@ -26,16 +29,35 @@ class EdgeIndex(NamedTuple):
     """Edges sorted by target.
 
     Attributes:
-        rows: (edges, features) where each edge's features lie in the table.
-        kind: (edges, 2) one-hot, which of two sets of shared weights it uses.
+        rows: the row of the table that each row of `own_weight` multiplies.
+        blocks: (edges, 4) each edge's kind, its number of features, and where its block begins in
+            `shared_weight` and in `own_weight`.
         effect: (edges,) its target.
         into: (targets + 1,) the edges into target k are those from `into[k]` to `into[k + 1]`.
+        shapes: (edges, features) of each kind.
     """
 
     rows: Tensor
-    kind: Tensor
+    blocks: Tensor
     effect: Tensor
     into: Tensor
+    shapes: tuple[tuple[int, int], ...]
+
+    @classmethod
+    def of(cls, rows: Sequence[Tensor], kind: Tensor, effect: Tensor) -> "EdgeIndex":
+        """From the (edges, features) `rows` of each kind, and every edge's `kind` and `effect`."""
+        widths, order = torch.tensor([part.shape[1] for part in rows]), kind.argsort(stable=True)
+        count = widths[kind]
+        start = torch.empty_like(kind).index_copy_(0, order, count[order].cumsum(0)) - count
+        blocks = torch.stack([kind, count, (widths.cumsum(0) - widths)[kind], start], 1)
+        into = torch.searchsorted(effect, torch.arange(int(effect[-1]) + 2))
+        shapes = tuple((len(part), part.shape[1]) for part in rows)
+        return cls(torch.cat([part.flatten() for part in rows]), blocks, effect, into, shapes)
+
+    def by_kind(self, own: Tensor) -> list[Tensor]:
+        """Whatever is laid out like `own_weight`, as (edges, features, …) for each kind."""
+        parts = own.split([edges * features for edges, features in self.shapes])
+        return [p.view(*shape, *own.shape[1:]) for p, shape in zip(parts, self.shapes, strict=True)]
 
 
 class EdgeWeights(NamedTuple):
@@ -48,55 +70,63 @@ class EdgeWeights(NamedTuple):
 def feature_table(x: Tensor, gain: Tensor) -> Tensor:
     """(nodes, nfeat, batch) -> (nodes × 2 nfeat, batch): levels, steps times `gain`, and ones.
 
-    Each value v becomes v / √(1 + |v| / 2), to tame spikes.
+    `gain` is (nodes, nfeat - 1, 1). Each value is `tamed`.
     """
-    if x.requires_grad or not use_kernels(x, gain):
+    if x.requires_grad or not use_kernels(x):
         return feature_table_torch(x, gain)
     from dualflow.ops import edge_kernels
 
     table = x.new_empty(2 * x.shape[0] * x.shape[1], x.shape[2])
-    edge_kernels.features(x.permute(1, 2, 0).contiguous(), gain, table)
+    edge_kernels.features(x.permute(1, 2, 0).contiguous(), gain.flatten(), table)
     return table
 
 
 def feature_table_torch(x: Tensor, gain: Tensor) -> Tensor:
     """The definition of `feature_table`, for any device and type."""
-    raw = torch.cat([x, x.diff(dim=1) * gain, torch.ones_like(x[:, :1])], 1).flatten(0, 1)
-    return raw * (1 + raw.abs() / 2).rsqrt()
+    return tamed(torch.cat([x, x.diff(dim=1) * gain, torch.ones_like(x[:, :1])], 1).flatten(0, 1))
+
+
+def tamed(values: Tensor) -> Tensor:
+    """v / √(1 + |v| / 2), so that a spike counts for less."""
+    return values * (1 + values.abs() / 2).rsqrt()
 
 
 def edge_attention(
-    table: Tensor, weights: EdgeWeights, index: EdgeIndex, heads: int, dropout: float = 0.0
+    table: Tensor,
+    weights: EdgeWeights,
+    index: EdgeIndex,
+    heads: int,
+    dropout: float = 0.0,
+    explain: bool = False,
 ) -> tuple[Tensor, Tensor, Tensor]:
-    """`out` (targets, horizons, batch), with `alpha` and `message` for inspection only.
+    """`out` (targets, horizons, batch), with `alpha` and `sent` for inspection only.
 
-    Those two are (edges, heads, batch) and (edges, heads, horizons, batch).
+    Those two are (edges, heads, batch) and, if asked to `explain`, (edges, horizons, batch).
     """
     if table.requires_grad or not use_kernels(table, weights.own_weight):
         return edge_attention_torch(table, weights, index, heads, dropout)
-    return _Fused.apply(*weights, table, index, heads, dropout, torch.is_grad_enabled())
+    return _Fused.apply(*weights, table, index, heads, dropout, torch.is_grad_enabled(), explain)
 
 
 def edge_attention_torch(
     table: Tensor, weights: EdgeWeights, index: EdgeIndex, heads: int, dropout: float = 0.0
 ) -> tuple[Tensor, Tensor, Tensor]:
     """The definition of `edge_attention`, for any device and type."""
-    weight, read = (
-        own + torch.tensordot(index.kind, shared, 1) for shared, own in (weights[:2], weights[2:])
-    )
-    units = functional.hardswish(weight.mT @ table[index.rows]).unflatten(1, (heads, -1))
-    values = read.unflatten(2, (heads, -1)).transpose(1, 2) @ units
-    score, message = values[:, :, 0], values[:, :, 1:]
+    shared = weights.shared_weight.split([features for _, features in index.shapes])
+    kinds = zip(shared, index.by_kind(weights.own_weight), index.by_kind(index.rows), strict=True)
+    units = torch.cat([(common + own).mT @ table[rows] for common, own, rows in kinds])
+    units = functional.hardswish(units[index.blocks[:, 3].argsort().argsort()])
+    read = weights.own_read + weights.shared_read[index.blocks[:, 0]]
+    score = (read[:, 0, :, None] * units).unflatten(1, (heads, -1)).sum(2)
     empty = score.new_zeros(len(index.into) - 1, *score.shape[1:])
     target = index.effect[:, None, None].expand_as(score)
     top = empty.scatter_reduce(0, target, score.detach(), "amax", include_self=False)
     odds = (score - top.gather(0, target)).exp()
     alpha = odds / empty.scatter_add(0, target, odds).gather(0, target)
-    if dropout:
-        message = message * functional.dropout(torch.ones_like(alpha), dropout)[:, :, None]
-    sent = (alpha[:, :, None] * message).sum(1)
+    passed = functional.dropout(alpha, dropout) if dropout else alpha
+    sent = read[:, 1:] @ (units.unflatten(1, (heads, -1)) * passed[:, :, None]).flatten(1, 2)
     out = sent.new_zeros(len(empty), *sent.shape[1:]).index_add(0, index.effect, sent)
-    return out, alpha.detach(), message.detach()
+    return out, alpha.detach(), sent.detach()
 
 
 class _Fused(torch.autograd.Function):
@@ -106,34 +136,34 @@ class _Fused(torch.autograd.Function):
     def forward(ctx: Any, *args: Any) -> tuple[Tensor, Tensor, Tensor]:
         from dualflow.ops import edge_kernels
 
-        *weights, table, index, heads, dropout, learning = args
+        *weights, table, index, heads, dropout, learning, explain = args
         (edges, outputs, units), batch = weights[3].shape, table.shape[1]
         out = table.new_empty(len(index.into) - 1, outputs - 1, batch)
         alpha = table.new_empty(edges, heads, batch)
-        message = table.new_empty(edges, heads, outputs - 1, batch)
-        # Without a backward pass each target reuses one place for its units.
-        places = edges if learning else 0
-        kept = table.new_empty(places, *map(edge_kernels.padded, (units, batch)))
+        sent = table.new_empty(edges * explain, outputs - 1, batch)
+        # Without a backward pass the units of one target are all that exist at a time.
+        kept = table.new_empty(edges * learning, *map(edge_kernels.padded, (units, batch)))
         ctx.key, ctx.index = dropout_key(dropout), index
-        shape = index.rows, index.kind, index.into
-        edge_kernels.forward(table, *shape, *weights, *ctx.key, kept, alpha, message, out)
-        ctx.save_for_backward(*weights, table, kept, alpha, message)
-        ctx.mark_non_differentiable(alpha, message)
+        shape = index.rows, index.blocks, index.into
+        edge_kernels.forward(table, *shape, *weights, *ctx.key, kept, alpha, sent, out)
+        ctx.save_for_backward(*weights[2:], table, kept, alpha)
+        ctx.mark_non_differentiable(alpha, sent)
         ctx.set_materialize_grads(False)
-        return out, alpha, message
+        return out, alpha, sent
 
     @staticmethod
     def backward(ctx: Any, *grads: Any) -> tuple[Tensor | None, ...]:
         from dualflow.ops import edge_kernels
 
         refuse_second_derivative()
-        shared_weight, weight, shared_read, read, table, *saved = ctx.saved_tensors
-        rows, kind, _, into = ctx.index
-        own = torch.empty_like(weight), torch.empty_like(read)
-        d_out = grads[0].contiguous()
+        shared_read, read, table, *saved = ctx.saved_tensors
+        index = ctx.index
+        d_weight, d_read = read.new_empty(len(index.rows), read.shape[2]), torch.empty_like(read)
+        shape, d_out = (index.rows, index.blocks, index.into), grads[0].contiguous()
         edge_kernels.backward(
-            table, rows, kind, into, shared_read, read, *ctx.key, *saved, d_out, *own
+            table, *shape, shared_read, read, *ctx.key, *saved, d_out, d_weight, d_read
         )
-        d_weight, d_read = (kind.T @ gradient.flatten(1) for gradient in own)
-        shared = d_weight.view_as(shared_weight), d_read.view_as(shared_read)
-        return shared[0], own[0], shared[1], own[1], *[None] * 5
+        d_shared_weight = torch.cat([part.sum(0) for part in index.by_kind(d_weight)])
+        kinds = (index.blocks[:, 0] == torch.arange(len(shared_read))[:, None]).float()
+        d_shared_read = (kinds @ d_read.flatten(1)).view_as(shared_read)
+        return d_shared_weight, d_weight, d_shared_read, d_read, *[None] * 6

@@ -54,12 +54,13 @@ def features(x: Array, gain: Array, table: Array) -> None:
     """`x` is (nfeat, batch, nodes), as windows lie in memory."""
     nfeat, batch, nodes = x.shape
     for node in prange(nodes):
-        rows, scale = table[2 * node * nfeat :], gain[node, 0, 0]
+        rows = table[2 * node * nfeat :]
         for lag in range(nfeat):
             for b in range(batch):
                 rows[lag, b] = x[lag, b, node]
         for lag in range(nfeat):
             level, step, later = rows[lag], rows[nfeat + lag], rows[lag + 1]
+            scale = gain[node * (nfeat - 1) + lag] if lag < nfeat - 1 else f32(0)
             for b in range(batch):
                 step[b] = tame((later[b] - level[b]) * scale if lag < nfeat - 1 else f32(1))
             for b in range(batch):
@@ -67,24 +68,16 @@ def features(x: Array, gain: Array, table: Array) -> None:
 
 
 @inline
-def read_out(units: Array, read: Array, score: Array, message: Array) -> None:
-    """One edge's score and messages for each head."""
-    heads, horizons, batch = message.shape
-    width = read.shape[1] // heads
+def score_heads(units: Array, read: Array, score: Array) -> None:
+    """One edge's score for each head."""
+    heads, batch = score.shape
+    width = len(read) // heads
     for h in range(heads):
         fill(score[h], 0)
-        for z in range(horizons):
-            fill(message[h, z], 0)
         for u in range(index(h * width), index((h + 1) * width)):
-            to_score, to_message = read[0, u], read[1, u]
+            to_score = read[u]
             for b in range(batch):
-                active = units[u, b] * gate(units[u, b])
-                score[h, b] += to_score * active
-                message[h, 0, b] += to_message * active
-            for z in range(1, horizons):
-                to_message = read[1 + z, u]
-                for b in range(batch):
-                    message[h, z, b] += to_message * units[u, b] * gate(units[u, b])
+                score[h, b] += to_score * units[u, b] * gate(units[u, b])
 
 
 @inline
@@ -107,119 +100,135 @@ def softmax(scores: Array, top: Array, total: Array) -> None:
 
 
 @inline
-def drop(values: Array, seed: int, row: int, rate: np.float32) -> None:
-    """Dropout on (horizons, batch), with one mask for all horizons."""
-    for z in range(len(values) if rate else 0):
-        mask = stream(seed, row)
-        for b in range(values.shape[1]):
-            values[z, b] *= keep(mask, b, rate)
+def dropped(out: Array, values: Array, seed: int, row: int, rate: np.float32) -> None:
+    mask = stream(seed, row)
+    if rate:
+        for b in range(len(values)):
+            out[b] = values[b] * keep(mask, b, rate)
+    else:
+        for b in range(len(values)):
+            out[b] = values[b]
+
+
+@inline
+def most_features(blocks: Array, first: int, last: int) -> int:
+    most = 0
+    for e in range(first, last):
+        most = max(most, blocks[e, 1])
+    return most
 
 
 @kernel
 def forward(
-    table: Array, rows: Array, kind: Array, into: Array,
+    table: Array, rows: Array, blocks: Array, into: Array,
     shared_weight: Array, own_weight: Array, shared_read: Array, own_read: Array,
-    seed: int, rate: np.float32, kept: Array, alpha: Array, message: Array, out: Array,
+    seed: int, rate: np.float32, kept: Array, alpha: Array, sent: Array, out: Array,
 ) -> None:  # fmt: skip
-    edges, heads, horizons, batch = message.shape
-    (_, tall, wide), width = kept.shape, own_weight.shape[2]
-    scores = alpha.reshape(edges, heads * batch)
+    edges, heads, batch = alpha.shape
+    (_, tall, wide), units, horizons = kept.shape, own_weight.shape[1], out.shape[1]
+    scores, width = alpha.reshape(edges, heads * batch), units // heads
     for target in prange(len(out)):
-        x, weight = np.empty((rows.shape[1], wide), f32), np.empty(own_weight.shape[1:], f32)
-        read, spare = np.empty(own_read.shape[1:], f32), np.empty((tall, wide), f32)
-        top, total = np.empty(heads * batch, f32), np.empty(heads * batch, f32)
-        for f in range(len(x)):  # the padding
-            fill(x[f, batch:], 0)
         first, last = into[target], into[target + 1]
+        most = most_features(blocks, first, last)
+        x, weight = np.zeros((most, wide), f32), np.empty((most, units), f32)
+        read, passed = np.empty(own_read.shape[1:], f32), np.empty(batch, f32)
+        gated = np.zeros((units, wide), f32)
+        result = np.zeros((padded(horizons, BLOCK_ROWS), wide), f32)
+        top, total = np.empty(heads * batch, f32), np.empty(heads * batch, f32)
+        hidden = kept[first:last] if len(kept) else np.empty((last - first, tall, wide), f32)
         for e in range(first, last):
-            units, shared = kept[e] if len(kept) else spare, int(kind[e, 1])
-            gather(x, table, rows[e])
-            add(weight, shared_weight[shared], own_weight[e])
-            add(read, shared_read[shared], own_read[e])
-            matmul(units, weight.T, x, width, len(x), batch, False)
-            read_out(units, read, alpha[e], message[e])
+            kind, count, shared, own = blocks[e, 0], blocks[e, 1], blocks[e, 2], blocks[e, 3]
+            gather(x, table, rows[own : own + count])
+            add(weight, shared_weight[shared : shared + count], own_weight[own : own + count])
+            add(read, shared_read[kind, :1], own_read[e])
+            matmul(hidden[e - first], weight.T, x, units, count, batch, False)
+            score_heads(hidden[e - first], read[0], alpha[e])
         softmax(scores[first:last], top, total)
-        result = out[target]
         for z in range(horizons):
-            fill(result[z], 0)
+            fill(out[target, z], 0)
         for e in range(first, last):
+            own_units = hidden[e - first]
             for h in range(heads):
-                weights, sent = alpha[e, h], message[e, h]
-                drop(sent, seed, e * heads + h, rate)
-                for z in range(horizons):
+                dropped(passed, alpha[e, h], seed, e * heads + h, rate)
+                for u in range(index(h * width), index((h + 1) * width)):
                     for b in range(batch):
-                        result[z, b] += weights[b] * sent[z, b]
-
-
-@inline
-def unread(
-    units: Array,
-    read: Array,
-    u: int,
-    d_score: Array,
-    d_message: Array,
-    d_unit: Array,
-    d_read: Array,
-) -> None:
-    """The backward pass of `read_out`, for unit u."""
-    horizons, batch = d_message.shape
-    fill(d_unit, 0)
-    for z in range(1, horizons):
-        to_message, d_to_message = read[1 + z, u], f32(0)
-        for b in range(batch):
-            d_unit[b] += to_message * d_message[z, b]
-            d_to_message += units[b] * gate(units[b]) * d_message[z, b]
-        d_read[1 + z, u] = d_to_message
-    to_score, to_message, d_to_score, d_to_message = read[0, u], read[1, u], f32(0), f32(0)
-    for b in range(batch):
-        v, g = units[b], gate(units[b])
-        d_to_score += v * g * d_score[b]
-        d_to_message += v * g * d_message[0, b]
-        slope = g + (v * f32(1 / 6) if abs(v) < f32(3) else f32(0))
-        d_unit[b] = slope * (to_score * d_score[b] + to_message * d_message[0, b] + d_unit[b])
-    d_read[0, u], d_read[1, u] = d_to_score, d_to_message
+                        gated[u, b] = passed[b] * own_units[u, b] * gate(own_units[u, b])
+            add(read, shared_read[blocks[e, 0]], own_read[e])
+            matmul(result, read[1:], gated, horizons, units, batch, False)
+            for z in range(horizons):
+                for b in range(batch):
+                    out[target, z, b] += result[z, b]
+                for b in range(batch if len(sent) else 0):
+                    sent[e, z, b] = result[z, b]
 
 
 @kernel
 def backward(
-    table: Array, rows: Array, kind: Array, into: Array, shared_read: Array, own_read: Array,
-    seed: int, rate: np.float32, kept: Array, alpha: Array, message: Array,
+    table: Array, rows: Array, blocks: Array, into: Array, shared_read: Array, own_read: Array,
+    seed: int, rate: np.float32, kept: Array, alpha: Array,
     d_out: Array, d_weight: Array, d_read: Array,
 ) -> None:  # fmt: skip
-    _, heads, horizons, batch = message.shape
-    _, count, units = d_weight.shape
-    width, wide = units // heads, padded(units)
+    _, heads, batch = alpha.shape
+    (_, tall, wide), units, horizons = kept.shape, d_weight.shape[1], d_out.shape[1]
+    width = units // heads
     for target in prange(len(d_out)):
-        x, d_units = np.empty((count, batch), f32), np.empty((batch, wide), f32)
-        read, d_unit = np.empty(own_read.shape[1:], f32), np.empty(batch, f32)
-        product = np.empty((padded(count, BLOCK_ROWS), wide), f32)
-        mean, d_score = np.empty((heads, batch), f32), np.empty(batch, f32)
-        d_message, upstream = np.empty((horizons, batch), f32), d_out[target]
-        for b in range(batch):  # the padding
-            fill(d_units[b, units:], 0)
-        first, last = index(into[target]), index(into[target + 1])
-        for h in range(heads):
-            fill(mean[h], 0)
-            for e in range(first, last):
-                for z in range(horizons):
-                    for b in range(batch):
-                        mean[h, b] += alpha[e, h, b] * message[e, h, z, b] * upstream[z, b]
-        for e in range(first, last):
-            add(read, shared_read[int(kind[e, 1])], own_read[e])
+        first, last = into[target], into[target + 1]
+        most = most_features(blocks, first, last)
+        x, upstream = np.empty((most, batch), f32), np.zeros((horizons, wide), f32)
+        read, turned = np.empty(own_read.shape[1:], f32), np.zeros((batch, tall), f32)
+        product = np.empty((padded(max(most, horizons), BLOCK_ROWS), tall), f32)
+        d_gated = np.empty((last - first, tall, wide), f32)
+        d_alpha = np.zeros((last - first, heads, batch), f32)
+        mean, passed = np.zeros((heads, batch), f32), np.empty(batch, f32)
+        d_score, column = np.empty(batch, f32), np.empty(batch, f32)
+        for z in range(horizons):
+            for b in range(batch):
+                upstream[z, b] = d_out[target, z, b]
+
+        for e in range(first, last):  # through the messages, as far as the attention weights
+            add(read, shared_read[blocks[e, 0]], own_read[e])
+            own_units, d_own = kept[e], d_gated[e - first]
+            matmul(d_own, read[1:].T, upstream, units, horizons, batch, False)
             for h in range(heads):
-                for b in range(batch):
-                    d_score[b] = -alpha[e, h, b] * mean[h, b]
-                for z in range(horizons):
-                    for b in range(batch):
-                        d_message[z, b] = alpha[e, h, b] * upstream[z, b]
-                        d_score[b] += d_message[z, b] * message[e, h, z, b]
-                drop(d_message, seed, np.int64(e) * heads + h, rate)
+                dropped(passed, alpha[e, h], seed, e * heads + h, rate)
+                d_head = d_alpha[e - first, h]  # times alpha
                 for u in range(index(h * width), index((h + 1) * width)):
-                    unread(kept[e, u], read, u, d_score, d_message, d_unit, d_read[e])
+                    d_first = f32(0)
                     for b in range(batch):
-                        d_units[b, u] = d_unit[b]
-            gather(x, table, rows[e])
-            matmul(product, x, d_units, count, batch, units, False)
+                        column[b] = passed[b] * own_units[u, b] * gate(own_units[u, b])
+                        d_head[b] += column[b] * d_own[u, b]
+                        d_first += column[b] * upstream[0, b]
+                    d_read[e, 1, u] = d_first
+                    for b in range(batch if horizons > 1 else 0):
+                        turned[b, u] = column[b]
+                for b in range(batch):
+                    mean[h, b] += d_head[b]
+            matmul(product, upstream[1:], turned, horizons - 1, batch, units, False)
+            for z in range(1, horizons):
+                for u in range(units):
+                    d_read[e, 1 + z, u] = product[z - 1, u]
+
+        for e in range(first, last):  # through the softmax and the units
+            add(read, shared_read[blocks[e, 0], :1], own_read[e])
+            own_units, d_own = kept[e], d_gated[e - first]
+            for h in range(heads):
+                dropped(passed, alpha[e, h], seed, e * heads + h, rate)
+                for b in range(batch):
+                    d_score[b] = d_alpha[e - first, h, b] - alpha[e, h, b] * mean[h, b]
+                for u in range(index(h * width), index((h + 1) * width)):
+                    to_score, d_to_score = read[0, u], f32(0)
+                    for b in range(batch):
+                        v = own_units[u, b]
+                        g = gate(v)
+                        d_to_score += v * g * d_score[b]
+                        slope = g + (v * f32(1 / 6) if abs(v) < f32(3) else f32(0))
+                        column[b] = slope * (to_score * d_score[b] + passed[b] * d_own[u, b])
+                    d_read[e, 0, u] = d_to_score
+                    for b in range(batch):
+                        turned[b, u] = column[b]
+            count, own = blocks[e, 1], blocks[e, 3]
+            gather(x, table, rows[own : own + count])
+            matmul(product, x, turned, count, batch, units, False)
             for f in range(count):
                 for u in range(units):
-                    d_weight[e, f, u] = product[f, u]
+                    d_weight[own + f, u] = product[f, u]

@@ -8,7 +8,6 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from dualflow.model.calibration import interval
 from dualflow.model.model import Model
 from dualflow.model.subset import Subset
 from dualflow.report.render import packed, time_axis
@@ -27,7 +26,7 @@ def forecasts(
     They show the farthest horizon and, if there is room, the nearest. `edges` holds the
     `importance` by which causes get a line of their own.
     """
-    series, targets = subset.samples.series, model.layout.targets
+    series, targets = subset.samples.series, model.task.targets
     slots, causes = _lines(model, edges)
     # In base64: a time, a reading and a forecast per point, and two bytes per contribution.
     per_point = np.cumsum([(16 + 2 * len(causes[name])) * 4 / 3 for name in wanted])
@@ -46,7 +45,7 @@ def forecasts(
     values = _collect(model, subset, origins, slots, horizons, most)
 
     clock, axis = time_axis(subset.table.frame.index)
-    bounds = torch.cat(interval(model, 0.9), 2).numpy()
+    bounds = torch.cat(model.intervals.offsets(0.9), 2).numpy()
     zero, scale = model.in_units(torch.zeros(len(targets), 1, 1)).ravel(), model.target_scale
     charts, position = [], {name: at for at, name in enumerate(targets)}
     for name in wanted:
@@ -75,7 +74,7 @@ def forecasts(
 
 def _lines(model: Model, edges: pd.DataFrame) -> tuple[Tensor, dict[str, list[str | int]]]:
     """The line of each link among all (targets × LINES), and each line's cause or count of them."""
-    links = pd.DataFrame(model.layout.links).merge(edges, "left")
+    links = pd.DataFrame(model.task.links).merge(edges, "left")
     ranked = links.assign(own=links["hops"] == 0).sort_values(
         ["own", "importance", "contribution"], ascending=False
     )

@@ -8,7 +8,7 @@ import pandas as pd
 
 from dualflow.causal.attention import summarise_attention
 from dualflow.config import dump_config
-from dualflow.evaluation.metrics import TIE, Verdict, evaluate, relative_errors
+from dualflow.evaluation.metrics import TIE, Verdict, relative_errors, scores
 from dualflow.io.writing import write_text
 from dualflow.model.loop import best_epoch
 from dualflow.model.model import Model
@@ -25,7 +25,7 @@ def write_report(
     model: Model, subset: Subset, history: pd.DataFrame, checked: pd.DataFrame, path: Path
 ) -> None:
     """Write the page for the held-out `subset`. `checked` is the table of `check-graph`."""
-    metrics = evaluate(model, subset.samples)
+    metrics = scores(model, subset.samples)
     verdict = Verdict.of(metrics, subset.split)
     summary = summarise_attention(model, subset.samples)
     targets, edges = _targets(model, metrics), _edges(model, summary.edges, checked)
@@ -74,7 +74,7 @@ def _targets(model: Model, metrics: pd.DataFrame) -> pd.DataFrame:
 def _edges(model: Model, read: pd.DataFrame, checked: pd.DataFrame) -> pd.DataFrame:
     """The edges that the graph has, the model reads or the check suggests, by importance."""
     ends = ["cause", "effect"]
-    given = pd.DataFrame(list(model.layout.graph.edges), columns=ends, dtype="str")
+    given = pd.DataFrame(list(model.task.graph.edges), columns=ends, dtype="str")
     edges = read[[*ends, "attention", "contribution", "importance"]]
     edges = edges.merge(given.assign(given=1.0), "outer")
     verdicts = checked[[*ends, "verdict", "lag"]].astype({"verdict": "str", "lag": float})

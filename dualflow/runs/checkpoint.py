@@ -1,27 +1,30 @@
-"""A model as one safetensors file: tensors, and a JSON header for everything else."""
+"""A model as one safetensors file: its arrays, and compressed JSON for everything else."""
 
+import hashlib
 import json
 import os
+import zlib
 from contextlib import suppress
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field, fields
+from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
-from pydantic import TypeAdapter
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
 from torch import Tensor
 
-from dualflow.config import Config
-from dualflow.data.graph import CausalGraph
-from dualflow.data.layout import Layout, Link
-from dualflow.data.series import Scaling
 from dualflow.errors import DualFlowError
 from dualflow.io.writing import atomic
-from dualflow.model.model import Model, Provenance, build_network
+from dualflow.model.loop import Progress
+from dualflow.model.model import Model, build_network
+from dualflow.runs.migrations import from_format_1
+from dualflow.runs.packing import pack, unpack, with_arrays
 
-FORMAT = 1
+FORMAT = 2
+_RECORD = "record"  # not in the file's own header, which may not exceed 100 MB
 
 
 @dataclass
@@ -29,15 +32,13 @@ class Checkpoint:
     """A model, and how far its training had come.
 
     Attributes:
-        history: one entry per epoch: `epoch`, `train_loss`, `val_error`.
+        progress: only the last checkpoint of a run has more of it than the history.
         digest: of the data, so that training resumes only on the same.
-        optimiser: the optimiser's state; only the last checkpoint has it.
     """
 
     model: Model
-    history: list[dict[str, float]] = field(default_factory=list)
+    progress: Progress = field(default_factory=Progress)
     digest: str = ""
-    optimiser: dict[str, Tensor] = field(default_factory=dict)
 
 
 def save_checkpoint(checkpoint: Checkpoint, path: Path) -> None:
@@ -45,36 +46,31 @@ def save_checkpoint(checkpoint: Checkpoint, path: Path) -> None:
     model, nearby = checkpoint.model, []
     with suppress(ValueError):  # on another drive
         nearby = [os.path.relpath(f, path.parent.resolve()) for f in model.config.data.series]
-    header = {
-        "format": FORMAT,
-        "config": model.config.model_dump(mode="json"),
-        "series_nearby": nearby,
-        "layout": _fields(model.layout) | {"graph": _fields(model.layout.graph)},
-        "provenance": asdict(model.provenance),
-        "history": checkpoint.history,
+    parts = {part.name: getattr(model, part.name) for part in fields(model)}
+    record = {
+        "model": parts | {"network": model.network.state_dict()},
+        "progress": checkpoint.progress,
         "digest": checkpoint.digest,
+        "series_nearby": nearby,
     }
-    groups = {
-        "network": model.network.state_dict(),
-        "scaling": {k: torch.from_numpy(v) for k, v in model.scaling._asdict().items()},
-        "statistics": model.statistics,
-        "optimiser": checkpoint.optimiser,
-    }
-    tensors = {
-        f"{group}.{name}": tensor.to("cpu", copy=True).contiguous()
-        for group, members in groups.items()
-        for name, tensor in members.items()
-    }
+    tensors: dict[str, Tensor] = {}
+    text = zlib.compress(json.dumps(pack(record, tensors)).encode(), 1)
+    tensors[_RECORD] = torch.from_numpy(np.frombuffer(text, np.uint8).copy())
+    header = {"format": FORMAT, "sha256": _checksum(tensors)}
     with atomic(path) as temporary:
         temporary.write_bytes(save(tensors, {"dualflow": json.dumps(header)}))
 
 
-def _fields(record: Any) -> dict[str, Any]:
-    return {name: getattr(record, name) for name in record.__dataclass_fields__}
+def _checksum(tensors: dict[str, Tensor]) -> str:
+    digest = hashlib.sha256()
+    for name, tensor in sorted(tensors.items()):
+        digest.update(f"{name} {tensor.dtype} {tuple(tensor.shape)}".encode())
+        digest.update(tensor.numpy().reshape(-1).data)
+    return digest.hexdigest()
 
 
 def load_checkpoint(path: Path) -> Checkpoint:
-    """Read a checkpoint onto the CPU."""
+    """Read a checkpoint of this format or an earlier one onto the CPU."""
     try:
         with safe_open(path, "pt") as file:
             text = (file.metadata() or {}).get("dualflow")
@@ -91,38 +87,31 @@ def load_checkpoint(path: Path) -> Checkpoint:
         if header["format"] > FORMAT:
             raise DualFlowError(
                 f"{path} has format {header['format']}, from a newer DualFlow; this one reads "
-                f"format {FORMAT}. Upgrade DualFlow."
+                f"up to format {FORMAT}. Upgrade DualFlow."
             )
-        return _assemble(header, tensors, path.parent)
+        if header["format"] == 1:
+            return _assemble(from_format_1(header, tensors), path.parent)
+        if header["sha256"] != _checksum(tensors):
+            raise ValueError("its checksum does not match")
+        record = zlib.decompress(tensors[_RECORD].numpy().data)
+        hook = partial(with_arrays, tensors=tensors)
+        return _assemble(json.loads(record, object_hook=hook), path.parent)
     except DualFlowError:
         raise
     except (KeyError, TypeError, ValueError, RuntimeError) as error:
         raise DualFlowError(
             f"{path} is damaged ({str(error).splitlines()[0]}). Copy it again, or train again."
-        ) from None
+        ) from error
 
 
-def _assemble(header: dict[str, Any], tensors: dict[str, Tensor], folder: Path) -> Checkpoint:
-    def group(name: str) -> dict[str, Tensor]:
-        return {k.partition(".")[2]: v for k, v in tensors.items() if k.startswith(f"{name}.")}
-
-    data, nearby = header["config"]["data"], [folder / name for name in header["series_nearby"]]
+def _assemble(record: dict[str, Any], folder: Path) -> Checkpoint:
+    stored, nearby = record["model"], [folder / name for name in record["series_nearby"]]
+    data = stored["config"]["data"]
     if not all(map(os.path.exists, data["series"])) and nearby and all(f.exists() for f in nearby):
         data["series"] = nearby  # the run has moved together with its data
-    config = Config.model_validate(header["config"])
-    fields, graph = header["layout"], header["layout"]["graph"]
-    layout = Layout(
-        CausalGraph(
-            tuple(graph["nodes"]), tuple(map(tuple, graph["edges"])), tuple(graph["notes"])
-        ),
-        tuple(fields["targets"]),
-        tuple(Link(*link) for link in fields["links"]),
-        tuple(Link(*link) for link in fields["unused"]),
-        fields["soft"],
-    )
-    provenance = TypeAdapter(Provenance).validate_python(header["provenance"])
-    scaling = Scaling(**{name: tensor.numpy() for name, tensor in group("scaling").items()})
-    network = build_network(layout, config)
-    network.load_state_dict(group("network"))
-    model = Model(config, layout, scaling, provenance, network, group("statistics"))
-    return Checkpoint(model, header["history"], header["digest"], group("optimiser"))
+    weights = stored.pop("network")
+    parts = {f.name: unpack(f.type, stored[f.name]) for f in fields(Model) if f.name in stored}
+    network = build_network(parts["task"], parts["config"])
+    network.load_state_dict(weights)
+    model = Model(network=network, **parts)
+    return Checkpoint(model, Progress(**record["progress"]), record["digest"])

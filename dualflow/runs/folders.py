@@ -15,7 +15,8 @@ from dualflow.errors import DualFlowError
 RUNS = Path("runs")
 CONFIG, BEST, LAST, HISTORY = "config.yaml", "best.safetensors", "last.safetensors", "history.csv"
 METRICS = "metrics.json"  # written last, so it marks a finished run
-FILES = (CONFIG, BEST, LAST, HISTORY, METRICS)
+GRAPH = "graph.csv"  # if it was discovered
+FILES = (CONFIG, BEST, LAST, HISTORY, GRAPH, METRICS)
 ATTENTION = "attention"
 HEADING = "# The settings of this run, as DualFlow resolved them.\n"
 
@@ -66,7 +67,7 @@ def choose_folder(out: Location | None, resume: bool) -> Path | None:
                 f"{option('out')} a new folder."
             )
     elif not started(folder) and any(
-        (folder / n).exists() for n in (CONFIG, BEST, HISTORY, ATTENTION)
+        (folder / n).exists() for n in (CONFIG, BEST, HISTORY, GRAPH, METRICS, ATTENTION)
     ):
         raise DualFlowError(
             f"{folder} holds files that a run would overwrite. Give {option('out')} a new folder."

@@ -1,26 +1,32 @@
-"""Training into a run folder, so that an interruption at any moment loses at most one epoch."""
+"""Training into a run folder, so that an interruption at any moment loses little."""
 
-from dataclasses import replace
+import math
+from collections.abc import Callable
 from pathlib import Path
 
 import pandas as pd
-import torch
 
 from dualflow.config import Config, dump_config
-from dualflow.io.writing import write_table, write_text
 from dualflow.errors import DualFlowError, listing
-from dualflow.runs import folders
-from dualflow.model.calibration import fit_centres
-from dualflow.runs.checkpoint import Checkpoint, load_checkpoint, save_checkpoint
-from dualflow.model.loop import fit
+from dualflow.io.writing import write_table, write_text
+from dualflow.model.loop import Progress
 from dualflow.model.problem import Problem
+from dualflow.runs import folders
+from dualflow.runs.checkpoint import Checkpoint, load_checkpoint, save_checkpoint
 
 
-def resume_point(problem: Problem, folder: Path | None) -> Checkpoint | None:
-    """The last checkpoint in `folder`, if there is one and it belongs to this very problem."""
+def resume_point(problem: Problem, folder: Path | None) -> Progress | None:
+    """How far training in `folder` had come, if it had begun and on this very problem."""
     if folder is None or not (folder / folders.LAST).exists():
         return None
     last = load_checkpoint(folder / folders.LAST)
+    if last.progress.state is None:
+        if folders.finished(folder):
+            return None
+        raise DualFlowError(
+            f"Cannot resume {folder}: an earlier release began it. Its best epoch so far can be "
+            "used as it is; to train on, use a new folder."
+        )
     before, now = _settings(last.model.config), _settings(problem.model.config)
     changed = [f"{key} was {value}" for key, value in before.items() if now[key] != value]
     if changed or last.digest != problem.digest:
@@ -28,7 +34,7 @@ def resume_point(problem: Problem, folder: Path | None) -> Checkpoint | None:
         raise DualFlowError(
             f"Cannot resume {folder}: the {what}. Put it back, or train into a new folder."
         )
-    return last
+    return last.progress
 
 
 def _settings(config: Config) -> dict[str, object]:
@@ -38,24 +44,24 @@ def _settings(config: Config) -> dict[str, object]:
     return {f"{s}.{key}": value for s, keys in sections.items() for key, value in keys.items()}
 
 
-def train_into(
-    folder: Path, problem: Problem, device: torch.device, resumed: Checkpoint | None, progress: bool
-) -> Checkpoint:
-    """Train, keeping the folder's config, checkpoints and history current. Returns the best."""
-    write_text(folders.HEADING + dump_config(problem.model.config), folder / folders.CONFIG)
+def begin(folder: Path, config: Config) -> None:
+    """Write the config, which marks the folder as a run's."""
+    write_text(folders.HEADING + dump_config(config), folder / folders.CONFIG)
     for leftover in folder.rglob(".????????????.tmp.*"):  # of a process that was killed mid-write
         leftover.unlink()
 
-    def save(checkpoint: Checkpoint, best: bool) -> None:
-        if best:  # first, so that the last checkpoint never tells of a best one that is not there
-            save_checkpoint(replace(checkpoint, optimiser={}), folder / folders.BEST)
-        save_checkpoint(checkpoint, folder / folders.LAST)
-        write_table(pd.DataFrame(checkpoint.history), folder / folders.HISTORY)
 
-    history = fit(problem, device, save, resumed, progress)
-    write_table(pd.DataFrame(history), folder / folders.HISTORY)
-    best = replace(load_checkpoint(folder / folders.BEST), history=history)
-    best.model.config = problem.model.config  # the data may have moved since that epoch
-    fit_centres(best.model, problem.train)
-    save_checkpoint(best, folder / folders.BEST)
-    return best
+def saving_to(folder: Path, problem: Problem, resumed: Progress | None) -> Callable[[Progress], None]:
+    """What keeps the folder's checkpoints and history current during training."""
+    lowest = min((entry["val_error"] for entry in (resumed or Progress()).history), default=math.inf)
+
+    def save(progress: Progress) -> None:
+        nonlocal lowest
+        if (error := progress.history[-1]["val_error"]) < lowest:
+            lowest = error  # written first, so that a last checkpoint never stands alone
+            best = Checkpoint(problem.model, Progress(progress.history), problem.digest)
+            save_checkpoint(best, folder / folders.BEST)
+        save_checkpoint(Checkpoint(problem.model, progress, problem.digest), folder / folders.LAST)
+        write_table(pd.DataFrame(progress.history), folder / folders.HISTORY)
+
+    return save

@@ -8,10 +8,11 @@ import numpy as np
 import pandas as pd
 from sklearn.metrics import roc_auc_score
 
+from dualflow.api.inputs import read_for
+from dualflow.api.training import read_problem
 from dualflow.causal.discovery.graph_check import check_graph
 from dualflow.config import load_config
 from dualflow.data.plant import Plant
-from dualflow.model.problem import build_problem
 from dualflow.model.subset import select
 from scripts.accuracy.cases import Case, cases
 from scripts.causal.granger import Granger
@@ -68,8 +69,8 @@ def public(case: Case) -> list[tuple]:
 def check(case: Case) -> pd.DataFrame:
     """`check_graph` reads a run's settings and not its weights, so nothing needs training."""
     config = load_config({"data": {"horizon": case.horizon}, "model": {"nfeat": case.nfeat}})
-    model = build_problem(config, case.series, case.graph).model
-    return check_graph(model, select(model, model.read(case.series, others=True), "all", True))
+    model = read_problem(config, case.series, case.graph)[0].model
+    return check_graph(model, select(model, read_for(model, case.series, others=True), "all", True))
 
 
 def with_decoys(graph: pd.DataFrame, seed: int) -> pd.DataFrame:

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 import dualflow
+from dualflow.api.inputs import read_for
 from dualflow.causal.root_cause import ABNORMAL, root_cause
 from dualflow.data.plant import DAY, FAULT_KINDS, Fault, Plant
 from dualflow.model.model import Model
@@ -45,11 +46,11 @@ def plants() -> Iterator[Row]:
         ):
             fault = Fault(str(rng.choice(places[place])), kind, size * rng.choice([-1, 1]))
             series = plant.simulate(ROWS, 1000 * seed + case, fault=fault, at=ONSET)
-            top = root_cause(model, model.read(series), series.index[START]).iloc[0]
+            top = root_cause(model, read_for(model, series), series.index[START]).iloc[0]
             delay = (top["onset"] - series.index[ONSET]) / pd.Timedelta("5min")
             faults.append((place, kind, size, top["node"] == fault.node, delay))
         for case in range(10):
-            table = model.read(plant.simulate(11 * DAY, 1000 * seed + 500 + case))
+            table = read_for(model, plant.simulate(11 * DAY, 1000 * seed + 500 + case))
             for rows in (ROWS - START, DAY, 10 * DAY):
                 period = table.frame.index[[DAY, DAY + rows - 1]]
                 calm.append((rows, root_cause(model, table, *period)["score"].max() <= ABNORMAL))
@@ -72,7 +73,7 @@ def petshop(folder: Path, splits: tuple[str, ...] = ("train", "test")) -> Iterat
     model = trained(folder / "series.csv", folder / "graph.csv", horizon=0)
     labels, ranks = pd.read_csv(folder / "labels.csv").query("split in @splits"), []
     for incident in labels.itertuples():
-        table = model.read(folder / incident.file, required=[])
+        table = read_for(model, folder / incident.file, required=[])
         nodes = root_cause(model, table, incident.time, symptom=incident.symptom)["node"]
         services = nodes.str.split("|").str[0].unique().tolist()
         ranks.append([*services, incident.root_cause_service].index(incident.root_cause_service))
@@ -88,7 +89,9 @@ def lathe(folder: Path) -> Iterator[Row]:
     model = trained(folder / "series.csv.gz", folder / "graph.csv", episode="recording")
     found = []
     for incident in pd.read_csv(folder / "labels.csv").itertuples():
-        table = model.read(pd.read_csv(folder / incident.file).drop(columns="time_s"), required=[])
+        table = read_for(
+            model, pd.read_csv(folder / incident.file).drop(columns="time_s"), required=[]
+        )
         for hint, symptoms in {"no hint": [None], "alarms": incident.alarms.split(";")}.items():
             rankings = [root_cause(model, table, None, incident.diagnosis_at, s) for s in symptoms]
             pairs = [pair for r in rankings for pair in zip(r["node"], r["score"], strict=True)]

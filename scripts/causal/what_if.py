@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from dualflow.api.inputs import read_for
 from dualflow.causal.what_if import what_if
 from dualflow.data.plant import Plant
 from dualflow.model.model import Model
@@ -47,7 +48,7 @@ def squares(plant: Plant, model: Model, seed: int) -> pd.DataFrame:
         side = -np.sign(actual[name].iloc[AT] - centre[name])
         hold = {str(name): centre[name] + side * spread[name]}
         truth = plant.simulate(AT + STEPS, 1000 + case, hold=hold, at=AT).iloc[AT:]
-        answer = what_if(model, model.read(actual), hold, truth.index[0], STEPS, "")
+        answer = what_if(model, read_for(model, actual), hold, truth.index[0], STEPS, "")
         guess = answer.pivot(index="time", columns="node", values="counterfactual")
         guess = guess.drop(columns=name)
         miss, effect = ((((x - truth) / spread) ** 2)[guess.columns].sum() for x in (guess, actual))

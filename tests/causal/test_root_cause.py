@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from dualflow.api.inputs import read_for
 from dualflow.causal import abnormality
 from dualflow.causal.root_cause import ABNORMAL, root_cause
 from dualflow.errors import DualFlowError
@@ -38,7 +39,7 @@ def fitted(kind="default"):
 
 def ask(frame, *args, model=None, **options):
     model = model or fitted()
-    return root_cause(model, model.read(frame, required=[]), *args, **options)
+    return root_cause(model, read_for(model, frame, required=[]), *args, **options)
 
 
 def suspects(ranking):

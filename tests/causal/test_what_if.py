@@ -2,6 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from dualflow.api.inputs import read_for
 from dualflow.causal.what_if import what_if
 from dualflow.errors import DualFlowError
 from tests.systems import edge_list, train
@@ -34,7 +35,7 @@ def model():
 
 
 def ask(model, frame, hold, at="2024-03-02", steps=30):
-    return what_if(model, model.read(frame), hold, at, steps, RETRAIN)
+    return what_if(model, read_for(model, frame), hold, at, steps, RETRAIN)
 
 
 def wide(answer, column="counterfactual"):
@@ -167,7 +168,7 @@ def test_follows_a_chain_of_causes_that_act_within_one_row(memory):
 
 
 def test_lagged_causes_get_no_term_in_the_same_row(model):
-    assert "same_row" not in model.statistics
+    assert model.same_row is None
 
 
 def test_refuses_to_pass_an_effect_through_a_seldom_sampled_tag():

@@ -25,7 +25,7 @@ def test_the_main_job(project, command):
     assert {"edges.csv", "heatmap.html", "per_row.csv"} < {p.name for p in project.glob("att/*")}
     assert command("predict", "--series", "series.csv", "--out", "p.csv").returncode == 0
     forecasts = pd.read_csv("p.csv")
-    assert " ".join(forecasts) == "origin time target horizon prediction lower upper actual"
+    assert " ".join(forecasts) == "origin time target horizon prediction lower upper actual status"
     assert len(forecasts) == 398 * 3
     assert command("train", "--config", run / "config.yaml", "--out", "again").returncode == 0
 

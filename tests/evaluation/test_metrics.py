@@ -70,8 +70,12 @@ def test_latest_is_the_last_full_forecast_and_names_doubtful_inputs(tank_run):
     latest, every = tank_run.predict(series, latest=True), tank_run.predict(series)
     pd.testing.assert_frame_equal(latest, every.tail(6).reset_index(drop=True), rtol=1e-4)
     assert (latest["time"] - series.index[-1] == latest["horizon"] * pd.Timedelta("10min")).all()
-    stale, absent, outside = latest.attrs["notes"]
-    assert "rain (2 steps old)" in stale and "valve" in absent and "river (500" in outside
+    stale, outside = latest.attrs["notes"]
+    assert (
+        "rain (2 steps old)" in stale
+        and "valve (20 steps old)" in stale
+        and "river (500" in outside
+    )
 
 
 def test_predict_refuses_a_short_table_and_another_step(tank_run):

@@ -5,10 +5,10 @@ import pandas as pd
 import pytest
 import torch
 
+from dualflow.api.training import read_problem
 from dualflow.config import load_config
 from dualflow.errors import DualFlowError
 from dualflow.model import learner, loop, optimiser
-from dualflow.model.problem import build_problem
 from tests.systems import edge_list, matrix, tank, train
 
 
@@ -45,7 +45,7 @@ def test_alike_edges_start_together_and_unlike_ones_apart(alike):
     signs = 1 if alike else np.resize([1, -1], 30)
     effects = signs * causes.abs().shift(1) + (1 if alike else 0.1) * rng.normal(size=causes.shape)
     series, graph = causes.join(effects.add_prefix("y")), edge_list([(x, f"y{x}") for x in names])
-    problem = build_problem(load_config({}), series, graph)
+    problem, _ = read_problem(load_config({}), series, graph)
     trainer = learner.Learner(problem, loop.prepare(problem), torch.device("cpu"))
     for done in range(trainer.trial):
         trainer.epoch(done, 1.0)

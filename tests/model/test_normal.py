@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import torch
 
-from dualflow.data.series import Scaling
+from dualflow.data.scaling import Scaling
 from dualflow.data.table import Table
 from dualflow.model.normal import describe_nodes, trailing
 from dualflow.runs.checkpoint import load_checkpoint
@@ -13,7 +13,7 @@ def jump_edges(frame):
     """The largest normal jump of each column, in its own units."""
     table, rows = Table(frame), np.ones(len(frame), bool)
     scaling = Scaling.fit(table, sorted(frame), rows)
-    edges = describe_nodes(table, scaling, rows)["normal_change"][0, :, 0].numpy()
+    edges = describe_nodes(table, scaling, rows).change[0, :, 0].numpy()
     return pd.Series(edges * scaling.scale, sorted(frame))
 
 
@@ -30,11 +30,11 @@ def test_both_checkpoints_keep_it_and_test_rows_play_no_part(tmp_path):
     edited = tank()
     edited.iloc[330:] *= 9
     train(edited, out=tmp_path / "run")
-    expected = {k: v for k, v in train(tank()).model.statistics.items() if k.startswith("normal")}
+    expected = vars(train(tank()).model.normal)
     assert len(expected) == 5
     for name in ("best", "last"):
-        stored = load_checkpoint(tmp_path / "run" / f"{name}.safetensors").model.statistics
-        assert all(torch.equal(stored[key], values) for key, values in expected.items())
+        stored = load_checkpoint(tmp_path / "run" / f"{name}.safetensors").model.normal
+        assert all(torch.equal(getattr(stored, key), values) for key, values in expected.items())
 
 
 def test_trailing_is_a_rolling_window():

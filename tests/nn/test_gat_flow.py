@@ -4,11 +4,16 @@ import pytest
 import torch
 from torch.testing import assert_close
 
+from dualflow.data.inputs import Inputs
 from dualflow.errors import DualFlowError
-from dualflow.nn.flow import Wiring
+from dualflow.nn.flow import Sizes, Wiring
 from dualflow.nn.gat_flow import GatFlow
 
 NODES, TARGETS, HORIZONS = 20, torch.tensor([11, 2, 7]), 2
+
+
+def given(windows):
+    return Inputs(windows, None, None, None)
 
 
 @pytest.fixture(params=[1, 6])
@@ -17,9 +22,9 @@ def case(request):
     linked = (torch.rand(NODES, NODES) < 0.1).fill_diagonal_(True)
     effect, cause = linked[:, TARGETS].T.nonzero().T
     edge_index = linked.clone().fill_diagonal_(False).nonzero().T
-    config = SimpleNamespace(nfeat=request.param, nhid=4, nheads=2, dropout=0.3, alpha=0.2)
+    config = SimpleNamespace(nhid=4, nheads=2, dropout=0.3, alpha=0.2)
     wiring = Wiring(NODES, TARGETS, cause, effect)
-    flow = GatFlow(wiring, edge_index, HORIZONS, config).eval()
+    flow = GatFlow(wiring, edge_index, Sizes(request.param, HORIZONS), config).eval()
     return flow, wiring, linked, torch.randn(NODES, request.param, 5)
 
 
@@ -29,15 +34,15 @@ def test_a_target_is_its_own_channels_at_its_own_node(case):
     expected = whole[:, TARGETS, torch.arange(3)].permute(1, 2, 0)
     ours, theirs = (
         (out, *torch.autograd.grad(out.square().sum(), list(flow.parameters())))
-        for out in (flow(x), expected)
+        for out in (flow(given(x)), expected)
     )
     assert_close(ours, theirs, atol=1e-4, rtol=1e-4)
 
 
 def test_messages_sum_to_the_output_and_attention_lies_on_the_graph(case):
     flow, wiring, linked, x = case
-    messages, attention = flow.explain(x)
-    assert_close(torch.zeros(3, HORIZONS, 5).index_add(0, wiring.effect, messages), flow(x))
+    messages, attention = flow.explain(given(x))
+    assert_close(torch.zeros(3, HORIZONS, 5).index_add(0, wiring.effect, messages), flow(given(x)))
     edges, weights = attention["output"]
     assert torch.equal(edges, torch.stack([wiring.cause, TARGETS[wiring.effect]]))
     assert_close(torch.zeros(3, 1, 5).index_add(0, wiring.effect, weights), torch.ones(3, 1, 5))
@@ -54,15 +59,17 @@ def test_nodes_beyond_two_hops_change_nothing(case):
         far = (linked.float() @ linked.float())[:, target] == 0
         assert far.any()
         for value in (1e6, torch.nan):
-            assert torch.equal(flow(x.masked_fill(far[:, None, None], value))[k], flow(x)[k])
+            assert torch.equal(
+                flow(given(x.masked_fill(far[:, None, None], value)))[k], flow(given(x))[k]
+            )
 
 
 def test_runs_without_reading_any_value_and_saves_only_weights(case):
     flow, _, _, x = case
     assert set(flow.state_dict()) == {name for name, _ in flow.named_parameters()}
-    assert flow.to("meta").train()(x.to("meta")).shape == (3, HORIZONS, 5)
+    assert flow.to("meta").train()(given(x.to("meta"))).shape == (3, HORIZONS, 5)
 
 
 def test_a_window_of_the_wrong_length_is_refused(case):
     with pytest.raises(DualFlowError, match="must have shape"):
-        case[0](torch.ones(NODES, 3, 5))
+        case[0](given(torch.ones(NODES, 3, 5)))

@@ -5,6 +5,7 @@ import re
 import numpy as np
 import pytest
 
+from dualflow.api.inputs import read_for
 from dualflow.causal.discovery.graph_check import check_graph
 from dualflow.model.subset import select
 from dualflow.report.page import write_report
@@ -33,7 +34,7 @@ def report(tmp_path_factory):
 
     def write(run, series, checked=None):
         path = tmp_path_factory.mktemp("report") / "report.html"
-        subset = select(run.model, run.model.read(series), None, True)
+        subset = select(run.model, read_for(run.model, series), None, True)
         if checked is None:
             checked = check_graph(run.model, select(run.model, subset.table, "all", True))
         write_report(run.model, subset, run.history, checked, path)

@@ -113,7 +113,7 @@ def test_bad_checkpoints_get_a_clear_message(tank_run, tmp_path):
     good, path = tank_run.checkpoint, tmp_path / "bad.safetensors"
     with safe_open(good, "pt") as file:
         header = file.metadata()
-    newer = {"dualflow": json.dumps(json.loads(header["dualflow"]) | {"format": 2})}
+    newer = {"dualflow": json.dumps(json.loads(header["dualflow"]) | {"format": 3})}
     for write, message in [
         (lambda: path.write_bytes(good.read_bytes()[:-100]), "cut short"),
         (lambda: torch.save({"a": 1}, path), "not a checkpoint"),

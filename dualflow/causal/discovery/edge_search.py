@@ -7,8 +7,8 @@ import numpy as np
 from dualflow.causal.discovery.linear_refit import linear_rises
 from dualflow.causal.discovery.probes import LEAST_SHARE, Columns
 from dualflow.causal.discovery.refit import DISMISSED, Evidence, Refit
-from dualflow.data.layout import neighbours, reach
 from dualflow.data.splits import Part
+from dualflow.data.task import neighbours, reach
 from dualflow.model.model import Model
 from dualflow.model.subset import Subset
 
@@ -26,30 +26,30 @@ def gather_evidence(model: Model, subset: Subset) -> tuple[dict[Pair, Evidence],
     An edge of the graph may act within one row. Any other cause must come before its effect,
     except at horizon 0 if the graph does not place it downstream.
     """
-    config, layout, frame = model.config, model.layout, subset.table.frame
+    config, task, frame = model.config, model.task, subset.table.frame
     names, first = sorted(frame.columns), subset.samples.series.first.numpy()
     used = subset.samples.rows if subset.parts is None else subset.parts <= Part.VAL
-    longest = min(max(LONGEST, 2 * config.model.nfeat), max(2, int(used.sum()) // 10))
+    longest = min(max(LONGEST, 2 * task.lags.window), max(2, int(used.sum()) // 10))
     readings = [frame[name].to_numpy() for name in names]
-    columns = Columns.of(readings, used, first, config.data.max_gap, config.model.nfeat, longest)
+    columns = Columns.of(readings, used, first, config.data.max_gap, task.lags.window, longest)
     place, forecasts = {name: at for at, name in enumerate(names)}, config.data.horizon > 0
-    offered = columns.usable & ~np.isin(names, layout.targets if layout.soft else ())
+    offered = columns.usable & ~np.isin(names, task.targets if task.hidden else ())
 
     def among(chosen: Collection[str], mask: np.ndarray) -> list[int]:
         return sorted(place[name] for name in chosen if name in place and mask[place[name]])
 
     order = np.random.default_rng(0).permutation(np.flatnonzero(used))
     order = order[order - first[order] >= min(4, subset.samples.series.span - (not forecasts))]
-    size = len(layout.nodes) + len(layout.graph.edges)
+    size = len(task.nodes) + len(task.graph.edges)
     most = min(MOST_ROWS, max(ENOUGH_ROWS, BUDGET // size))
-    rows = {at: _rows(columns, at, order, most) for at in among(layout.nodes, columns.moves)}
+    rows = {at: _rows(columns, at, order, most) for at in among(task.nodes, columns.moves)}
     waiting = [at for at in rows if len(rows[at]) >= FEWEST_ROWS]
 
     # Also tried are the sensors that a soft sensor reads without an edge, and an effect's own
     # effects, which show whether the graph is the wrong way round.
-    effects = neighbours(layout.graph.edges)
-    causes = neighbours((effect, cause) for cause, effect in layout.graph.edges)
-    read = neighbours((link.effect, link.cause) for link in layout.links if link.hops == 1)
+    effects = neighbours(task.graph.edges)
+    causes = neighbours((effect, cause) for cause, effect in task.graph.edges)
+    read = neighbours((link.effect, link.cause) for link in task.links if link.hops == 1)
     given = {at: among(causes[names[at]], columns.usable) for at in waiting}
     extra = {
         at: among((effects[names[at]] | read[names[at]]) - causes[names[at]], offered)

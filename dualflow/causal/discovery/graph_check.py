@@ -8,7 +8,7 @@ from collections.abc import Collection
 import numpy as np
 import pandas as pd
 
-from dualflow.causal.attention import ASSUMES
+from dualflow.causal.assumptions import assumes
 from dualflow.causal.discovery.edge_search import Pair, gather_evidence
 from dualflow.causal.discovery.evidence import Evidence
 from dualflow.errors import DualFlowError, listing
@@ -30,7 +30,7 @@ def check_graph(model: Model, subset: Subset, fdr: float = 0.05) -> pd.DataFrame
     """
     if not 0 < fdr < 1:
         raise DualFlowError(f"The false-discovery rate is {fdr}. Give one between 0 and 1.")
-    edges = model.layout.graph.edges
+    edges = model.task.graph.edges
     found, searched = gather_evidence(model, subset)
     table = pd.DataFrame(
         [(*pair, *found.get(pair, (np.nan,) * 4)) for pair in dict.fromkeys((*edges, *found))],
@@ -49,7 +49,7 @@ def check_graph(model: Model, subset: Subset, fdr: float = 0.05) -> pd.DataFrame
         *_counts(table, fdr),
         *_reversal(edges, found),
         *_lags(model, table),
-        ASSUMES,
+        assumes(model),
     ]
     return table
 
@@ -62,8 +62,8 @@ def revised_graph(model: Model, checked: pd.DataFrame) -> pd.DataFrame:
     """
     pairs, verdict = pd.MultiIndex.from_frame(checked[["cause", "effect"]]), checked["verdict"]
     opposed = (verdict == "missing") & pairs.swaplevel().isin(pairs[verdict == "supported"])
-    kept, layout = checked[(verdict != "unsupported") & ~opposed], model.layout
-    names = pd.Index(list(dict.fromkeys((*layout.graph.nodes, *layout.targets, *kept["cause"]))))
+    kept, task = checked[(verdict != "unsupported") & ~opposed], model.task
+    names = pd.Index(list(dict.fromkeys((*task.graph.nodes, *task.targets, *kept["cause"]))))
     matrix = np.zeros((len(names),) * 2, np.int8)
     matrix[tuple(names.get_indexer(pd.Index(kept[end])) for end in ("cause", "effect"))] = 1
     return pd.DataFrame(matrix, names, names)
@@ -116,7 +116,7 @@ def _reversal(edges: Collection[Pair], found: dict[Pair, Evidence]) -> list[str]
 
 def _lags(model: Model, table: pd.DataFrame) -> list[str]:
     """Notes on the edges that act too slowly for the model's window, or too fast for the data."""
-    nfeat, present = model.config.model.nfeat, model.config.data.horizon == 0
+    nfeat, present = model.task.lags.window, model.config.data.horizon == 0
     real = table[(table["verdict"] == "supported") & (table["p_value"] < CLEAR)]
     real, notes = real.sort_values(["lag", "score"], ascending=False), []
     if len(late := real[real["lag"] + present > nfeat]):

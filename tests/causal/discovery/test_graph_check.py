@@ -2,10 +2,11 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from dualflow.api.inputs import read_for
+from dualflow.api.training import read_problem
 from dualflow.causal.discovery.graph_check import check_graph, revised_graph
 from dualflow.config import load_config
 from dualflow.errors import DualFlowError
-from dualflow.model.problem import build_problem
 from dualflow.model.subset import select
 
 TRUE = {("a", "x"): 2, ("b", "x"): 1, ("x", "y"): 3, ("c", "y"): 1, ("y", "z"): 1}
@@ -33,8 +34,8 @@ def system(rows=1200, seed=0):
 
 def prepare(series, edges, model=None, **data):
     graph = pd.DataFrame(list(edges), columns=["cause", "effect"])
-    model = build_problem(load_config({"data": data, "model": model or {}}), series, graph).model
-    return model, select(model, model.read(series, others=True), "all", True)
+    model = read_problem(load_config({"data": data, "model": model or {}}), series, graph)[0].model
+    return model, select(model, read_for(model, series, others=True), "all", True)
 
 
 def check(series, edges, model=None, **data):
@@ -87,7 +88,7 @@ def test_removed_edges_come_back_even_if_nonlinear_or_from_outside_the_graph():
     assert having(checked, "missing") == {("b", "x"): 1, ("c", "y"): 1}
     revised = revised_graph(model, checked)
     assert set(revised.index) == set(series) and list(revised.index) == list(revised)
-    assert set(build_problem(load_config({}), series, revised).model.layout.graph.edges) == set(
+    assert set(read_problem(load_config({}), series, revised)[0].model.task.graph.edges) == set(
         TRUE
     )
 

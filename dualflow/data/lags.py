@@ -1,0 +1,68 @@
+"""How far back a model reads: a window, means of older blocks, and seasons."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+DAY = 86_400.0
+WEEK, YEAR = 7 * DAY, 365.2425 * DAY
+MOST_POINTS = 48  # of a path over the horizon
+
+
+@dataclass(frozen=True)
+class Season:
+    """A cycle of `rows` rows.
+
+    Attributes:
+        seconds: its length on the clock; None if only the readings showed it.
+        cycles: each is a profile, the mean over so many past cycles: a power of two.
+    """
+
+    rows: int
+    seconds: float | None
+    cycles: tuple[int, ...]
+
+    def __str__(self) -> str:
+        if self.seconds is None:
+            return f"{self.rows} rows"
+        named = {DAY: "day", WEEK: "week", YEAR: "year"}
+        return named.get(self.seconds, f"{self.seconds / 3600:g} hours")
+
+
+@dataclass(frozen=True)
+class Lags:
+    """What is read of a column's past.
+
+    Attributes:
+        window: the latest readings, one by one.
+        least: how many of those a table must have; the rest can be backcast.
+        blocks: the lag at which each older block ends. The first begins at `window`.
+        zone: the time zone of the clock, if the training times had one.
+    """
+
+    window: int
+    least: int
+    blocks: tuple[int, ...] = ()
+    seasons: tuple[Season, ...] = ()
+    zone: str | None = None
+
+    @property
+    def length(self) -> int:
+        """Entries per column: the blocks' means, and then the window."""
+        return len(self.blocks) + self.window
+
+    @property
+    def enough(self) -> int:
+        """The rows from which nothing has to be backcast."""
+        return max([self.window, *self.blocks, *(s.rows + 1 for s in self.seasons if s.cycles)])
+
+    @property
+    def reach(self) -> int:
+        """The rows beyond which nothing is read."""
+        return max([self.enough, *((n + 1) * s.rows for s in self.seasons for n in s.cycles)])
+
+
+def path_steps(steps: int, period: int | None = None) -> np.ndarray:
+    """The steps ahead, out of 1 to `steps`, that describe a path which may repeat."""
+    last = min(steps, period or steps)
+    return np.linspace(1, last, min(last, MOST_POINTS)).round().astype(np.int64)

@@ -1,0 +1,96 @@
+"""From a `Table` to the `Series` that a task reads."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+
+from dualflow.data import gaps
+from dualflow.data.inputs import Backcast
+from dualflow.data.scaling import TURN, Scaling
+from dualflow.data.seasons import local_seconds
+from dualflow.data.series import NEVER, Series
+from dualflow.data.table import Table
+from dualflow.data.task import Task
+
+_CELLS = 2**20  # readings handled at a time
+
+
+def standardise(
+    table: Table,
+    task: Task,
+    scaling: Scaling,
+    backcast: Backcast | None = None,
+    kept: np.ndarray | None = None,
+    consume: bool = False,
+) -> Series:
+    """The series of a table, in which absent columns count as missing.
+
+    Rows outside the mask `kept` are blank and break every window. With `consume`, columns are
+    taken out of the table as they are read, so that a large one is never in memory twice.
+    """
+    count, nodes, position = len(table.frame), len(task.nodes), task.position
+    first = gaps.stretch_starts(table.starts, np.ones(count, bool) if kept is None else kept)
+    values, size = np.empty((len(task.taps), count), np.float32), 1 + _CELLS // count
+    for start in range(0, nodes, size):
+        group = slice(start, min(start + size, nodes))
+        values[group] = scaling.of(group).standardise(readings_of(table, task.nodes[group]))
+        for name in task.nodes[group] if consume and size < nodes else ():
+            del table.frame[name]
+    if kept is not None:
+        values[:, ~kept] = np.nan
+    known = [position[name] for name in task.known]
+    readings, future = values[task.target_nodes].T.copy(), values[known].T.copy()
+    end = count
+    if known:
+        measured = np.flip(~np.isnan(np.delete(values[:nodes], known, 0)).all(0))
+        end -= int(measured.argmax())
+
+    tapped, delays = task.tap_nodes, np.array([tap.delay for tap in task.taps])
+    values[nodes:] = values[tapped[nodes:]]
+    values[[position[name] for name in task.hidden]] = 0
+    for tap in np.flatnonzero(delays):
+        values[tap] = gaps.delayed(values[tap], delays[tap], first)
+    turn = np.zeros(len(values), np.float32)
+    for tap in np.flatnonzero(np.isin(tapped, [position[name] for name in task.angles])):
+        turn[tap], read = TURN / scaling.scale[tapped[tap]], ~np.isnan(values[tap])
+        values[tap, read] = np.unwrap(values[tap, read].astype(float), period=turn[tap])
+    age = None
+    for tap in np.flatnonzero(np.isnan(values.sum(1))):
+        age = np.zeros(values.shape, np.int32) if age is None else age
+        latest = gaps.last_read(~np.isnan(values[tap]), first)
+        age[tap] = np.where(latest < 0, NEVER, np.arange(count) - latest)
+        values[tap] = gaps.bridged(values[tap], latest, first, task.held)
+
+    share = torch.from_numpy
+    return Series(
+        share(values).T.contiguous(),
+        None if age is None else share(age).T.contiguous(),
+        share(turn),
+        share(readings),
+        share(future),
+        share(task.own_taps),
+        torch.tensor(known, dtype=torch.int64),
+        share(first),
+        local_seconds(table.frame.index, task.lags.zone) if task.lags.seasons else None,
+        end,
+        task.span,
+        torch.tensor(task.steps),
+        task.lags,
+        backcast,
+    )
+
+
+def readings_of(table: Table, names: Sequence[str], rows: slice = slice(None)) -> np.ndarray:
+    """(names, rows) readings, NaN for an absent column."""
+    frame = table.frame
+    place = {name: at for at, name in enumerate(frame.columns.tolist())}
+    present = [at for at, name in enumerate(names) if name in place]
+    chosen = [place[names[at]] for at in present]
+    small = frame.size <= _CELLS
+    read = frame.to_numpy().T[chosen, rows] if small else frame.iloc[rows, chosen].to_numpy().T
+    if len(present) == len(names):
+        return read
+    found = np.full((len(names), read.shape[1]), np.nan)
+    found[present] = read
+    return found

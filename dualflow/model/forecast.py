@@ -1,0 +1,105 @@
+"""From the network's output to what a user is given: forecasts, bounds and contributions."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from dualflow.data.inputs import Inputs
+from dualflow.data.scaling import TURN
+from dualflow.data.series import Series, whole_turns
+from dualflow.model.intervals import Misses, probes
+from dualflow.model.model import Model
+from dualflow.nn.flow import Attention
+from dualflow.nn.forecaster import Explanation, Forecast
+
+CELLS = 2**20  # forecasts that are held at a time
+
+
+class Bounded(NamedTuple):
+    """Forecasts from some `origins`. The rest are standardised, (targets, horizons, batch)."""
+
+    origins: Tensor
+    forecast: Forecast
+    lower: Tensor
+    upper: Tensor
+
+
+class Explained(NamedTuple):
+    """A forecast is the network's `constant`, its edges' `contributions`, and its `rest`.
+
+    Attributes:
+        contributions: (links, horizons, batch); a self-loop's includes the corrections.
+        rest: like the forecast: the corrections of targets that have no self-loop.
+        attention: by layer, on taps.
+    """
+
+    origins: Tensor
+    forecast: Forecast
+    contributions: Tensor
+    rest: Tensor
+    attention: dict[str, Attention]
+
+
+def corrected(model: Model, series: Series, origins: Tensor, raw: Forecast) -> Forecast:
+    """The network's forecast as it is given out: an angle lies within its usual turn."""
+    if not model.task.angles:
+        return raw
+    scaling = model.scaling.of(model.task.target_nodes)
+    middle = torch.from_numpy(((scaling.low >= 0) * TURN / 2 - scaling.mean) / scaling.scale)
+    turn = series.turn[series.own, None, None]
+    return raw._replace(
+        model=raw.model - whole_turns(raw.model - middle.float()[:, None, None], turn)
+    )
+
+
+def forecast(model: Model, series: Series, origins: Tensor) -> Forecast:
+    """The forecast and baselines from each of the sorted `origins`."""
+    return corrected(model, series, origins, model.run_network(series, origins))
+
+
+def bounded(model: Model, series: Series, origins: Tensor, level: float) -> Iterator[Bounded]:
+    """Forecasts with intervals from the sorted `origins`, some at a time.
+
+    Earlier origins of the series are forecast as well, where their misses steer the width.
+    """
+    intervals, every = model.intervals, origins
+    offsets, chosen = intervals.offsets(level), probes(len(series.steps))
+    if intervals.memory:
+        every = series.origins()
+        every = every[(every >= origins[0] - model.hindsight) & (every <= origins[-1])]
+        misses = Misses(intervals.memory, model.lateness[:, chosen])
+    for chunk in every.split(max(64, CELLS // offsets[0].numel())):
+        point = forecast(model, series, chunk)
+        size = (
+            intervals.size(series, chunk, point) if intervals.size else torch.ones(1, 1, len(chunk))
+        )
+        lower, upper = (offset * size for offset in offsets)
+        if intervals.memory:
+            errors = series.errors(series.labels(chunk), point.model)[:, chosen]
+            missed = (errors < lower[:, chosen]) | (errors > upper[:, chosen])
+            counts = misses.known(chunk, missed, ~errors.isnan())
+            if not (wanted := torch.isin(chunk, origins)).any():
+                continue
+            at = wanted.nonzero()[:, 0]
+            factor = intervals.factor(level, *counts[..., at])[:, None]
+            chunk, point = chunk[at], Forecast(*(part[..., at] for part in point))
+            lower, upper = lower[..., at] * factor, upper[..., at] * factor
+        yield Bounded(chunk, point, point.model + lower, point.model + upper)
+
+
+def explained(model: Model, series: Series, origins: Tensor) -> Iterator[Explained]:
+    """Forecasts from the sorted `origins`, some at a time, split exactly by cause."""
+    network = model.network
+    effect, loops, constant = network.linear.effect, network.linear.loops, network.constant
+
+    def look(inputs: Inputs) -> tuple[Explanation, Tensor, Tensor]:
+        return network.explain(inputs), network.linear(inputs), inputs.windows[network.own, -1:]
+
+    for batch, ((parts, attention), linear, last) in model.batches(look, series, origins):
+        total = constant.expand_as(linear).index_add(0, effect, parts)
+        final = corrected(model, series, batch, Forecast(total, linear, last.expand_as(linear)))
+        rest = final.model - total
+        parts.index_add_(0, loops, rest[effect[loops]])
+        yield Explained(batch, final, parts, rest.index_fill_(0, effect[loops], 0), attention)
