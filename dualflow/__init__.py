@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from dualflow.api.discovery import discover
     from dualflow.api.project import init
     from dualflow.api.run import Run, load
     from dualflow.api.training import fit, train
@@ -13,7 +14,18 @@ if TYPE_CHECKING:
     from dualflow.ops.graph import Graph
 
 __version__ = "0.1.0"
-__all__ = ["GAT", "DualFlowError", "GATLayer", "Graph", "Run", "fit", "init", "load", "train"]
+__all__ = [
+    "GAT",
+    "DualFlowError",
+    "GATLayer",
+    "Graph",
+    "Run",
+    "discover",
+    "fit",
+    "init",
+    "load",
+    "train",
+]
 
 # Imported on first use, so that `dualflow --help` does not wait for torch.
 _HOMES = {
@@ -22,6 +34,7 @@ _HOMES = {
     "GATLayer": "nn.gat_layer",
     "Graph": "ops.graph",
     "Run": "api.run",
+    "discover": "api.discovery",
     "fit": "api.training",
     "init": "api.project",
     "load": "api.run",

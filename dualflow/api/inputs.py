@@ -6,8 +6,9 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from dualflow.config import load_config
+from dualflow.config import Config, load_config
 from dualflow.config.reading import NeedsKey, ReadingKeys
+from dualflow.data.names import match_name
 from dualflow.data.table import Table
 from dualflow.errors import DualFlowError, option
 from dualflow.io.ownership import files_among, is_input
@@ -124,3 +125,15 @@ def read_for(
                 f"{name} is in {unit} here, but was trained in {model.provenance.units[name]}."
             )
     return table
+
+
+def spelled(config: Config, columns: list[str]) -> Config:
+    """The config with its names of columns spelled as the table does."""
+    spelt: dict[str, Any] = {}
+    for key in ("targets", "known", "angles", "as_read", "delay", "bounds"):
+        names = getattr(config.data, key)
+        if isinstance(names, tuple | dict) and (key, names) != ("as_read", ("all",)):
+            found = {match_name(name, columns, f"data.{key}"): name for name in names}
+            keyed = isinstance(names, dict)
+            spelt[key] = {new: names[old] for new, old in found.items()} if keyed else tuple(found)
+    return config.model_copy(update={"data": config.data.model_copy(update=spelt)})

@@ -10,17 +10,19 @@ import pandas as pd
 import torch
 from torch import distributed
 
+from dualflow.api.inputs import spelled
 from dualflow.api.records import Records, write_records
 from dualflow.api.run import Run, load
+from dualflow.causal.discovery.engine import discover_graph
 from dualflow.config import Config, load_config
 from dualflow.data.graph import CausalGraph
-from dualflow.data.names import match_name
-from dualflow.errors import DualFlowError, option
+from dualflow.data.splits import Part
+from dualflow.errors import option
 from dualflow.io.graphs import GraphSource
 from dualflow.io.reading import Sources, read_inputs
 from dualflow.model import loop
 from dualflow.model.devices import is_leader, plain_torch, training_device
-from dualflow.model.problem import Problem, build_problem
+from dualflow.model.problem import Problem, build_problem, split
 from dualflow.runs import folders, session
 from dualflow.runs.checkpoint import Checkpoint
 
@@ -123,10 +125,15 @@ def read_problem(
 ) -> tuple[Problem, pd.DataFrame | None]:
     """The problem that the data poses, and the edges that were discovered for it, if any were."""
     table, causal, _ = read_inputs(config.data, series, graph)
-    config = _spelled(config, list(table.frame.columns))
-    if causal is None and not config.data.soft_sensor:
-        raise DualFlowError("No graph was given. Name its file in data.graph.")
-    return build_problem(config, table, causal or CausalGraph(tuple(table.frame.columns), ())), None
+    config = spelled(config, list(table.frame.columns))
+    if causal is not None or config.data.soft_sensor:
+        return build_problem(
+            config, table, causal or CausalGraph(tuple(table.frame.columns), ())
+        ), None
+    found = discover_graph(table, split(table, config) == Part.TRAIN, config, progress=verbose)
+    data = config.data.model_copy(update={"targets": config.data.targets or "all"})
+    config = config.model_copy(update={"data": data})
+    return build_problem(config, table, found.graph, discovered=True), found.edges
 
 
 def _run(
@@ -146,18 +153,6 @@ def _with_sources(config: Config, series: Sources | None, graph: GraphSource | N
             named = all(isinstance(part, str | os.PathLike) and str(part) != "-" for part in parts)
             tree["data"][key] = source if named else None
     return load_config(tree)
-
-
-def _spelled(config: Config, columns: list[str]) -> Config:
-    """The config with its names of columns spelled as the table does."""
-    spelt: dict[str, Any] = {}
-    for key in ("targets", "known", "angles", "as_read", "delay", "bounds"):
-        names = getattr(config.data, key)
-        if isinstance(names, tuple | dict) and (key, names) != ("as_read", ("all",)):
-            found = {match_name(name, columns, f"data.{key}"): name for name in names}
-            keyed = isinstance(names, dict)
-            spelt[key] = {new: names[old] for new, old in found.items()} if keyed else tuple(found)
-    return config.model_copy(update={"data": config.data.model_copy(update=spelt)})
 
 
 def _introduce(problem: Problem, device: torch.device) -> None:

@@ -8,9 +8,55 @@ from typer import Option
 
 import dualflow
 from dualflow.cli import show
-from dualflow.cli.options import Out, OwnSeries, Reading, RunPath
+from dualflow.cli.options import Out, OwnSeries, Reading, RunPath, Series
 
 app = typer.Typer()
+
+Rate = Annotated[float, Option(help="The false-discovery rate to allow.")]
+_SHOWN = 10
+
+
+@app.command()
+def discover(
+    *,
+    series: Series,
+    out: Annotated[
+        Path,
+        Option(
+            metavar="FILE", help="A .csv or .parquet edge list, .dot, .graphml or an .html page."
+        ),
+    ],
+    graph: Annotated[
+        Path | None, Option(metavar="FILE", help="Edges that you are sure of, which are kept.")
+    ] = None,
+    forbid: Annotated[
+        Path | None, Option(metavar="FILE", help="Edges that must not appear.")
+    ] = None,
+    scores: Annotated[
+        Path | None, Option(metavar="FILE", help="Also save a score for every pair of columns.")
+    ] = None,
+    fdr: Rate = 0.05,
+    settings: Annotated[
+        list[str] | None,
+        Option("--set", metavar="KEY=VALUE", help="Change a setting, such as data.known=setpoint."),
+    ] = None,
+) -> None:
+    """Find a graph in a table alone."""
+    edges = dualflow.discover(
+        series,
+        graph,
+        forbid=forbid,
+        fdr=fdr,
+        overrides=settings or (),
+        out=out,
+        scores=scores,
+        verbose=True,
+    )
+    if len(found := edges[~edges["given"]].head(_SHOWN)):
+        show.table(found[["cause", "effect", "lag", "score", "directed"]], "The strongest edges")
+    show.sentences(edges.attrs["notes"])
+    for path in filter(None, (out, scores)):
+        show.wrote(path)
 
 
 @app.command()
@@ -20,7 +66,7 @@ def check_graph(
     out: Out,
     series: OwnSeries = None,
     reading: Reading = None,
-    fdr: Annotated[float, Option(help="The false-discovery rate to allow.")] = 0.05,
+    fdr: Rate = 0.05,
     write_graph: Annotated[
         Path | None, Option(metavar="FILE", help="Also save the revised graph, ready to train on.")
     ] = None,

@@ -1,4 +1,4 @@
-"""Weighted least squares that takes its terms one at a time from a large stock."""
+"""Stepwise regression (Efroymson, 1960): least squares that takes its terms one at a time."""
 
 from collections.abc import Sequence
 
@@ -7,35 +7,37 @@ import torch
 
 from dualflow.stats.weights import steady_weights
 
-ENTRY = 16.0  # the squared t-statistic from which a term is taken
+ENTRY = 16.0  # the squared t-statistic from which a term is taken: 2 ln n at n = 3,000
 MOST_TERMS, ROWS_PER_TERM = 48, 8
 EXACT = 1e-4  # a share of a sum of squares that single precision cannot tell from nothing
 
 
-class Stock:
-    """Terms to fit `y` with, beside those in `always`, and the Gram rows needed so far.
+class ForwardSelection:
+    """Weighted fits of `y` on the `fixed` terms and a few of very many others.
+
+    Only the rows of the Gram matrix that a selection asks for are computed, and each only once.
 
     Attributes:
         terms: (terms, rows) the first `count` places of `room`, which `weigh` changes in place.
-        shared: (1 + always, terms) each unit-length term's product with `y` and with `always`.
-        y: (rows,) what is to be fitted, weighted, and cleared of the terms in `always`.
+        shared: (1 + fixed, terms) each unit-length term's product with `y` and with `fixed`.
+        y: (rows,) what is to be fitted, weighted, and cleared of the `fixed` terms.
         floor: a squared error that counts as a perfect fit.
     """
 
-    def __init__(self, y: np.ndarray, always: np.ndarray, room: np.ndarray, count: int) -> None:
-        self.raw_y, self.raw_always, self.room, self.terms = y, always, room, room[:count]
+    def __init__(self, y: np.ndarray, fixed: np.ndarray, room: np.ndarray, count: int) -> None:
+        self.raw_y, self.raw_fixed, self.room, self.terms = y, fixed, room, room[:count]
         self.root = np.ones_like(y)
 
     def weigh(self, root: np.ndarray) -> None:
         """Give the rows the weights `root` squared."""
         self.terms *= root / self.root
-        self.root, self.always = root, orthonormal(self.raw_always * root)
-        self.y = clear(self.raw_y * root, self.always)
+        self.root, self.fixed = root, orthonormal(self.raw_fixed * root)
+        self.y = partial_out(self.raw_y * root, self.fixed)
         self.floor = EXACT * float(self.y @ self.y) + 1e-12 * len(root)
         self.length = np.sqrt(np.vecdot(self.terms, self.terms)) + 1e-15
-        self.shared = np.concatenate([self.y[None], self.always]) @ self.terms.T / self.length
+        self.shared = (self.terms @ np.concatenate([self.y[None], self.fixed]).T).T / self.length
         self.gram: dict[int, np.ndarray] = {}
-        self.latest = list[int](), self.always
+        self.latest = list[int](), self.fixed
 
     def add(self, terms: np.ndarray) -> None:
         """Put raw `terms` into the next free places."""
@@ -44,7 +46,7 @@ class Stock:
         self.terms = self.room[: start + len(terms)]
         self.terms[start:], self.length = terms, np.append(self.length, length)
         known = self.terms[list(self.gram)] / self.length[list(self.gram), None]
-        inner = np.concatenate([self.y[None], self.always, known]) @ terms.T / length
+        inner = np.concatenate([self.y[None], self.fixed, known]) @ terms.T / length
         rows = np.hstack([np.vstack([self.shared, *self.gram.values()]), inner])
         self.shared, grams = np.split(rows, [len(self.shared)])
         self.gram = dict(zip(self.gram, grams, strict=True))
@@ -53,8 +55,8 @@ class Stock:
         self, allowed: np.ndarray, start: Sequence[int] = (), entry: float = ENTRY
     ) -> list[int]:
         """Of the `allowed` terms, those in `start` and then the best for as long as they help."""
-        rows, fixed = len(self.y), len(self.always)
-        axes = np.zeros((fixed + MOST_TERMS, len(self.terms)))  # a growing Cholesky factor
+        rows, fixed = len(self.y), len(self.fixed)
+        axes = np.empty((fixed + MOST_TERMS, len(self.terms)))  # a growing Cholesky factor
         match, axes[:fixed] = self.shared[0].astype(float), self.shared[1:]
         power, error = allowed - (axes[:fixed] ** 2).sum(0), float(self.y @ self.y)
         waiting, chosen = [term for term in start[::-1] if allowed[term]], list[int]()
@@ -79,8 +81,34 @@ class Stock:
     def basis(self, chosen: list[int]) -> np.ndarray:
         """Orthonormal rows that span a fit."""
         if chosen != self.latest[0]:
-            self.latest = chosen, orthonormal(np.concatenate([self.always, self.terms[chosen]]))
+            own = partial_out(self.terms[chosen], self.fixed)
+            self.latest = chosen, np.concatenate([self.fixed, orthonormal(own)])
         return self.latest[1]
+
+
+def penalised_subset(covariance: np.ndarray, rows: int) -> tuple[list[int], float]:
+    """The regressors of the first variable among the others, and their cost: a BIC.
+
+    The cost is rows × ln(error variance) + `ENTRY` for each regressor. Regressors are added and
+    then removed while that lowers it, by sweeping (Goodnight, 1979).
+    """
+    swept, inside = covariance.astype(float), np.zeros(len(covariance), bool)
+    floor, least = EXACT * swept[0, 0] + 1e-300, 1e-2 * EXACT * swept.diagonal()
+    for leaving in (False, True):
+        while True:
+            pivots, error = np.abs(swept.diagonal()), max(swept[0, 0], 0) + floor
+            movable = inside if leaving else ~inside & (pivots > least)
+            change = swept[0] ** 2 / (pivots + 1e-300) * (1 if leaving else -1)
+            change[~movable], change[0] = np.inf, np.inf
+            best = int(change.argmin())
+            rise = rows * np.log(max(error + change[best], floor) / error)
+            if rise >= (ENTRY if leaving else -ENTRY):
+                break
+            pivot, line = swept[best, best], swept[best].copy()
+            swept -= line[:, None] * (line / pivot)
+            swept[best] = swept[:, best] = line / abs(pivot)
+            swept[best, best], inside[best] = -1 / pivot, not leaving
+    return np.flatnonzero(inside).tolist(), rows * np.log(error) + ENTRY * inside.sum()
 
 
 def root_weights(errors: np.ndarray) -> np.ndarray:
@@ -90,7 +118,7 @@ def root_weights(errors: np.ndarray) -> np.ndarray:
     return np.sqrt(weights / np.maximum(1, size / (2 * np.sqrt(np.mean(size**2)) + 1e-20)))
 
 
-def clear(values: np.ndarray, basis: np.ndarray) -> np.ndarray:
+def partial_out(values: np.ndarray, basis: np.ndarray) -> np.ndarray:
     """The part of `values` (..., rows) that an orthonormal `basis` does not span."""
     return values - values @ basis.T @ basis
 

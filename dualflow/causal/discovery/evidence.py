@@ -1,20 +1,31 @@
-"""The tests that hold a cause against what a refit without it leaves, and their joint verdict."""
+"""Does a cause tell anything about an effect that its own past and its other causes do not?
 
+The effect is refitted without the cause. What that leaves is held against each feature of the
+cause, with errors summed in blocks of time.
+"""
+
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 import torch
 
-from dualflow.stats.stepwise import EXACT, clear, orthonormal
+from dualflow.errors import DualFlowError
+from dualflow.stats.spline_fit import SplineFit
+from dualflow.stats.stepwise import EXACT, orthonormal, partial_out
 
 BLOCKS = 200
 WINDOW_SHARE = 0.25  # of a test's prior weight, for the linear flow's window as a whole
 INSTANT = 0.7  # a lag of 0 is named only if it beats the others even at this share of its strength
-DRIFT = 6  # a probe with only this many independent swings has its variance doubled
+PRODUCT_SHARE = 0.2  # of a test's prior weight, for the cause's products with other inputs
+LEAST_GAIN = 0.01  # the share of the squared error that a cause must remove to earn a new edge
+DISMISSED = 0.01  # the p-value above which a cause is left out of later refits
+BOUND = 3.0  # times their root mean square, where features and errors are clipped
+DRIFT = 6  # a feature with only this many independent swings has its variance doubled
 
 
 class Evidence(NamedTuple):
-    """`gain` is the share of the refit's squared error that the cause's best probe removes."""
+    """`gain` is the share of the refit's squared error that the cause's best feature removes."""
 
     p_value: float
     lag: int
@@ -29,8 +40,56 @@ class Evidence(NamedTuple):
         return self._replace(score=(rise - 2 * np.log(self.p_value + 1e-300)) / (weights + 2))
 
 
-def weigh_evidence(
-    probes: np.ndarray,
+def eliminate(fit: SplineFit, given: Sequence[int], window: int) -> dict[int, Evidence]:
+    """Test the `given` inputs and all others that the fit reads, dropping the weak in turn.
+
+    Of two that say the same, the later is credited. So the weakest go first, and the given last.
+    """
+    used = fit.used()[::-1]
+    order = [cause for cause in used if cause not in given]
+    order += [cause for cause in given if cause not in used] + [c for c in used if c in given]
+    found, columns, selection, chosen = {}, fit.columns, fit.selection, fit.chosen
+    standing, count = np.isin(fit.members, [fit.members[0], *order]), len(columns.lags)
+    for cause in order:
+        at = fit.members.index(cause)
+        standing[at] = False
+        needed = at in fit.owners[chosen]
+        without = fit.select(standing, chosen) if needed else chosen
+        basis = selection.basis(without)
+        errors, partners = partial_out(selection.y, basis), fit.leading(standing)
+        products, lags = selection.terms[:0], np.zeros(0, int)
+        if needed or at not in fit.factors:  # or else the fit has turned its products down
+            products, _, lags = fit.products(np.array([at]), partners, errors)
+        share = PRODUCT_SHARE / len(partners) / fit.levels.shape[1] ** 2
+        features = [selection.terms[at * count : (at + 1) * count], products * selection.root]
+        found[cause] = score_tests(
+            np.concatenate(features),
+            np.concatenate([columns.prior * (1 - PRODUCT_SHARE), np.full(len(lags), share)]),
+            np.concatenate([columns.lags, lags]).clip(int(cause not in fit.response.present)),
+            np.concatenate([columns.vague, np.zeros(len(lags), bool)]),
+            min(window, columns.longest) + 1,
+            basis,
+            errors,
+            selection.floor,
+        )
+        standing[at] = found[cause].p_value <= DISMISSED
+        chosen = chosen if standing[at] else without
+    return found
+
+
+def require_rate(fdr: float) -> None:
+    if not 0 < fdr < 1:
+        raise DualFlowError(f"The false-discovery rate is {fdr}. Give one between 0 and 1.")
+
+
+def benjamini_hochberg(p_values: np.ndarray, tests: int, fdr: float) -> float:
+    """The largest p-value that counts as a discovery, given the smallest of so many `tests`."""
+    ordered = np.sort(p_values)
+    return ordered[ordered * tests <= fdr * np.arange(1, len(ordered) + 1)].max(initial=0)
+
+
+def score_tests(
+    features: np.ndarray,
     shares: np.ndarray,
     lags: np.ndarray,
     vague: np.ndarray,
@@ -39,20 +98,30 @@ def weigh_evidence(
     errors: np.ndarray,
     floor: float,
 ) -> Evidence:
-    """Test each probe, and the first `window` together, against the `errors` of the fit `basis`.
+    """Test each feature, and the first `window` together, against the `errors` of the fit `basis`.
 
-    A probe's test is t = Σ s_b / √(Σ s_b²), where s_b sums probe × error over a block of rows.
-    Blocks outlast the errors' memory, and slow probes are discounted, since two drifts agree by
+    A feature's test is t = Σ s_b / √(Σ s_b²), where s_b sums feature × error over a block of rows.
+    Both are clipped first, so that one large event cannot drown the evidence of all others.
+    Blocks outlast the errors' memory, and slow features are discounted, since two drifts agree by
     chance more often than t allows for. The joint test sums the squared numerators, and holds them
     against the gamma law of their mean and variance. Simes's rule, weighted by `shares`, joins all.
     """
-    probes = clear(probes / (np.sqrt(np.vecdot(probes, probes))[:, None] + 1e-15), basis)
-    rows, total, power = len(errors), errors @ errors + floor, np.vecdot(probes, probes)
-    sums, squares = _block_sums(probes, errors, total)
+    features /= np.sqrt(np.vecdot(features, features))[:, None] + 1e-15
+    features -= features @ basis.T @ basis
+    rows, total, power = len(errors), errors @ errors + floor, np.vecdot(features, features)
+    gains = ((features @ errors) ** 2 * (power > EXACT) / (power + EXACT) / total).clip(
+        0, 1 - EXACT
+    )
+    limits = BOUND * np.sqrt(np.append(power, total) / rows, dtype=np.float32)[:, None]
+    features.clip(-limits[:-1], limits[:-1], out=features)
+    errors = partial_out(errors.clip(-limits[-1], limits[-1]), basis)
+    total = errors @ errors + floor
+    sums, squares = _block_sums(features, errors, total)
     ratios = np.where(power > EXACT, squares, 0) / (np.vecdot(sums, sums) + floor / rows)
-    gains = (sums.sum(1) ** 2 * (power > EXACT) / (power + EXACT) / total).clip(0, 1 - EXACT)
 
-    sums, squares = _block_sums(orthonormal(probes[:window][power[:window] > EXACT]), errors, total)
+    sums, squares = _block_sums(
+        orthonormal(features[:window][power[:window] > EXACT]), errors, total
+    )
     spread = sums @ sums.T + floor / rows * np.eye(len(sums))
     scale = 2 * np.sum(spread**2) / spread.trace() if len(sums) else 1
     shapes = np.append(np.full(len(ratios), 0.5), max(0.5, spread.trace() / scale))
@@ -67,14 +136,14 @@ def weigh_evidence(
 
 
 def _block_sums(
-    probes: np.ndarray, errors: np.ndarray, total: float
+    features: np.ndarray, errors: np.ndarray, total: float
 ) -> tuple[np.ndarray, np.ndarray]:
-    """(probes, blocks) sums of probe × error, and (probes,) their squared and discounted totals."""
+    """(features, blocks) sums of feature × error, and their totals, squared and discounted."""
     rows, memory = len(errors), np.clip(errors[1:] @ errors[:-1] / total, 0, 0.99)
     length = int(max(rows / BLOCKS, 1 + 6 * memory / (1 - memory)))
     whole = rows - rows % length
-    blocks = probes[:, :whole].reshape(len(probes), whole // length, length).transpose(1, 0, 2)
+    blocks = features[:, :whole].reshape(len(features), whole // length, length).transpose(1, 0, 2)
     sums = (blocks @ errors[:whole].reshape(-1, length, 1))[..., 0].T
-    sums = np.column_stack([sums, probes[:, whole:] @ errors[whole:]]).astype(float)
-    steady = np.vecdot(probes[:, 1:], probes[:, :-1]) / (np.vecdot(probes, probes) + 1e-12)
+    sums = np.column_stack([sums, features[:, whole:] @ errors[whole:]]).astype(float)
+    steady = np.vecdot(features[:, 1:], features[:, :-1]) / (np.vecdot(features, features) + 1e-12)
     return sums, sums.sum(1) ** 2 / (1 + DRIFT / (rows / 2 * (1 - steady)).clip(1))

@@ -1,6 +1,6 @@
 """Does the data support the graph? A verdict on each edge, and the edges that seem to be missing.
 
-Test rows are never read, so a graph that is revised by these verdicts can be judged on them.
+A run's test rows are never read, so a graph revised by these verdicts can be judged on them.
 """
 
 from collections.abc import Collection
@@ -9,15 +9,22 @@ import numpy as np
 import pandas as pd
 
 from dualflow.causal.assumptions import assumes
-from dualflow.causal.discovery.edge_search import Pair, gather_evidence
-from dualflow.causal.discovery.evidence import Evidence
-from dualflow.errors import DualFlowError, listing
+from dualflow.causal.discovery.edge_tests import gather_evidence
+from dualflow.causal.discovery.evidence import (
+    LEAST_GAIN,
+    Evidence,
+    benjamini_hochberg,
+    require_rate,
+)
+from dualflow.causal.discovery.sample import Pair, Sample
+from dualflow.causal.discovery.summary import arrows
+from dualflow.data.splits import Part
+from dualflow.errors import listing
 from dualflow.model.model import Model
 from dualflow.model.subset import Subset
 
 VERDICTS = ("supported", "unsupported", "untested", "missing")
 CLEAR = 1e-4  # the p-value below which an edge's direction and lag are trusted
-LEAST_GAIN = 0.01  # the share of the squared error that a missing cause must remove
 MANY = 10  # missing edges, from which their number itself tells something
 
 
@@ -28,18 +35,20 @@ def check_graph(model: Model, subset: Subset, fdr: float = 0.05) -> pd.DataFrame
     there is no tie. `lag` counts the rows from cause to effect. Of the edges called supported, and
     of those called missing, a share `fdr` is expected to be there by chance.
     """
-    if not 0 < fdr < 1:
-        raise DualFlowError(f"The false-discovery rate is {fdr}. Give one between 0 and 1.")
+    require_rate(fdr)
     edges = model.task.graph.edges
-    found, searched = gather_evidence(model, subset)
+    rows, which = _rows(model, subset)
+    size = len(model.task.nodes) + len(edges)
+    sample = Sample.of(subset.table, rows, model.config.data, model.task.lags.window, size)
+    found, searched = gather_evidence(model, sample)
     table = pd.DataFrame(
         [(*pair, *found.get(pair, (np.nan,) * 4)) for pair in dict.fromkeys((*edges, *found))],
         columns=["cause", "effect", *Evidence._fields],
     ).astype({"score": float, "p_value": float, "gain": float, "lag": "Int64"})
     given, p_values = table.index < len(edges), table["p_value"]
     tested = given & p_values.notna()
-    supported = p_values <= _threshold(p_values[tested], tested.sum(), fdr)
-    missing = ~given & (p_values <= _threshold(p_values[~given], searched, fdr))
+    supported = p_values <= benjamini_hochberg(p_values[tested].to_numpy(), tested.sum(), fdr)
+    missing = ~given & (p_values <= benjamini_hochberg(p_values[~given].to_numpy(), searched, fdr))
     missing &= table["gain"] >= LEAST_GAIN
     table["verdict"] = np.select([tested & supported, tested, given, missing], VERDICTS, "")
     table["lag"] = table["lag"].mask(table["verdict"] == "unsupported")
@@ -49,6 +58,7 @@ def check_graph(model: Model, subset: Subset, fdr: float = 0.05) -> pd.DataFrame
         *_counts(table, fdr),
         *_reversal(edges, found),
         *_lags(model, table),
+        *which,
         assumes(model),
     ]
     return table
@@ -69,10 +79,21 @@ def revised_graph(model: Model, checked: pd.DataFrame) -> pd.DataFrame:
     return pd.DataFrame(matrix, names, names)
 
 
-def _threshold(p_values: pd.Series, tests: int, fdr: float) -> float:
-    """The Benjamini-Hochberg limit for the smallest `p_values` of so many `tests`."""
-    ordered = np.sort(p_values)
-    return ordered[ordered * tests <= fdr * np.arange(1, len(ordered) + 1)].max(initial=0)
+def _rows(model: Model, subset: Subset) -> tuple[np.ndarray, list[str]]:
+    """A mask of the rows to test on, and a note on them.
+
+    A file that holds most of the rows that the run learned from is its own, with its test rows.
+    """
+    if subset.parts is None:
+        return subset.samples.rows, []
+    seen = subset.parts <= Part.VAL
+    starts, parts = np.array(model.provenance.seen.runs).T
+    if 2 * seen.sum() < np.diff(starts)[parts[:-1] <= Part.VAL].sum():
+        return subset.parts != Part.EXCLUDED, [
+            "This is not the run's own data, so all of it was read."
+        ]
+    later = "Rows added since training were not read. To test them, give them as a new file."
+    return seen, [later] if len(seen) > starts[-1] else []
 
 
 def _counts(table: pd.DataFrame, fdr: float) -> list[str]:
@@ -85,11 +106,11 @@ def _counts(table: pd.DataFrame, fdr: float) -> list[str]:
         verb = "supports" if supported or tested > 1 else "does not support"
         notes.append(f"The data {verb} {share}, at a false-discovery rate of {100 * fdr:g}%.")
     if untested:
-        named = listing(_arrows(table[table["verdict"] == "untested"]), 3)
+        named = listing(arrows(table[table["verdict"] == "untested"]), 3)
         notes.append(f"Untested, for too few readings or changes ({untested:,}): {named}.")
     if missing:
         best = table[table["verdict"] == "missing"].sort_values("score", ascending=False)
-        notes.append(f"Likely missing ({missing:,}): {listing(_arrows(best), 3)}.")
+        notes.append(f"Likely missing ({missing:,}): {listing(arrows(best), 3)}.")
     if missing > max(supported, MANY):
         notes.append(
             "More edges seem missing than are supported. Unless the graph is transposed or only a "
@@ -121,7 +142,7 @@ def _lags(model: Model, table: pd.DataFrame) -> list[str]:
     real, notes = real.sort_values(["lag", "score"], ascending=False), []
     if len(late := real[real["lag"] + present > nfeat]):
         named = (
-            f"{edge} ({lag} rows)" for edge, lag in zip(_arrows(late), late["lag"], strict=True)
+            f"{edge} ({lag} rows)" for edge, lag in zip(arrows(late), late["lag"], strict=True)
         )
         notes.append(
             f"Acting at a longer lag than model.nfeat = {nfeat} covers: {listing(named, 3)}. "
@@ -130,10 +151,6 @@ def _lags(model: Model, table: pd.DataFrame) -> list[str]:
     if len(instant := real[real["lag"] == 0]):
         notes.append(
             "Acting within one row, so the data shows the tie but not its direction: "
-            f"{listing(_arrows(instant), 3)}."
+            f"{listing(arrows(instant), 3)}."
         )
     return notes
-
-
-def _arrows(table: pd.DataFrame) -> list[str]:
-    return [f"{row.cause} → {row.effect}" for row in table.itertuples()]

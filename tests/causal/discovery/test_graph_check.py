@@ -148,7 +148,7 @@ def test_lags_beyond_the_window_and_within_a_row_are_named():
     series = system()
     series["late"] = series["d"].shift(20) + 0.3 * system(seed=1)["a"]
     series["now"] = series["c"] + 0.3 * system(seed=1)["b"]
-    checked = check(series, [("d", "late"), ("c", "now")])
+    checked = check(series, [("d", "late"), ("c", "now")], {"nfeat": 8})
     assert having(checked, "supported") == {("d", "late"): 20, ("c", "now"): 0}
     assert noted(checked, "model.nfeat to 20") and noted(checked, "direction: c → now")
 

@@ -1,0 +1,113 @@
+"""Linear Granger tests: how much a regression gains from the window of another column."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from dualflow.stats.input_search import Search
+from dualflow.stats.lagged import LaggedColumns
+from dualflow.stats.stepwise import EXACT, root_weights
+
+MOST_WEIGHTS, ROWS_PER_WEIGHT = 512, 4  # windows are shortened to keep within both
+RIDGE = 1e-6  # per row: just enough to tell two copies of a column apart
+SHORT = 4  # lags in the window with which every pair is ranked
+
+
+class _Regression:
+    """Least squares of `y` on `x` (terms, rows), both already weighted."""
+
+    def __init__(self, x: np.ndarray, y: np.ndarray) -> None:
+        self.ridge = RIDGE * len(y)
+        self.inverse = np.linalg.inv(x @ x.T + self.ridge * np.eye(len(x)))
+        self.weights = self.inverse @ (x @ y)
+        self.errors = y - self.weights @ x
+        self.total = self.errors @ self.errors + EXACT * (y @ y) + 1e-12
+
+    def rises(self, places: np.ndarray) -> np.ndarray:
+        """The share by which the squared error grows without each group of terms (groups, size)."""
+        weights = self.weights[places][..., None]
+        blocks = self.inverse[places[:, :, None], places[:, None]]
+        return (weights * np.linalg.solve(blocks, weights)).sum((1, 2)) / self.total
+
+    def falls(self, grams: np.ndarray, products: np.ndarray, moments: np.ndarray) -> np.ndarray:
+        """The same for groups outside, from their products with themselves, with x and with y."""
+        left = grams - products @ self.inverse @ products.mT
+        left += (self.ridge + EXACT * 0.1 * grams) * np.eye(grams.shape[1])
+        match = (moments - products @ self.weights)[..., None]
+        share = ((match * np.linalg.solve(left, match)).sum((1, 2)) / self.total).clip(0, 1 - EXACT)
+        return share / (1 - share)
+
+
+def window_rises(
+    columns: LaggedColumns,
+    effect: int,
+    causes: Sequence[int],
+    rows: np.ndarray,
+    window: int,
+    horizon: int,
+) -> tuple[np.ndarray, int]:
+    """(causes,) the rise in squared error over the noise, and the weights that each cause has.
+
+    The effect's change over `horizon` rows is fitted on windows of itself and of all `causes`.
+    As in training, stormy periods weigh less.
+    """
+    room = min(MOST_WEIGHTS, len(rows) // ROWS_PER_WEIGHT) // (len(causes) + 1)
+    window, first, ahead = max(1, min(window, room)), columns.first[rows], max(1, horizon)
+    lags = np.arange(window)[:, None]
+    own, other = (rows - lag - lags for lag in (ahead, horizon))
+    last = columns.last_reading(effect, np.maximum(rows - ahead + 1, first))
+    x = np.concatenate(
+        [
+            *(columns.values[cause, np.maximum(other, first)] for cause in causes),
+            np.where(own >= first, columns.values[effect, np.maximum(own, first)], last),
+            [last, np.ones_like(last)],
+        ],
+        dtype=float,
+    )
+    errors = y = columns.values[effect, rows].astype(float) - last
+    for _ in range(2):  # the first fit shows where the errors are large
+        root = root_weights(errors)
+        fit = _Regression(x * root, y * root)
+        errors = fit.errors / root
+    rises = fit.rises(np.arange(len(causes) * window).reshape(-1, window))
+    return rises * max(1, len(y) - len(x)), window
+
+
+class PairTests:
+    """Short-window tests of every column as a cause of one effect after another."""
+
+    def __init__(self, columns: LaggedColumns) -> None:
+        self.columns, self.rows = columns, np.zeros(0, int)
+
+    def __call__(self, search: Search, same_row: Sequence[int]) -> np.ndarray:
+        """(3, columns) likelihood ratios per lag, which are about 1 where there is no tie.
+
+        The first is given the effect's own past alone, the second also its lagged causes, and the
+        third also its `same_row` causes, whose own tests then include their present.
+        """
+        rows, root = search.response.rows, root_weights(search.errors)
+        if not np.array_equal(rows, self.rows):
+            back = self.columns.back(rows)[1 : SHORT + 1]
+            self.rows, self.past = rows, self.columns.values.take(back, axis=1)
+        past, lags = self.past, self.past.shape[1]
+        change, own = search.response.baseline(self.columns)
+        lagged = [*search.given, *search.found][: len(rows) // (ROWS_PER_WEIGHT * lags)]
+        both = [*lagged, *(cause for cause in same_row if cause not in lagged)]
+        now = self.columns.values[list(same_row)][:, rows]
+        terms = np.concatenate([own, past[both].reshape(-1, len(rows)), now, change[None]]) * root
+        products = past.reshape(-1, len(rows)) @ (terms * root).T
+        products = products.reshape(len(past), lags, -1).astype(float)
+        grams, terms = ((past * root**2) @ past.mT).astype(float), terms.astype(float)
+        places = len(own) + np.arange(len(both) * lags).reshape(-1, lags)
+
+        ratios, size = np.empty((3, len(past))), -1
+        for ratio, inside, extra in zip(ratios, ([], lagged, both), (0, 0, len(now)), strict=True):
+            size, before = len(own) + len(inside) * lags + extra, size
+            if size != before:
+                fit = _Regression(terms[:size], terms[-1])
+                shares = fit.falls(grams, products[..., :size], products[..., -1])
+                shares[inside] = fit.rises(places[: len(inside)])
+                for term, cause in enumerate(same_row[:extra], size - extra):
+                    shares[cause] = fit.rises(np.append(places[both.index(cause)], term)[None])[0]
+            ratio[:] = len(rows) * np.log1p(shares) / lags
+        return ratios

@@ -1,0 +1,145 @@
+"""One column on the lags of a few others, with splines and products, as in MARS (Friedman, 1991).
+
+Terms are taken by forward selection: first the features of `LaggedColumns`, then splines of the
+readings that were taken, and the products of two readings that go best with what is left.
+"""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+
+from dualflow.stats.lagged import NEAR, LaggedColumns
+from dualflow.stats.stepwise import ForwardSelection, partial_out, root_weights
+
+OWN_BLOCKS = (1, 2, 3, 4, 6, 10, 16, 24, 32)  # lags between which the own past is averaged
+ROUGH = 50.0  # the entry for a first fit, which only shows where the errors are large
+CURVES = 8  # the first terms of a fit, whose readings get splines
+FACTORS = 12  # columns that may enter products
+PRODUCTS, PRODUCT_ROUNDS = 8, 3  # the likeliest are offered to the fit, or tested
+_KNOTS = np.array([-1.6, -1, -0.5, 0, 0.5, 1, 1.6], np.float32)[:, None]
+
+
+@dataclass(frozen=True)
+class Response:
+    """The `column` that is to be explained in `rows`, and which others may help.
+
+    Attributes:
+        present: the columns that may be read in the response's own row.
+        own_past: whether the response's earlier readings may be read.
+    """
+
+    column: int
+    rows: np.ndarray
+    present: Collection[int] = ()
+    own_past: bool = True
+
+    def baseline(self, columns: LaggedColumns) -> tuple[np.ndarray, np.ndarray]:
+        """(rows,) the change since the last reading, and (terms, rows) the terms of every fit."""
+        rows, values = self.rows, columns.values[self.column]
+        fixed = [np.ones((1, len(rows)), np.float32), columns.clock[:, rows]]
+        if not self.own_past:
+            return values[rows], np.concatenate(fixed)
+        last, first = columns.last_reading(self.column, rows), columns.first[rows]
+        past = values[columns.back(rows)[1:]] * (rows > first)
+        blocks = [past[a:b].mean(0) for a, b in pairwise(OWN_BLOCKS) if a < len(past)]
+        steps = np.diff([past[0], *blocks], axis=0)
+        return values[rows] - last, np.concatenate([*fixed, last[None], steps])
+
+
+class SplineFit:
+    """A weighted fit of a response on its own past and on `inputs`.
+
+    The weights play down stormy periods. They come from the `errors` of an earlier fit, if any.
+
+    Attributes:
+        members: the response's column and then the inputs.
+        owners: (terms, 2) the places in `members` that each term reads, often the same twice.
+        levels: (members, near lags, rows) the factors of products.
+        chosen: the terms of the fit on all inputs.
+        factors: the places in `members` whose products were offered to that fit.
+    """
+
+    def __init__(
+        self,
+        columns: LaggedColumns,
+        response: Response,
+        inputs: Sequence[int],
+        errors: np.ndarray | None = None,
+    ) -> None:
+        self.columns, self.response = columns, response
+        self.members = [response.column, *inputs]
+        back, count = columns.back(response.rows), len(columns.lags)
+        spare = CURVES * len(_KNOTS) + PRODUCT_ROUNDS * PRODUCTS
+        terms = np.empty((len(self.members) * count + spare, back.shape[1]), np.float32)
+        features = terms[:-spare].reshape(-1, count, back.shape[1])
+        for at, member in enumerate(self.members):
+            columns.features(member, back, at > 0 and member in response.present, features[at])
+        features[0] *= response.own_past
+        self.levels = features[:, : min(NEAR, len(back))].copy()
+        self.owners = np.arange(len(features)).repeat(count)[:, None].repeat(2, 1)
+        self.everyone = np.ones(len(features), bool)
+
+        change, fixed = response.baseline(columns)
+        self.selection = ForwardSelection(change, fixed, terms, len(self.owners))
+        if errors is None:
+            self.selection.weigh(root_weights(change))
+            self.chosen = self.selection.select(np.ones(len(self.owners), bool), entry=ROUGH)
+            errors = self.errors()
+        self.selection.weigh(root_weights(errors))
+        self.chosen = self.select(self.everyone, [])
+        self.factors = self.leading(self.everyone)
+        self._add_curves()
+
+    def errors(self) -> np.ndarray:
+        """(rows,) what the fit leaves, unweighted."""
+        return self._weighted_errors() / self.selection.root
+
+    def used(self) -> list[int]:
+        """The inputs that the fit reads, the one that it took first in front."""
+        owners = dict.fromkeys(self.owners[self.chosen].ravel().tolist())
+        return [self.members[owner] for owner in owners if owner]
+
+    def select(self, standing: np.ndarray, start: list[int]) -> list[int]:
+        """The terms of a fit on the `standing` members alone, beginning with those in `start`."""
+        allowed = standing[self.owners]
+        return self.selection.select(allowed[:, 0] & allowed[:, 1], start)
+
+    def leading(self, standing: np.ndarray) -> np.ndarray:
+        """Some of the `standing` members, first those that the fit reads."""
+        ranked = dict.fromkeys([0, *self.owners[self.chosen].ravel(), *range(len(standing))])
+        return np.array([at for at in ranked if standing[at]][:FACTORS])
+
+    def products(
+        self, left: np.ndarray, right: np.ndarray, errors: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The products of readings that go best with `errors`, their owners, and the left lags."""
+        near = self.levels.shape[1]
+        a, b = (self.levels[side].reshape(-1, len(errors)) for side in (left, right))
+        a_errors = a * (errors * self.selection.root)
+        match = (a_errors @ b.T) ** 2 / (a_errors**2 @ (b**2).T + 1e-20)
+        i, j = np.unravel_index(np.argsort(-match, None)[:PRODUCTS], match.shape)
+        return a[i] * b[j], np.stack([left[i // near], right[j // near]], 1), i % near
+
+    def _weighted_errors(self) -> np.ndarray:
+        return partial_out(self.selection.y, self.selection.basis(self.chosen))
+
+    def _add_curves(self) -> None:
+        """Offer splines of the readings that the fit uses, and the products that suit its error."""
+        member, feature = np.divmod(np.array(self.chosen[:CURVES], int), len(self.columns.lags))
+        lag = self.columns.lags[feature].clip(max=self.levels.shape[1] - 1)
+        hinges = np.abs(self.levels[member, lag][:, None] - _KNOTS)
+        owners = member.repeat(len(_KNOTS))[:, None].repeat(2, 1)
+        self._offer(hinges.reshape(-1, self.levels.shape[2]), owners)
+        for _ in range(PRODUCT_ROUNDS):
+            products, owners, _ = self.products(self.factors, self.factors, self._weighted_errors())
+            if not self._offer(products, owners):
+                break
+
+    def _offer(self, terms: np.ndarray, owners: np.ndarray) -> bool:
+        """Add terms to the selection, and say whether the fit took any."""
+        self.selection.add(terms)
+        self.owners, before = np.concatenate([self.owners, owners]), self.chosen
+        self.chosen = self.select(self.everyone, before)
+        return self.chosen != before
