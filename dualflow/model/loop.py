@@ -45,15 +45,18 @@ def fit(
     pause: Callable[[Progress], None] | None = None,
     resumed: Progress | None = None,
     show: bool = False,
+    causal: bool = True,
 ) -> Progress:
     """Train `problem.model`, which ends with the weights of its best epoch.
 
     Every so often `pause` is called, while the model is usable and has the latest weights.
+    Without `causal`, the fits that only the causal questions need are left out.
     """
     model, train = problem.model, problem.train
     learner = Learner(problem, prepare(problem), device)
-    model.normal = describe_errors(model, train.series, train.rows | problem.choose.rows)
-    model.same_row = describe_same_row(model, train)
+    if causal:
+        model.normal = describe_errors(model, train.series, train.rows | problem.choose.rows)
+        model.same_row = describe_same_row(model, train)
     epochs, state = learner.epochs, learner.optimiser.state
     progress = (
         Progress(list(resumed.history), state, resumed.best) if resumed else Progress([], state)
