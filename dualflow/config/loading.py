@@ -2,6 +2,7 @@
 
 import os
 import re
+import reprlib
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -14,6 +15,8 @@ from dualflow.config.data import DataConfig
 from dualflow.config.model import ModelConfig, TrainConfig
 from dualflow.config.section import Section
 from dualflow.errors import DualFlowError
+
+_MOST_BYTES, _MOST_VALUES, _DEEPEST = 2 << 20, 50_000, 16
 
 
 class Config(Section):
@@ -43,13 +46,39 @@ class _TextLoader(yaml.BaseLoader):
         return None if empty else super().construct_scalar(node)
 
     def construct_mapping(self, node: Any, deep: bool = False) -> Any:
-        keys = [key.value for key, _ in node.value]
-        for at, (key, _) in enumerate(node.value):
-            if key.value in keys[:at]:
+        seen = set()
+        for key, _ in node.value:
+            if str(key.value) in seen:
                 raise yaml.MarkedYAMLError(
                     problem=f"'{key.value}' is given twice", problem_mark=key.start_mark
                 )
+            seen.add(str(key.value))
         return super().construct_mapping(node, deep)
+
+
+def _refuse_oversized(text: str, origin: str) -> None:
+    """Measure a document, with its aliases expanded, before PyYAML expands it or recurses."""
+    sizes: dict[str | None, tuple[int, int, int]] = {}  # values, characters and depth by anchor
+    opened: list[tuple[str | None, int, int]] = []
+    values = characters = deepest = 0
+    for event in yaml.parse(text, _TextLoader):
+        added = (1, len(getattr(event, "value", "")), 0)
+        if isinstance(event, yaml.AliasEvent):
+            added = sizes.get(event.anchor, added)
+        elif isinstance(event, yaml.ScalarEvent):
+            sizes[event.anchor] = added
+        elif isinstance(event, yaml.CollectionStartEvent):
+            opened.append((event.anchor, values, characters))
+        elif isinstance(event, yaml.CollectionEndEvent):
+            anchor, *before = opened.pop()
+            sizes[anchor] = (values - before[0], characters - before[1], deepest - len(opened))
+        values, characters = values + added[0], characters + added[1]
+        deepest = max(deepest, len(opened) + added[2])
+        if values > _MOST_VALUES or characters > _MOST_BYTES or deepest > _DEEPEST:
+            raise DualFlowError(
+                f"{origin[:200]} is too large or too deeply nested for a config, counting what its "
+                "aliases (*name) stand for. Write plain 'key: value' lines."
+            )
 
 
 def _parse(text: str, origin: str) -> Any:
@@ -58,6 +87,7 @@ def _parse(text: str, origin: str) -> Any:
     blanks = r"(?m)^[ \t\xa0]+|(?<=:)[\t\xa0]"
     text = re.sub(blanks, lambda blank: " " * len(blank[0].expandtabs(tab)), text)
     try:
+        _refuse_oversized(text, origin)
         return yaml.load(text, _TextLoader)
     except yaml.YAMLError as error:
         mark = getattr(error, "problem_mark", None)
@@ -70,7 +100,9 @@ def _parse(text: str, origin: str) -> Any:
 
 def _read(path: Path) -> dict[str, Any]:
     try:
-        tree = _parse(path.read_text(encoding="utf-8-sig"), str(path))
+        with path.open(encoding="utf-8-sig") as file:
+            text = file.read(_MOST_BYTES + 1)
+        tree = _parse(text, str(path)) if len(text) <= _MOST_BYTES else None
     except OSError as error:
         raise DualFlowError(
             f"Cannot read the config {path}: {error.strerror}. `dualflow init` writes one."
@@ -78,7 +110,7 @@ def _read(path: Path) -> dict[str, Any]:
     except UnicodeError:
         raise DualFlowError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
     if not isinstance(tree, dict):
-        raise DualFlowError(f"{path} is not a config: it needs 'data:' with 'series' and 'graph'.")
+        raise DualFlowError(f"{path} is not a config: it needs 'data:' with 'series'.")
 
     def anchored(value: Any) -> Any:
         if isinstance(value, list):
@@ -97,8 +129,8 @@ def _explain(problem: Mapping[str, Any]) -> str:
     if problem["type"] == "value_error":
         return f"{key}: {problem['ctx']['error']}".removeprefix(": ")
     if problem["type"] == "model_type":
-        return f"{key}: expected indented 'key: value' lines, got {problem['input']!r}."
-    return f"{key}: {problem['msg'].removeprefix('Input ')}, got {problem['input']!r}."
+        return f"{key}: expected indented 'key: value' lines, got {reprlib.repr(problem['input'])}."
+    return f"{key}: {problem['msg'].removeprefix('Input ')}, got {reprlib.repr(problem['input'])}."
 
 
 def load_config(

@@ -40,7 +40,10 @@ class ReadingKeys(Section):
     max_gap: int = Field(
         default=12, ge=0, description="Absent steps up to which a stretch is unbroken."
     )
-    time: str | None = Field(default=None, description="The time column, where it is not evident.")
+    time: str | tuple[str, ...] | None = Field(
+        default=None,
+        description="The time column or columns, if not evident; none for row numbers.",
+    )
     tag: str | None = Field(default=None, description="A long table's column of names.")
     value: str | None = Field(default=None, description="A long table's column of readings.")
     quality: str | None = Field(

@@ -2,7 +2,7 @@
 
 import re
 from contextlib import suppress
-from datetime import timedelta, timezone
+from datetime import date, timedelta, timezone
 
 import numpy as np
 import pandas as pd
@@ -13,15 +13,107 @@ from dualflow.config.reading import NeedsKey
 
 DATE = (
     r"(?:[a-z]{3,9},? )?(?:\d{1,4}[-/.年] ?\d{1,2}[-/.月] ?\d{1,4}[.日]?|"
+    r"\d{1,4} \d\d? (?:\d{4}|\d\d?)|"
     r"\d{1,4}\.?[- /]?[a-z]{3,9}\.?[- /,]*\d{1,4}|[a-z]{3,9}\.?[- /]\d{1,2}[- /,]+\d{2,4})"
 )
-CLOCK = r"(?P<h>\d{1,2}):(?P<m>\d\d)(?::(?P<s>\d\d(?:[.,]\d+)?))? ?(?:(?P<half>[ap])\.?m\.?)?"
-_STAMP = (
-    rf"^(?P<date>{DATE}|\d{{8}})(?:[ t_,:]+{CLOCK} ?(?P<utc>z|utc|gmt)?"
-    r"(?:(?P<sign>[-+])(?P<oh>\d\d?):?(?P<om>\d\d)?)? ?(?:[a-z]{3,4}|\[.*\])?)?$"
+CLOCK = r"\d{1,2}:\d\d(?::\d\d(?:[.,]\d+)?)? ?(?:[ap]\.?m\.?)?"
+_YEAR, _MONTH = r"(?:1[6-9]|2[01])\d\d", r"(?:0[1-9]|1[0-2])"
+MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
+MONTH_NAME = rf"(?:{'|'.join(MONTHS)})[a-z]*\.?"
+_DAY = rf"(?:1[89]|20)\d\d{_MONTH}(?:0[1-9]|[12]\d|3[01])"
+COMPACT = (  # dates that look like numbers
+    rf"(?:{_DAY}(?:(?:[01]\d|2[0-4])(?:[0-5]\d){{0,2}})?|(?:1[89]|20)\d\d\.?{_MONTH}|"
+    rf"{_MONTH}\.{_YEAR})$"
 )
-COMPACT = r"^((?:19|20)\d\d(?:0[1-9]|1[0-2])[0-3]\d)(?:[t _]?(\d\d)(\d\d)(\d\d)?)?(z?)$"
+PERIOD = (  # months, quarters and weeks
+    rf"(?:{_YEAR}(?:[-/ _]?[mqw]|[-/年])\d\d?月?|(?:\d\d?[-/]|q[1-4][-/ ]?){_YEAR}|"
+    rf"{MONTH_NAME}[- /,']*(?:{_YEAR}|\d\d)|{_YEAR}[- /]{MONTH_NAME})"
+)
+YEARLESS = rf"(\d\d?[-/.]\d\d?\.?|{MONTH_NAME} +\d\d?|\d\d?[- ]{MONTH_NAME}) +(\d\d?:\d\d)"
+_STAMP = (
+    rf"^(?P<date>{DATE}|\d{{8}})(?:(?:[ t_,:]+| ?- ?)(?P<h>\d{{1,2}})(?:[:.h]?(?P<m>\d\d)"
+    r"(?:[:.]?(?P<s>\d\d(?:[.,:]\d+)?))?)?h? ?(?:(?P<half>[ap])\.?m\.?)? ?(?P<utc>z|utc|gmt)?"
+    r"(?:(?P<sign>[-+])(?P<oh>\d\d?):?(?P<om>\d\d)?)? ?(?:\(?(?P<zone>[a-z]{3,4})\)?|\[.*\])?)?$"
+)
+_REWRITES = {
+    rf"^({_DAY})(\d{{2,6}}z?)$": r"\1 \2",
+    r"([ t_]\d\d)-(\d\d)-(\d\d)$": r"\1:\2:\3",
+    r"^(\d{4}-\d\d-\d\d[^/]*)/(?:\d{4}-|p).*": r"\1",  # a period is read as its start
+    rf"^(.*\d) (?:-|–|to) (?:{DATE})(?:\D.*)?$": r"\1",
+    r"^(.*\d:\d\d) [-–] \d\d?:\d\d$": r"\1",
+}
+# Hours ahead of UTC. A name in `_SHARED` counts only beside its partner for the other season.
+_ZONES = {
+    "wet": 0, "west": 1, "bst": 1, "cet": 1, "cest": 2, "mez": 1, "mesz": 2, "eet": 2, "eest": 3,
+    "msk": 3, "awst": 8, "jst": 9, "kst": 9, "acst": 9.5, "acdt": 10.5, "aest": 10, "aedt": 11,
+    "nzst": 12, "nzdt": 13, "nst": -3.5, "ndt": -2.5, "ast": -4, "adt": -3, "est": -5, "edt": -4,
+    "cst": -6, "cdt": -5, "mst": -7, "mdt": -6, "pst": -8, "pdt": -7, "akst": -9, "akdt": -8,
+    "hst": -10, "ist": 1,
+}  # fmt: skip
+_SHARED = {"cst", "ast", "ist"}
+_SEASONAL = (
+    "Europe/London Europe/Berlin Europe/Helsinki America/New_York America/Chicago America/Denver "
+    "America/Los_Angeles America/Anchorage America/Halifax America/St_Johns America/Santiago "
+    "Australia/Sydney Australia/Adelaide Pacific/Auckland Asia/Jerusalem"
+)
 _ORDERS = {"year-first": "{y} {m} %d", "day-first": "%d {m} {y}", "month-first": "{m} %d {y}"}
+
+
+def any_year(leap: bool) -> int:
+    """The year that stands in for dates without one."""
+    return 2000 if leap else 2001
+
+
+def run_on(values: np.ndarray, cycle: float) -> np.ndarray:
+    """Values that start again after each `cycle`, such as times of day, as if they did not."""
+    jumps = pd.Series(values).ffill().diff().fillna(0).to_numpy()
+    return values - cycle * np.rint(jumps / cycle).cumsum()
+
+
+def _period_start(cell: str | None) -> str | None:
+    """The first day of a month, quarter or ISO week, and any other text as it is."""
+    if not cell or not re.fullmatch(f"{PERIOD}|{COMPACT}", cell) or re.fullmatch(r"\d{7,}", cell):
+        return cell
+    numbers = sorted(re.findall(r"\d{4}|\d\d?", cell), key=len)
+    year, first = int(numbers[-1]), int(numbers[0])
+    year += 0 if year > 99 else 2000 if year < 69 else 1900
+    with suppress(ValueError):
+        if name := re.search("[a-z]{3}", cell):
+            return str(date(year, MONTHS.index(name[0]) + 1, 1))
+        if "w" in cell:
+            return str(date.fromisocalendar(year, first, 1))
+        return str(date(year, 3 * first - 2 if "q" in cell else first, 1))
+    return cell
+
+
+def _shows(text: pa.Array, pattern: str) -> bool:
+    return bool(pc.any(pc.match_substring_regex(text[:20], pattern)).as_py())
+
+
+def _zone_hours(names: pa.Array, in_utc: bool, where: str) -> np.ndarray:
+    """The offset that each zone's abbreviation stands for; NaN for local time."""
+    encoded = names.dictionary_encode()
+    shown = encoded.dictionary.to_pylist()
+    kinds = set(shown) - {""}
+    alone = len(kinds) + in_utc == 1
+    if not alone and (unknown := kinds - _ZONES.keys()):
+        raise NeedsKey(
+            f"{where}: the zone '{min(unknown).upper()}' is not known. Write offsets such as "
+            "+01:00, or remove the zones and set data.timezone.",
+            "timezone",
+        )
+    hours = [np.nan if alone and name in _SHARED else _ZONES.get(name, np.nan) for name in shown]
+    return np.array(hours, float)[encoded.indices.to_numpy()]
+
+
+def _on_one_clock(utc: pd.DatetimeIndex, offsets: np.ndarray) -> pd.DatetimeIndex:
+    """Times at the earliest one's offset or, if they are local days, in a zone that fits them."""
+    local = utc.tz_localize(None) + pd.to_timedelta(offsets, "s")
+    if np.ptp(offsets) and (local - local.normalize()).nunique() == 1:
+        for zone in _SEASONAL.split():
+            if (utc.tz_convert(zone).tz_localize(None) == local).all():
+                return utc.tz_convert(zone)
+    return utc.tz_convert(timezone(timedelta(seconds=offsets[utc.argmin()])))
 
 
 def _days(
@@ -86,9 +178,15 @@ def parse_dates(
     with suppress(pa.ArrowInvalid):  # plain ISO, the usual case, needs none of what follows
         return pd.DatetimeIndex(pc.cast(text, pa.timestamp("us")).to_pandas()), None
     text = pc.replace_substring_regex(pc.utf8_lower(text), r"[\s\pZ]{2,}|[\xa0\x{202f}]", " ")
-    if pc.any(pc.match_substring_regex(text[:10], COMPACT)).as_py():
-        text = pc.replace_substring_regex(text, COMPACT, r"\1 \2:\3:\4\5")
-        text = pc.replace_substring_regex(text, r"( :)?:(z?)$", r"\2")
+    for pattern, plainly in _REWRITES.items():
+        text = pc.replace_substring_regex(text, pattern, plainly) if _shows(text, pattern) else text
+    if _shows(text, f"^(?:{PERIOD}|\\d{{6}}|\\d+\\.\\d+)$"):
+        text = pa.array(map(_period_start, text.to_pylist()), pa.string())
+    if yearless := _shows(text, f"^{YEARLESS}"):
+        leap = pc.any(pc.match_substring_regex(text, r"^(29\W(0?2|feb)|(0?2|feb\S*)\W29)")).as_py()
+        mark = "." if _shows(text, r"^\d+\.") else "/"
+        text = pc.replace_substring_regex(text, f"^{YEARLESS}", rf"\1{mark}{any_year(leap)} \2")
+        text = pc.replace_substring(text, "..", ".")
     parts = pc.extract_regex(text, _STAMP)
     found = parts.is_valid().to_numpy(zero_copy_only=False)
     stamps = np.full(len(text), np.datetime64("NaT", "us"))
@@ -101,21 +199,26 @@ def parse_dates(
         return test(parts.field(part), value).to_numpy(zero_copy_only=False)
 
     def amount(part: str) -> np.ndarray:
-        digits = pc.replace_substring(pc.utf8_lpad(parts.field(part), 1, "0"), ",", ".")
+        digits = pc.replace_substring_regex(pc.utf8_lpad(parts.field(part), 1, "0"), "[,:]", ".")
         return pc.cast(digits, pa.float64()).to_numpy()
 
     hours = np.where(has("half"), amount("h") % 12 + 12 * has("half", "p"), amount("h"))
     seconds = hours * 3600 + amount("m") * 60 + amount("s")
     offsets = np.where(has("sign", "-"), -60, 60) * (amount("oh") * 60 + amount("om"))
+    zoned = has("sign") | has("utc")
+    names = pc.if_else(pa.array(zoned), "", parts.field("zone"))
+    named = _zone_hours(names, bool((has("utc") & ~has("sign")).any()), where)
+    offsets, zoned = offsets + 3600 * np.nan_to_num(named), zoned | ~np.isnan(named)
     dates = parts.field("date").dictionary_encode()
     days, order = _days(dates.dictionary.to_pylist(), np.ptp(seconds) > 0, hint, where, stored)
     moments = days[dates.indices.to_numpy()] + np.rint((seconds - offsets) * 1e6).astype("m8[us]")
-    zoned = has("sign") | has("utc")
-    valid = (seconds <= 86400) & (amount("m") < 60) & (abs(offsets) < 86400)
+    if yearless:
+        moments = run_on(moments.astype(np.int64), 365 * 86_400e6).astype(np.int64).astype("M8[us]")
+    valid = (seconds <= 86400) & (amount("m") < 60) & (amount("s") < 61) & (abs(offsets) < 86400)
     valid &= zoned == (zoned.mean() >= 0.5)
     stamps[np.flatnonzero(found)[valid]] = moments[valid]
     index = pd.DatetimeIndex(stamps)
     if (zoned & valid).any():
-        offset = timedelta(seconds=offsets[valid][moments[valid].argmin()])
-        index = index.tz_localize("UTC").tz_convert(timezone(offset))
+        clock = _on_one_clock(pd.DatetimeIndex(moments[valid], tz="UTC"), offsets[valid])
+        index = index.tz_localize("UTC").tz_convert(clock.tz)
     return index, None if order == "year-first" else order

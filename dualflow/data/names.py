@@ -27,6 +27,12 @@ def fold(name: str) -> str:
     return unicodedata.normalize("NFKC", spelled(spelled(name))).casefold()
 
 
+@lru_cache(maxsize=1 << 15)
+def letters(name: str) -> str:
+    """The form in which a header is compared with known words: its letters and digits."""
+    return re.sub(r"[\W_]", "", fold(name))
+
+
 class Names:
     """Known names. An exact spelling wins, so names that differ only in case can coexist."""
 

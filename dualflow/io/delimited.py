@@ -18,6 +18,8 @@ from dualflow.errors import DualFlowError
 from dualflow.io.sheets import HEAD_ROWS, Block, File, Sheet, as_block, reading
 
 _BLOCK_BYTES = 8 << 20
+_LINE_BYTES = 4 << 20
+_MOST_COLUMNS = 50_000
 _THREADS = min(os.cpu_count() or 1, 4)
 
 
@@ -37,7 +39,28 @@ def _separator(lines: list[str]) -> str:
     return best if agreement(best) else " "
 
 
-def _pieces(stream: pa.NativeFile) -> Iterator[bytearray]:
+def _too_long(name: str) -> DualFlowError:
+    return DualFlowError(
+        f"{name} has a line of more than {_LINE_BYTES >> 20} MB or {_MOST_COLUMNS:,} cells. A "
+        "table has a row per time, each on its own line: check the file, and its line ends."
+    )
+
+
+def _first_lines(text: io.TextIOWrapper, name: str) -> list[str]:
+    """The lines that make up a sheet's head, which is shorter if they are very long."""
+    lines: list[str] = []
+    size = 0
+    while (
+        len(lines) < HEAD_ROWS and size < 4 * _LINE_BYTES and (line := text.readline(_LINE_BYTES))
+    ):
+        if len(line) == _LINE_BYTES or max(map(line.count, "\t;,|")) > _MOST_COLUMNS:
+            raise _too_long(name)
+        lines.append(line)
+        size += len(line)
+    return lines or [""]
+
+
+def _pieces(stream: pa.NativeFile, name: str) -> Iterator[bytearray]:
     """The rest of a stream in pieces that end with a line, and not inside a quoted cell."""
     rest = bytearray()
     while True:
@@ -55,6 +78,8 @@ def _pieces(stream: pa.NativeFile) -> Iterator[bytearray]:
         end = last if quotes % 2 else end  # a stray quote, which never closes
         rest = text[end:]
         del text[end:]
+        if len(rest) > _LINE_BYTES:
+            raise _too_long(name)
         yield text
     yield rest
 
@@ -76,7 +101,8 @@ def _parse(
         with suppress(pa.ArrowInvalid):
             columns = pa.csv.read_csv(content, read, parse, convert).columns
             return [c.chunk(0) if c.num_chunks == 1 else c.combine_chunks() for c in columns]
-    return as_block(list(_split(io.StringIO(text.decode(), newline=""), separator)), width, name)
+    rows = _split(io.StringIO(text.decode(), newline=""), separator)
+    return as_block(list(filter(None, rows)), width, name)
 
 
 def _no_rows_in_cells(block: Block, separator: str, name: str) -> Block:
@@ -115,19 +141,21 @@ def open_delimited(file: File, encoding: str, key: str) -> Sheet:
                 return _no_rows_in_cells(block, separator, file.name) if b'"' in text else block
 
             pending: deque[Future[Block]] = deque()
-            for text in filter(None, _pieces(stream)):
+            for text in filter(None, _pieces(stream, file.name)):
                 pending.append(pool.submit(parse, text))
                 if len(pending) > _THREADS:
                     yield pending.popleft().result()
             yield from (future.result() for future in pending)
 
     with reading(file.name, encoding, key), io.TextIOWrapper(opened(), "utf-8", newline="") as text:
-        lines = list(islice(text, HEAD_ROWS)) or [""]
+        lines = _first_lines(text, file.name)
         mark = "\ufeff" * lines[0].startswith("\ufeff")
         lines[0] = lines[0].removeprefix(mark)
         if any("\0" in line for line in lines[:2]):
             raise UnicodeError
         separator = _separator([line for line in lines if line.strip()][:60])
         head = list(_split(lines, separator))
+    if max(map(len, head)) > _MOST_COLUMNS:
+        raise _too_long(file.name)
     rows = file.size // max(1, sorted(map(len, lines))[len(lines) // 2])
     return Sheet(file.name, head, blocks, rows, separator=separator)

@@ -77,8 +77,8 @@ def find_columns(rows: list[Row], in_table: InTable) -> EdgeColumns | None:
     below = {fold(row[at]) for row in rows[1:] for at in ends}
     if any(is_weight(row[ends[1]]) for row in body):
         ids = all(name.isdecimal() for name in below)
-        words = ids and len(top) < 5 and not (is_weight(cause) or is_weight(effect))
-        worded = words and not in_table([cause, effect])
+        titled = ids and len(top) < 5 and not (is_weight(cause) or is_weight(effect))
+        worded = titled and not in_table([cause, effect])
         return (
             EdgeColumns(int(worded), *ends) if worded or _lists_ids(rows, ends, in_table) else None
         )

@@ -13,6 +13,7 @@ from typing import Any, BinaryIO
 
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from dualflow.errors import DualFlowError, suggest
 from dualflow.io.delimited import open_delimited
@@ -76,7 +77,9 @@ def _array(column: pd.Series, decimal: str = ".") -> pa.Array:
     if column.dtype.kind == "f":
         return pa.array(column.to_numpy("float64", na_value=math.nan), from_pandas=True)
     if column.dtype in ("object", "category"):
-        column = column.astype(object).map(lambda cell: text_of(cell, decimal), na_action="ignore")
+        column = column.astype(object).map(
+            lambda cell: text_of(cell, decimal).encode(errors="replace").decode(), "ignore"
+        )
     plain = column.dtype.kind in "biuM"
     cells = pa.array(column if plain else column.astype("str"), from_pandas=True)
     return cells.combine_chunks() if isinstance(cells, pa.ChunkedArray) else cells
@@ -91,11 +94,15 @@ def _plain(cells: pa.Array) -> pa.Array:
         return _array(cells.to_pandas())
     if pa.types.is_floating(kind) or pa.types.is_decimal(kind):
         return cells.cast(pa.float64())
-    if pa.types.is_integer(kind) or pa.types.is_timestamp(kind):
-        return cells
-    with suppress(pa.ArrowException):
-        return cells.cast(pa.string())
-    return pa.repeat(f"a {kind}", len(cells))
+    with suppress(pa.ArrowException, OverflowError, LookupError):
+        if pa.types.is_timestamp(kind):
+            pc.min_max(cells).as_py()  # fails on a year or a zone that Python does not know
+        return (
+            cells
+            if pa.types.is_integer(kind) or pa.types.is_timestamp(kind)
+            else cells.cast(pa.string())
+        )
+    return pa.repeat("unreadable", len(cells))
 
 
 def _parquet(file: File) -> Sheet:
@@ -120,6 +127,8 @@ def _parquet(file: File) -> Sheet:
         else:
             parts = [form.make_fragment(file.content)]
             schema = parts[0].physical_schema
+        if not parts:
+            raise DualFlowError(f"{file.name} is a folder without Parquet files. Name a file.")
         rows = sum(part.count_rows() for part in parts)
         index = (schema.pandas_metadata or {}).get("index_columns", [])
     names = schema.names

@@ -3,142 +3,97 @@
 import re
 from collections import Counter
 from dataclasses import dataclass, field
-from itertools import islice, pairwise, takewhile
+from itertools import takewhile
 
 from dualflow.config.reading import NeedsKey
-from dualflow.data.dates import CLOCK, DATE
-from dualflow.data.names import Names, fold, match_name, spelled
-from dualflow.errors import DualFlowError, listing
+from dualflow.data.names import Names, fold, letters, match_name, spelled
+from dualflow.errors import DualFlowError
+from dualflow.io.long_layout import LongColumns, find_long, has_long_words
 from dualflow.io.numbers import is_state, number, unit_in_cells
 from dualflow.io.options import Options
-from dualflow.io.sheets import Row, Sheet
-from dualflow.io.tags import long_roles
-
-_TIME_NAMES = (  # the likeliest first
-    r"(date)?time(stamp|string)?|t?stamp|zeit(stempel)?",
-    r"date|datum|ts|t|epoch|unix(time)?|"
-    r"(time(stamp)?|t|epoch|elapsed)(ms|s|secs?|seconds|min|h|utc)",
-    r"elapsed(time)?|seconds|(utc|local|sample)time",
-)
-_DATED = rf"{DATE}(\D|$)|\d{{8}}t\d{{4}}|(?=.*\d:\d\d)(?=.*\b(19|20)\d\d\b)\d.{{,30}}$"
-_NOT_TIME = r"TS?|.*\d"  # as numbers, these are temperatures, total solids or timers
+from dualflow.io.quality import is_usual
+from dualflow.io.sheets import Head, Row, Sheet
+from dualflow.io.time_columns import TimeColumns, chosen_time, find_time, is_dated
 
 
 @dataclass
 class Header:
-    """Column numbers by role. A long sheet has `tag` and `value`; a wide one has `sensors`."""
+    """Column numbers by role. A sheet is `long`, or wide with a column for each of `sensors`."""
 
-    names: Row
+    head: Head
     first: int  # the first row of data
-    sample: list[Row]
     sensors: dict[int, str] = field(default_factory=dict)  # each with the name asked for
-    time: list[int] = field(default_factory=list)  # one column, or a date and a time of day
+    long: LongColumns | None = None
+    time: TimeColumns = field(default_factory=dict)
     twins: list[int] = field(default_factory=list)  # time columns that begin like `time`
-    roles: dict[str, int] = field(default_factory=dict)  # episode, tag, value, quality
+    episode: int | None = None
+    qualities: dict[int, int] = field(default_factory=dict)  # of the columns of readings
     units: dict[str, str] = field(default_factory=dict)
 
-    def cells(self, column: int, most: int | None = None) -> Row:
-        """The filled cells of a column in the first rows."""
-        filled = filter(None, (row[column].strip() for row in self.sample))
-        return list(islice(filled, most))
+    @property
+    def readings(self) -> list[int]:
+        """The columns of numbers."""
+        return self.long.values if self.long else list(self.sensors)
 
-
-def _letters(name: str) -> str:
-    return re.sub(r"[\W_]", "", fold(name))
-
-
-def may_tell_time(name: str) -> bool:
-    """Whether a column of numbers with this name could be the time, or a part of it."""
-    return bool(re.search("time|stamp|date", fold(name))) or any(
-        re.fullmatch(known, _letters(re.sub(r"[(\[].*", "", name))) for known in _TIME_NAMES
-    )
+    @property
+    def labels(self) -> set[int]:
+        """The columns that repeat a few words or codes."""
+        long = [*self.long.tags, self.long.unit] if self.long else []
+        return {at for at in (self.episode, *self.qualities.values(), *long) if at is not None}
 
 
 def _filled(row: Row) -> int:
     return sum(bool(cell.strip()) for cell in row)
 
 
-def _header_row(sheet: Sheet, wanted: Names) -> tuple[int, dict[str, int]]:
+def _is_worded(row: Row) -> bool:
+    """Whether a row holds neither a number nor a date."""
+    return not any(number(cell) is not None or is_dated([cell.strip()]) for cell in row)
+
+
+def _is_record(rows: list[Row], wanted: Names) -> bool:
+    """Whether the first of these rows holds a tag's name beside a reading, as a long sheet does."""
+    names = [at for at, cell in enumerate(rows[0]) if wanted.find(cell)]
+    if len(names) > 2 or not any(number(cell) is not None or is_state(cell) for cell in rows[0]):
+        return False
+    below = [cell for row in rows[1:6] for cell in row[names[0] :][:1]]
+    worded = bool(below) and all(number(cell) is None and not is_state(cell) for cell in below)
+    return worded or any(is_dated([cell.strip()]) for cell in rows[0])
+
+
+def _header_row(sheet: Sheet, wanted: Names) -> int:
     """The row with the most wanted names, or that of a long layout, or the first full row."""
     rows, found = [], []
-    for row in sheet.head[: 1 if sheet.typed else 60]:
+    for at, row in enumerate(sheet.head[: 1 if sheet.typed else 60]):
+        count = len({wanted.find(cell) for cell in row} - {None})
         rows.append(row)
-        found.append(len({wanted.find(cell) for cell in row} - {None}))
+        found.append(0 if count and _is_record(sheet.head[at:], wanted) else count)
         if found[-1] == len(wanted.exact) > 2:
             break
-    for at, row in enumerate(rows):
-        if _filled(row) > 2 and found[at] < 2 and (roles := long_roles(row)):
-            tags = [below[roles["tag"] :][:1] for below in sheet.head[at + 1 :]]
-            if not found[at] or any(wanted.find(cell) for tag in tags for cell in tag):
-                return at, roles
     widths = [_filled(row) for row in rows]
+    if max(found) < 2 and (long := [at for at, row in enumerate(rows) if has_long_words(row)]):
+        return long[0]
     if any(found):
-        return max(range(len(found)), key=lambda at: (found[at], widths[at], -at)), {}
-    return next(at for at, width in enumerate(widths) if width >= max(widths) * 0.75), {}
-
-
-def _mostly(cells: Row, pattern: str) -> bool:
-    some = cells[:: len(cells) // 20 + 1]  # an export may have thousands of columns to look through
-    return 2 * sum(bool(re.match(pattern, cell.lower())) for cell in some) > len(some)
-
-
-def _counts_time(cells: Row) -> bool:
-    """Whether these cells are numbers that mostly move one way."""
-    values = [value for value in map(number, cells) if value is not None]
-    rises = [b > a for a, b in pairwise(values) if a != b]
-    steady = not rises or not 0.25 < sum(rises) / len(rises) < 0.75
-    return 2 * len(values) > len(cells) and steady
-
-
-def several_times(header: Header, columns: list[int], where: str) -> DualFlowError:
-    """The error for time columns that disagree."""
-    return NeedsKey(
-        f"{where} has time columns that differ: {listing(header.names[at] for at in columns)}. If "
-        "one holds for the whole row, name it in data.time. If each tag has its own, export a file "
-        "per tag, or the columns time, tag and value.",
-        "time",
+        return max(range(len(found)), key=lambda at: (found[at], widths[at], -at))
+    full = [at for at, width in enumerate(widths) if width >= max(widths) * 0.75]
+    titles = takewhile(
+        lambda at: _is_worded(rows[at]), full[2:] if rows[full[0]][0][:1] == "#" else ()
     )
+    return next((at for at in titles if not rows[at][0].startswith("#")), full[0])
 
 
-def _time_columns(header: Header, free: list[int], where: str) -> tuple[list[int], list[int]]:
-    """The time column among `free`, by its cells and its name, and others that look the same."""
-    cells = {at: header.cells(at) for at in free}
-    names = {at: _letters(re.sub(r"[(\[].*|\d+$", "", header.names[at])) for at in free}
-    rank = {
-        at: next((n for n, known in enumerate(_TIME_NAMES) if re.fullmatch(known, names[at])), 9)
-        for at in free
-    }
-    dated = [at for at in free if _mostly(cells[at], _DATED)]
-    clocks = [at for at in free if _mostly(cells[at], CLOCK + "$")]
-    stamped = [at for at in dated if _mostly(cells[at], r".*\d:\d")]
-    if len(dated) == len(clocks) == 1:
-        midnights = _mostly(cells[dated[0]], ".* 00:00:00$") and len(set(cells[clocks[0]])) > 1
-        if midnights or not stamped:
-            return dated + clocks, []
-    named = [at for at in free if rank[at] < 9 and _counts_time(cells[at])]
-    named = [at for at in named if not re.fullmatch(_NOT_TIME, header.names[at])]
-    named += [at for at in free if rank[at] == 0 and _mostly(cells[at], r"\d.*[-/:]")]
-    epochs = [
-        at for at in free if _mostly(cells[at], r"1\d{9}(\d{3})?$") and _counts_time(cells[at])
-    ]
-    varied = [at for at in stamped or dated if len(set(cells[at])) > 1]
-    epochs = [at for at in epochs if re.search("time|stamp|date|^$", names[at])]
-    one_moment = len(header.sample) < 2 or "tag" in header.roles
-    constant = [at for at in stamped or dated if one_moment or rank[at] < 9]
-    found = sorted(set(varied or named or constant or clocks or epochs))
-    best = [at for at in found if rank[at] == min(rank[other] for other in found)]
-    if len({tuple(cells[at]) for at in best}) > 1:
-        raise several_times(header, best, where)
-    return best[:1], best[1:]
+def _is_widths(row: Row) -> bool:
+    """Whether a row gives each column's width and type, as in the RDB format."""
+    return _filled(row) > 1 and all(re.fullmatch(r"(\d+[sdn])?", cell.strip()) for cell in row)
 
 
 def _is_data(row: Row, header: Header) -> bool:
     """Whether a row holds a time or readings, rather than units or descriptions."""
-    cells = [row[at].strip() for at in list(header.sensors) or [header.roles["value"]]]
+    cells = [row[at].strip() for at in header.readings]
     numbers = sum(number(cell) is not None or bool(unit_in_cells([cell])) for cell in cells)
     if header.time:
-        stamp = re.sub(r"(utc|gmt)\W*[\d:]*", "", fold(row[header.time[0]]))
-        return bool(re.search(r"\d", stamp)) or 2 * numbers > len(cells)
+        stamp = re.sub(r"(utc|gmt)\W*[\d:]*", "", fold(row[next(iter(header.time.values()))]))
+        return (bool(re.search(r"\d", stamp)) or 2 * numbers > len(cells)) and not _is_widths(row)
     words = [c for c in cells if number(c) is None and not (is_state(c) or unit_in_cells([c]))]
     only_ones = all(cell == "1" or number(cell) is None for cell in cells)  # the unit of a ratio
     if not _filled(row) or set(cells) == {"-"}:
@@ -146,12 +101,12 @@ def _is_data(row: Row, header: Header) -> bool:
     return not words or (numbers > 0 and not (only_ones and words[1:]))
 
 
-def _skip_units(header: Header) -> None:
+def _skip_units(header: Header, rows: list[Row]) -> None:
     """Step over rows of descriptions and units below the header, and keep the units."""
-    labels = list(takewhile(lambda row: not _is_data(row, header), header.sample[:4]))
+    labels = list(takewhile(lambda row: not _is_data(row, header), rows[:4]))
     header.first += len(labels)
-    del header.sample[: len(labels)]
-    if rows := [row for row in labels if _filled(row)]:
+    header.head.sample = rows[len(labels) :]
+    if rows := [row for row in labels if _filled(row) and not _is_widths(row)]:
         units = min(rows, key=lambda row: len("".join(row)) / _filled(row))
         found = {name: units[at].strip() for at, name in header.sensors.items()}
         found = {name: re.sub(r"^[(\[](.*)[)\]]$", r"\1", unit) for name, unit in found.items()}
@@ -176,39 +131,82 @@ def _wanted_columns(names: Row, wanted: Names, where: str) -> dict[int, str]:
     return chosen
 
 
-def read_header(sheet: Sheet, options: Options, wanted: Names, others: bool) -> Header:
+def _keyed_columns(head: Head, options: Options, key: str) -> list[int] | None:
+    """The columns that a key names: [] for none, and None if it is left to the file."""
+    given = getattr(options, key)
+    names, known = [given] if isinstance(given, str) else given or [], Names(head.names)
+    if all(map(known.find, names)):
+        return [head.names.index(known.find(name) or "") for name in names] or None
+    if fold(names[0]) == "none":
+        return []
+    if not options.later:  # a later file need not have the training file's layout
+        try:
+            for name in names:
+                match_name(name, head.names, f"data.{key}, in {head.source}")
+        except DualFlowError as error:
+            raise NeedsKey(str(error), key) from None
+    return None
+
+
+def _own_qualities(head: Head, free: list[int]) -> dict[int, int]:
+    """Columns such as `FT1.Quality` that hold a historian's codes, by the column they judge."""
+    stems = {re.sub("value$", "", letters(name)): at for at, name in enumerate(head.names)}
+    found = {}
+    for at in free:
+        named = re.fullmatch("(.+?)(opc)?quality", letters(head.names[at]))
+        if named and named[1] in stems and any(map(is_usual, head.cells(at))):
+            found[stems[named[1]]] = at
+    return found
+
+
+def read_header(
+    sheet: Sheet, options: Options, wanted: Names, others: bool, wide: bool = False
+) -> Header:
     """Find the columns of the `wanted` names, and with `others` the remaining ones.
 
-    With `stored`, `data` was written for another file, whose time and episode may not be here.
+    `wide` rules out the long layout.
     """
-    row, roles = _header_row(sheet, wanted)
+    row = _header_row(sheet, wanted)
     names = [cell.strip() if sheet.typed else spelled(cell) for cell in sheet.head[row]]
     sample = [(cells + [""] * len(names))[: len(names)] for cells in sheet.head[row + 1 :]]
-    header = Header(names, row + 1, sample, roles=roles)
-    if "tag" not in roles:
+    labels = 0 if sheet.typed else len(list(takewhile(_is_worded, sample[:4])))
+    head = Head(sheet.name, names, sample[labels:] or sample, sheet.indexed)
+    episode, time, tag, value, quality = (
+        _keyed_columns(head, options, key) for key in ("episode", "time", "tag", "value", "quality")
+    )
+    header = Header(head, row + 1, episode=episode[0] if episode else None)
+    free = [at for at in range(len(names)) if at not in (*(episode or ()), *(quality or ()))]
+    if not wide and tag != []:
+        spare = [at for at in free if at not in (time or ())]
+        header.long = find_long(head, spare, wanted, tag, value)
+    if header.long:
+        quality = header.long.quality if quality is None else quality
+    else:
         header.sensors = _wanted_columns(names, wanted, sheet.name)
-    for role, name in (("episode", options.episode), ("time", options.time)):
-        if name is not None and (Names(names).find(name) or not options.later):
-            roles[role] = names.index(match_name(name, names, f"data.{role}, in {sheet.name}"))
-    chosen = roles.pop("time", None)
-    free = [at for at in range(len(names)) if at not in roles.values() and at not in header.sensors]
-    if chosen is None:
-        header.time, header.twins = _time_columns(header, free, sheet.name)
-    else:  # a date needs its time of day, and the other way round
-        halves = [at for at in free if _mostly(header.cells(at, 20), f"({DATE}|{CLOCK})$")]
-        pair = _time_columns(header, halves, sheet.name)[0] if len(halves) == 2 else []
-        header.time = pair if chosen in pair and len(pair) == 2 else [chosen]
-    if others and "tag" not in roles:
+        if quality is None:
+            header.qualities = _own_qualities(head, [at for at in free if at not in header.sensors])
+    taken = {*header.readings, *header.labels, *(quality or ())}
+    free = [at for at in free if at not in taken]
+    if time:
+        header.time = chosen_time(head, time, free)
+    elif time is None:
+        keys = [*(episode or ()), *(header.long.tags if header.long else ())]
+        header.time, header.twins = find_time(head, free, keys, bool(header.long))
+    if others and not header.long:
         counts = Counter(names)
-        spare = {
+        unused = {
             at: names[at]
-            for at in free
-            if at not in header.time + header.twins
-            and not re.fullmatch(r"(Unnamed: \d+)?", names[at])
+            for at in set(free).difference(header.time.values(), header.twins)
+            if re.search(r"[^\s,;]", re.sub(r"^Unnamed: \d+$", "", names[at]))
             and (counts[names[at]] == 1 or not options.later)
         }
-        _wanted_columns(names, Names(spare.values()), sheet.name)  # refuses duplicates
-        header.sensors = dict(sorted((header.sensors | spare).items()))
-    if not sheet.typed and (header.sensors or "tag" in roles):
-        _skip_units(header)
+        _wanted_columns(names, Names(unused.values()), sheet.name)  # refuses duplicates
+        header.sensors = dict(sorted((header.sensors | unused).items()))
+    header.qualities = {
+        at: quality[0] if quality else header.qualities[at]
+        for at in header.readings
+        if quality or at in header.qualities
+    }
+    if not sheet.typed and header.readings:
+        _skip_units(header, sample)
     return header

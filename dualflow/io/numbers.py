@@ -23,7 +23,8 @@ _WRITTEN = {
 }
 _STATE = re.compile(
     r"bad|time ?out|fail|error|fault|no ?(data|sample|result|value)|\bnot |shutdown|scan off|"
-    r"offline|out of|range$|configure|pt created|invalid|missing|unknown|^#|"
+    r"off-?line|out of|range$|configure|pt created|invalid|missing|unknown|unavailable|^#|"
+    r"intf shut|unit down|no (good|events|lab)|denied|overflow|(under|over) [lu]cl|substituted|"
     r"^[-–—?*.\s]*(n/?an?|n\.a|null|none|err|[+]?inf(inity)?)?[-?*.\s]*$",
     re.IGNORECASE,
 )

@@ -11,16 +11,16 @@ from dualflow.data.names import Names
 from dualflow.data.table import Table
 from dualflow.io import grid
 from dualflow.io.formats import EPOCH_FROM
-from dualflow.io.header import may_tell_time
 from dualflow.io.options import Options
 from dualflow.io.sentinels import equals, listed_codes
+from dualflow.io.time_columns import may_tell_time, named_parts
 
 
 @lru_cache(maxsize=16)
 def _plan(
     columns: tuple[object, ...], required: tuple[str, ...], optional: tuple[str, ...], others: bool
-) -> tuple[pd.Index, np.ndarray, bool] | None:
-    """The names to take, their places, and whether any other column is named like a time.
+) -> tuple[pd.Index, np.ndarray, np.ndarray | None] | None:
+    """The names to take, their places, and those of the others unless one is named like a time.
 
     None if the names need matching.
     """
@@ -30,11 +30,14 @@ def _plan(
     spare = [name for name in place if name not in wanted.exact]
     if len(place) < len(columns) or any(map(wanted.find, spare)) or not {*required} <= {*place}:
         return None
-    if others and any(name.startswith("Unnamed") for name in spare):
+    if any(name.startswith("Unnamed") or name.lower().endswith("quality") for name in spare):
         return None
     names += spare if others else []
     places = np.array([place[name] for name in names], np.intp)
-    return pd.Index(names), places, any(map(may_tell_time, place))
+    timed = any(map(may_tell_time, spare)) or any(
+        {"year", "day"} & {*named_parts(n)} for n in names
+    )
+    return pd.Index(names), places, None if timed else np.array([place[n] for n in spare], np.intp)
 
 
 def _with_times(table: Table, times: pd.DatetimeIndex, options: Options) -> Table | None:
@@ -72,11 +75,18 @@ def plain_table(
         frame, kinds = frame.drop(columns=index.name), kinds.replace("M", "")
     columns = tuple(frame.columns.tolist())
     plan = _plan(columns, tuple(required), tuple(optional), others)
-    roles = options.resample or options.episode or options.tag or index.name in columns
+    roles = (
+        options.resample
+        or options.episode
+        or options.tag
+        or options.quality
+        or index.name in columns
+    )
     if plan is None or roles or kinds.strip("fiub") or not len(frame) or not len(plan[0]):
         return None
-    names, places, timelike = plan
-    values = frame.to_numpy(np.float64).T.take(places, 0)
+    names, places, spare = plan
+    whole = frame.to_numpy(np.float64)
+    values = whole.T.take(places, 0)
     stored = {code for codes in options.settled.sentinels.values() for code in codes}
     codes = stored.union(listed_codes(options.missing))
     if np.isinf(values).any() or any(equals(values, code).any() for code in codes):
@@ -87,4 +97,7 @@ def plain_table(
         last_is_blank = np.isnan(values[:, -1]).all()
         return None if last_is_blank else _with_times(table, index, options)
     numbered = isinstance(index, pd.RangeIndex) and not index.name and index.start < EPOCH_FROM
-    return table if numbered and not timelike and options.time in (None, "none") else None
+    if not numbered or spare is None or options.time not in (None, "none"):
+        return None
+    first = whole[0, spare]  # a year or a compact date may have any name
+    return None if ((first >= 1900) & (first == np.rint(first))).any() else table

@@ -56,6 +56,8 @@ def _read(source: Sources, options: Options, names: Sequence[str], others: bool)
         useful = [sheet for sheet in sheets if any(map(wanted.find, sheet.columns))]
         timed = [sheet for sheet in useful if sheet.times is not None]
         found += timed or useful or [max(sheets, key=lambda sheet: sheet.count)]
+    if found[0].refusal and all(sheet.refusal for sheet in found):
+        raise found[0].refusal
     return found
 
 

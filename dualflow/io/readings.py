@@ -11,19 +11,23 @@ import pyarrow.compute as pc
 
 from dualflow.config.reading import NeedsKey
 from dualflow.data.limits import within_limit
-from dualflow.data.names import Names
+from dualflow.data.names import Names, fold
 from dualflow.data.settled import Settled
-from dualflow.errors import DualFlowError
-from dualflow.io.header import Header, read_header, several_times
+from dualflow.errors import DualFlowError, listing
+from dualflow.io.header import Header, read_header
+from dualflow.io.long_layout import count_words, rows_by_tag, tag_column
 from dualflow.io.numbers import decimal_mark, is_state, number, to_numbers, unit_in_cells
 from dualflow.io.options import Options
+from dualflow.io.quality import good_rows
 from dualflow.io.sheets import Block, Row, Sheet, distinct, trimmed
-from dualflow.io.tags import count_words, good_rows, rows_by_tag
-from dualflow.io.times import parse_times
+from dualflow.io.time_columns import several_times
+from dualflow.io.times import read_times
 
 _REMARK = (
-    r"(?i)^(# |```|\W*(grand )?(totals?|summe?|average|avg|mean|min(imum)?|max(imum)?|count)\b)"
+    r"(?i)^(# |#(group|datatype|default)$|```|"
+    r"\W*(grand )?(totals?|summe?|average|avg|mean|min(imum)?|max(imum)?|count)\b)"
 )
+_MARKER = r"^\$RT_\w+\$$"  # WinCC logs its own starts, stops and counts as tags
 
 
 @dataclass
@@ -40,6 +44,7 @@ class Readings:
     states: dict[str, Counter[str]] = field(default_factory=lambda: defaultdict(Counter))
     units: dict[str, str] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
+    refusal: NeedsKey | None = None  # to be raised if no sheet has a good reading
     settled: Settled = field(default_factory=Settled)
 
 
@@ -53,14 +58,18 @@ def _rows_like(block: Block, cells: Row) -> pa.Array:
     return same
 
 
-def _data_rows(block: Block, header: Header) -> Block:
-    """Drop the rows that are empty, a comment, a total or the header once more."""
-    skip = _rows_like(block, [""] * len(block))
-    if any(name and number(name) is None for name in header.names):
-        skip = pc.or_(skip, _rows_like(block, header.names))
-    numbers = any(map(str.isdigit, header.cells(0, 1))) and 0 not in header.roles.values()
-    if 0 in (*header.time, *header.sensors) or numbers or not header.names[0]:  # not free text
+def _remarks(block: Block, header: Header) -> pa.Array:
+    """Which rows are empty, a comment, a total or the header once more."""
+    names, skip = header.head.names, _rows_like(block, [""] * len(block))
+    if any(name and number(name) is None for name in names):
+        skip = pc.or_(skip, _rows_like(block, names))
+    numbers = any(map(str.isdigit, header.head.cells(0, 1))) and 0 not in header.labels
+    if 0 in (*header.time.values(), *header.sensors) or numbers or not names[0]:  # not free text
         skip = pc.or_(skip, pc.match_substring_regex(trimmed(block[0]), _REMARK))
+    return skip
+
+
+def _without(block: Block, skip: pa.Array) -> Block:
     return [column.filter(pc.invert(skip)) for column in block] if skip.true_count else block
 
 
@@ -69,28 +78,6 @@ def _decimal(sheet: Sheet, cells: Row, options: Options) -> str | None:
     text = "".join(cells)
     points_only = (options.later or sheet.separator == ",") and "." in text and "," not in text
     return decimal_mark(cells) or ("." if points_only and options.decimal else options.decimal)
-
-
-def _read_times(samples: Readings, name: str, cells: Block, options: Options) -> pd.Index:
-    """The times from one column, or from a date and a time of day."""
-    where, stamps = f"{samples.source}, column '{name}'", cells[0]
-    if len(cells) == 2:
-        dates = pc.replace_substring_regex(trimmed(stamps), r"[ T]00:00:00[.0]*$", "")
-        stamps = pc.binary_join_element_wise(dates, trimmed(cells[1]), " ")
-    times, found = parse_times(stamps, name, options, where)
-    odd = trimmed(stamps.filter(pa.array(times.isna())))
-    odd = odd.filter(pc.match_substring_regex(odd, r"^\W*\d|\d:\d" if times.notna().any() else "."))
-    odd = odd.filter(
-        pc.invert(pc.match_substring_regex(odd, r"(?i)export|print|creat|rows|record"))
-    )
-    if len(odd):
-        raise NeedsKey(
-            f"{where}: '{odd[0]}' is not a time in the form of the others, or in a known one. "
-            "Correct it, give its pattern in data.time_format, or name another in data.time.",
-            "time_format",
-        )
-    samples.settled |= Settled(time_format=found)
-    return times.rename(name or None)
 
 
 def _pages(size: int) -> np.ndarray:
@@ -107,28 +94,32 @@ def _read_blocks(
 
     Of a long sheet's value column, the cells that held no number are returned as well.
     """
-    keys = header.sensors or {header.roles["value"]: ""}
+    keys, head = header.sensors or dict.fromkeys(header.readings, ""), header.head
     within_limit(sheet.rows * len(keys), "cells", sheet.name)
-    early = {at: header.cells(at, 20 + 2000 // len(keys)) for at in keys}
+    early = {at: head.cells(at, 20 + 2000 // len(keys)) for at in keys}
     units = {at: unit_in_cells(cells[:10]) for at, cells in early.items()}
     samples.units |= {keys[at]: unit for at, unit in units.items() if unit}
     bare = [cell.removesuffix(units[at]) for at in keys for cell in early[at]]
     mark = _decimal(sheet, bare, options)
     samples.settled |= Settled(decimal="," if mark == "," else None)
     numbers = {at: np.empty(0) for at in keys}
-    kept: dict[int, Block] = {at: [] for at in (*header.time, *header.roles.values())}
+    labels = header.labels.union(header.readings if header.long else ())
+    kept: dict[int, Block] = {at: [] for at in (*header.time.values(), *labels)}
     seen = 0
-    for block in sheet.blocks(header.first, len(header.names), header.sensors, mark or "."):
+    for block in sheet.blocks(header.first, len(head.names), header.sensors, mark or "."):
         seen += len(block[0])
-        block = block if sheet.typed else _data_rows(block, header)
+        block = block if sheet.typed else _without(block, _remarks(block, header))
+        if header.long:
+            marked = pc.match_substring_regex(trimmed(block[header.long.tags[0]]), _MARKER)
+            block = _without(block, marked)
         for at in header.twins:
-            twin, time = trimmed(block[at]), trimmed(block[header.time[0]])
+            twin, time = trimmed(block[at]), trimmed(block[header.time["stamp"]])
             if pc.and_(pc.not_equal(twin, time), pc.not_equal(twin, "")).true_count:
-                raise several_times(header, [*header.time, at], sheet.name)
+                raise several_times(head, [header.time["stamp"], at])
         start, samples.count = samples.count, samples.count + len(block[0])
         within_limit(samples.count * len(keys), "cells", sheet.name)
         for at, values in numbers.items():
-            where = f"{sheet.name}, column '{header.names[at]}'"
+            where = f"{sheet.name}, column '{head.names[at]}'"
             part, states = to_numbers(block[at], mark, where, units[at])
             if samples.count > len(values):  # spare room costs no memory until it is written
                 numbers[at] = _pages(max(2 * samples.count, sheet.rows * 9 // 8))
@@ -139,9 +130,7 @@ def _read_blocks(
             elif states:
                 samples.states[keys[at]].update(states)
         for at, parts in kept.items():
-            parts.append(
-                block[at].dictionary_encode() if at in header.roles.values() else block[at]
-            )
+            parts.append(block[at].dictionary_encode() if at in labels else block[at])
     if not samples.count:
         raise DualFlowError(f"{sheet.name} has a header but no rows of data. Export it again.")
     if seen > samples.count and not header.time:
@@ -151,46 +140,105 @@ def _read_blocks(
     return numbers, {at: pa.concat_arrays(parts) for at, parts in kept.items()}
 
 
-def read_sheet(sheet: Sheet, options: Options, wanted: Names, others: bool) -> Readings:
+def _good(
+    samples: Readings, header: Header, cells: dict[int, pa.Array], options: Options
+) -> dict[int, np.ndarray]:
+    """For each column of readings that has quality codes, the rows in which it is good."""
+    good = {}
+    for at in set(header.qualities.values()):
+        good[at], code = good_rows(cells[at], header.head.names[at], samples.source, options)
+        samples.settled |= Settled(good_quality=code)
+    if good and not any(rows.any() for rows in good.values()):
+        samples.refusal = NeedsKey(
+            f"{samples.source} has no good reading: its column '{header.head.names[at]}' holds the "
+            f"codes {listing(sorted(set(distinct(cells[at])[0].to_pylist())))}. If one of them "
+            "means good, set data.good_quality to it.",
+            "good_quality",
+        )
+    return {of: good[at] for of, at in header.qualities.items()}
+
+
+def _spread_tags(
+    samples: Readings,
+    header: Header,
+    numbers: dict[int, np.ndarray],
+    cells: dict[int, pa.Array],
+    good: np.ndarray,
+    tags: dict[str, tuple[str, np.ndarray]],
+) -> None:
+    """Give each of a long sheet's `tags` its own column."""
+    readings, *spare = numbers.values()
+    for values in spare:
+        readings = np.where(np.isnan(readings), values, readings)
+    units = header.long.unit if header.long else None
+    for key, (spelling, rows) in tags.items():
+        samples.columns[key] = np.where(good[rows], readings[rows], np.nan), rows
+        samples.spellings[key] = spelling
+        samples.states[key] += Counter({"bad quality": int(np.sum(~good[rows]))})
+        for at in numbers:
+            samples.states[key] += count_words(cells[at].take(rows[good[rows]]).drop_null())
+        if units is not None and (unit := cells[units][rows[0]].as_py()):
+            samples.units[key] = str(unit).strip()
+
+
+def _refuse_moved_columns(samples: Readings, header: Header, options: Options) -> None:
+    names, listed = header.head.names, set(map(fold, options.missing))
+    parts = () if "stamp" in header.time else header.time.values()  # MM may also mean missing
+    labels = {
+        n for at, n in enumerate(names) if not (is_state(n) or fold(n) in listed or at in parts)
+    }
+    for at, key in header.sensors.items():
+        if moved := labels.intersection(samples.states[key]) - {names[at]}:
+            raise NeedsKey(
+                f"{samples.source}: a later header has '{min(moved)}' in the column of "
+                f"'{names[at]}'. Split the file there, and list the parts in data.series. If it "
+                "means no reading, list it in data.missing.",
+                "missing",
+            )
+
+
+def read_sheet(
+    sheet: Sheet, options: Options, wanted: Names, others: bool, wide: bool = False
+) -> Readings:
     """The `wanted` columns or tags of a sheet, and with `others` all the rest."""
-    header = read_header(sheet, options, wanted, others)
-    names, roles = header.names, header.roles
-    samples = Readings(sheet.name, [name for name in names if name], units=header.units)
-    if not header.sensors and "tag" not in roles:
+    header = read_header(sheet, options, wanted, others, wide)
+    head, long = header.head, header.long
+    samples = Readings(sheet.name, [name for name in head.names if name], units=header.units)
+    if not header.readings:
         return samples
-    if "tag" in roles and header.sample and not header.time:
-        raise DualFlowError(f"{sheet.name} has tags and values but no times. Set data.time.")
+    if long and head.sample and not header.time:
+        if not long.evident:
+            return read_sheet(sheet, options, wanted, others, wide=True)
+        raise NeedsKey(f"{sheet.name} has tags and values but no times. Set data.time.", "time")
     numbers, cells = _read_blocks(sheet, header, samples, options)
     if header.time:
-        stamps = [cells[at] for at in header.time]
-        samples.times = _read_times(samples, names[header.time[0]], stamps, options)
-    if "episode" in roles:  # a label may stand on the first row of its episode only
-        text, rows = distinct(cells[roles["episode"]])
+        times = read_times(head, header.time, cells, options)
+        samples.times, samples.notes = times.index, samples.notes + times.notes
+        samples.settled |= Settled(time_format=times.format)
+    if header.episode is not None:  # a label may stand on the first row of its episode only
+        text, rows = distinct(cells[header.episode])
         labels = text.to_pandas().take(rows).reset_index(drop=True)
         samples.episodes = labels.where(labels != "").ffill().fillna("")
-    labels_in_cells = {name for name in names if not is_state(name)}
-    for at, key in header.sensors.items():
-        if moved := labels_in_cells.intersection(samples.states[key]) - {names[at]}:
-            raise DualFlowError(
-                f"{sheet.name}: a later header has '{min(moved)}' in the column of '{names[at]}'. "
-                "Split the file there, and list the parts in data.series."
-            )
-        samples.columns[key], samples.spellings[key] = (numbers[at], None), names[at]
-    if header.sensors:
+    if long:
+        shared = samples.times is not None and samples.times.nunique() < 0.75 * samples.count
+        tags = {}
+        if long.evident or wanted.exact or shared:
+            column = tag_column(head, {at: cells[at] for at in long.tags}, wanted)
+            tags = rows_by_tag(cells[column], wanted)
+        named = any(wanted.find(tag) and number(tag) is None for tag in tags)
+        if not (long.evident or named or (shared and len(tags) > 1)):
+            return read_sheet(sheet, options, wanted, others, wide=True)
+        samples.names = [spelling for spelling, _ in tags.values()]
+        tags = {key: found for key, found in tags.items() if others or wanted.find(key)}
+        good = _good(samples, header, cells, options).get(
+            long.values[0], np.ones(samples.count, bool)
+        )
+        _spread_tags(samples, header, numbers, cells, good, tags)
         return samples
-    readings, good = numbers[roles["value"]], np.ones(samples.count, bool)
-    if "quality" in roles:
-        where = f"{sheet.name}, column '{names[roles['quality']]}'"
-        good, code = good_rows(cells[roles["quality"]], options, where)
-        samples.settled |= Settled(good_quality=None if options.good_quality else code)
-    tags = rows_by_tag(cells[roles["tag"]], wanted)
-    samples.names = [spelling for spelling, _ in tags.values()]
-    for key, (spelling, rows) in tags.items():
-        if others or wanted.find(key):
-            samples.columns[key] = np.where(good[rows], readings[rows], np.nan), rows
-            samples.spellings[key] = spelling
-            states = count_words(cells[roles["value"]].take(rows[good[rows]]).drop_null())
-            samples.states[key] = states + Counter({"bad quality": int(np.sum(~good[rows]))})
-            if "unit" in roles and (unit := cells[roles["unit"]][rows[0]].as_py()):
-                samples.units[key] = str(unit).strip()
+    _refuse_moved_columns(samples, header, options)
+    for at, good in _good(samples, header, cells, options).items():
+        samples.states[header.sensors[at]] += Counter({"bad quality": int(np.sum(~good))})
+        numbers[at][~good] = np.nan
+    for at, key in header.sensors.items():
+        samples.columns[key], samples.spellings[key] = (numbers[at], None), head.names[at]
     return samples

@@ -78,8 +78,8 @@ class _Column:
     def apart(self, code: float) -> bool:
         """Whether `code` is far from the range, with no reading in the nearer half of the gap."""
         gap = max(self.low - code, code - self.high)
-        near = (v for v in self.outside if abs(v - code) < gap / 2 and not _conventional(v))
-        return (gap > self.high - self.low or self.wrong_sign(code)) and not any(near)
+        near = [v for v in self.outside if 0 < abs(v - code) < gap / 2 and not _conventional(v)]
+        return (gap > self.high - self.low or self.wrong_sign(code)) and not near
 
 
 def recognise(

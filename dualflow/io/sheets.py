@@ -54,6 +54,25 @@ class Sheet:
     separator: str = ""
 
 
+@dataclass
+class Head:
+    """A sheet's column names, and its first rows below them."""
+
+    source: str
+    names: Row
+    sample: list[Row]
+    indexed: bool = False
+
+    def cells(self, column: int, most: int | None = None) -> Row:
+        """The filled cells of a column."""
+        filled = filter(None, (row[column].strip() for row in self.sample))
+        return list(islice(filled, most))
+
+    def distinct(self, columns: Collection[int]) -> int:
+        """How many of the rows these columns tell apart."""
+        return len({tuple(row[at] for at in columns) for row in self.sample})
+
+
 def text_of(value: Any, decimal: str = ".") -> str:
     """A cell as a CSV file with this decimal mark would hold it."""
     if value is None or (np.isscalar(value) and value != value) or value is pd.NaT:

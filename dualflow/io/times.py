@@ -1,7 +1,10 @@
-"""A time column as dates or as plain numbers."""
+"""The time columns as dates or as plain numbers."""
 
 import re
+from contextlib import suppress
+from dataclasses import dataclass, field
 from datetime import timedelta, timezone
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -9,10 +12,27 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from dualflow.config.reading import NeedsKey
-from dualflow.data.dates import CLOCK, COMPACT, parse_dates
+from dualflow.data.dates import CLOCK, COMPACT, MONTHS, YEARLESS, any_year, parse_dates, run_on
 from dualflow.io.numbers import decimal_mark, number, to_numbers
 from dualflow.io.options import Options
-from dualflow.io.sheets import distinct
+from dualflow.io.sheets import Head, distinct, trimmed
+from dualflow.io.time_columns import SHORT_DATE_NAMES, Part, TimeColumns
+
+_ELAPSED = (
+    r"^(?:(?P<d>\d+)(?: days?,? |\.))?(?P<h>\d+):(?P<m>[0-5]\d)(?::(?P<s>[0-5]\d(?:[.,]\d+)?))?$"
+)
+_ZONE = r" \(?(?P<zone>[A-Z]{3,4})\)?$"
+_FOOTER = r"(?i)export|print|creat|rows|record"
+_NO_YEAR = "The dates have no year, so one is made up. The days of the week may be wrong."
+
+
+@dataclass(frozen=True)
+class Times:
+    """Each row's time, missing where it has none, and the format that the rows made evident."""
+
+    index: pd.Index
+    format: str | None = None
+    notes: list[str] = field(default_factory=list)
 
 
 def _from_numbers(values: np.ndarray, name: str, zone: str | None) -> pd.Index:
@@ -31,29 +51,169 @@ def _from_numbers(values: np.ndarray, name: str, zone: str | None) -> pd.Index:
     return pd.Index(np.where(np.abs(values) < 9e12, values, np.nan))  # millionths must fit int64
 
 
-def parse_times(
-    cells: pa.Array, name: str, options: Options, where: str
-) -> tuple[pd.Index, str | None]:
-    """The column `name` as dates or numbers, missing where it holds neither, and its format."""
+def _elapsed(text: pa.Array, rows: np.ndarray, where: str) -> pd.Index:
+    """Clock readings as seconds. Times of day count from the first midnight."""
+    if pc.any(pc.match_substring_regex(text, r"(?i)\d ?[ap]\.?m|^\d+\.\d+\.\d+$")).as_py():
+        dated = pc.binary_join_element_wise("1970-01-01", text, " ")
+        seconds = (parse_dates(dated, None, where)[0] - pd.Timestamp(0)).total_seconds().to_numpy()
+    else:
+        parts = text.to_pandas().str.replace(",", ".").str.replace(r"(days?)\.", r"\1", regex=True)
+        amounts = parts.str.extract(_ELAPSED).astype(float).fillna({"d": 0, "s": 0})
+        seconds = amounts.to_numpy() @ [86_400, 3600, 60, 1]
+    seconds = seconds[rows]
+    return pd.Index(seconds if (seconds > 86_400).any() else run_on(seconds, 86_400))
+
+
+def _short_dates(text: pa.Array, name: str) -> pa.Array:
+    """Numbers such as 240305 or 05032024, in a column of dates, with their parts set apart."""
+    digits = text.filter(pc.ascii_is_decimal(text)).unique().to_pylist()
+    width = max(map(len, digits), default=0)
+    if not re.search(SHORT_DATE_NAMES, name) or width not in (6, 8):
+        return text
+    if all(re.match(COMPACT, cell) for cell in digits):
+        return text
+    pairs = np.array([[int(d.zfill(width)[at : at + 2]) for at in (0, 2)] for d in digits])
+    if pairs[:, 1].min() < 1 or pairs[:, 1].max() > 31:
+        return text
+    padded = pc.if_else(pc.ascii_is_decimal(text), pc.utf8_lpad(text, width, "0"), text)
+    return pc.replace_substring_regex(padded, r"^(\d\d)(\d\d)(\d\d|\d{4})$", r"\1/\2/\3")
+
+
+def _parse(cells: pa.Array, name: str, options: Options, where: str) -> Times:
+    """One column as dates or numbers."""
     if pa.types.is_timestamp(cells.type):
-        return pd.DatetimeIndex(cells.to_pandas()), None
+        return Times(pd.DatetimeIndex(cells.to_pandas()))
     text, rows = distinct(cells)
     sample = [cell.strip().lower() for cell in text[:50].to_pylist() if re.search(r"\d", cell)]
 
     def mostly(pattern: str) -> bool:
-        return 2 * sum(bool(re.fullmatch(pattern, cell)) for cell in sample) > len(sample)
+        return 2 * sum(bool(re.match(pattern, cell)) for cell in sample) > len(sample)
 
-    if mostly(CLOCK):  # times of day alone: seconds from the first midnight
-        dated = pc.binary_join_element_wise("1970-01-01", text, " ")
-        seconds = (parse_dates(dated, None, where)[0][rows] - pd.Timestamp(0)).total_seconds()
-        jumps = pd.Series(seconds).ffill().diff().fillna(0)
-        return seconds - 86_400 * np.rint(jumps / 86_400).cumsum().to_numpy(), None
-    numeric = 2 * sum(number(cell) is not None for cell in sample) > len(sample)
+    pattern = "%" in (options.time_format or "")
+    dotted = mostly(r"\d\d?\.\d\d\.\d\d$") and any(".00" in cell for cell in sample)
+    if not pattern and (dotted or mostly(rf"(\d+ days?,? |\d+\.)?\d*{CLOCK}$")):
+        return Times(_elapsed(text, rows, where))
+    if 2 * sum(number(cell) is not None for cell in sample) > len(sample) and not _fits(
+        text, options
+    ):
+        numbers = text.filter(pc.match_substring_regex(text, r"^\d"))
+        if not pc.all(pc.match_substring_regex(numbers, f"^(?:{COMPACT})")).as_py():
+            if (dates := _short_dates(text, name)) is text:
+                values = to_numbers(text, decimal_mark(sample), where)[0]
+                return Times(_from_numbers(values[rows], name, options.timezone))
+            text = dates
+    zones = pc.extract_regex(text, _ZONE).drop_null().field(0).unique() if options.timezone else []
+    if len(zones) == 1 and str(zones[0]) not in {"UTC", "GMT"}:  # a label kept all year round
+        text = pc.replace_substring_regex(text, _ZONE, "")
     times, found = parse_dates(text, options.time_format, where, options.later)
-    if numeric and not (found or mostly(COMPACT)):
-        values = to_numbers(text, decimal_mark(sample), where)[0]
-        return _from_numbers(values[rows], name.lower(), options.timezone), None
-    return times[rows], found
+    return Times(times[rows], found, [_NO_YEAR] if mostly(YEARLESS) and not pattern else [])
+
+
+def _fits(text: pa.Array, options: Options) -> bool:
+    """Whether the user's own pattern reads most of these cells."""
+    if "%" not in (options.time_format or ""):
+        return False
+    with suppress(ValueError, re.error):
+        read = pd.to_datetime(text.to_pandas(), format=options.time_format, errors="coerce")
+        return 2 * read.count() > len(text)
+    return True
+
+
+def _amounts(cells: pa.Array, where: str) -> np.ndarray:
+    """A part of a date as numbers. Months may be given by name."""
+    text, rows = distinct(cells)
+    months = [
+        MONTHS.index(w) + 1 if w in MONTHS else np.nan
+        for w in (c[:3].lower() for c in text.to_pylist())
+    ]
+    return np.fmax(to_numbers(text, ".", where)[0], months)[rows]
+
+
+def _dates_of(parts: dict[Part, np.ndarray]) -> pa.Array:
+    """A year with its quarter, month, week or day, as ISO dates; zeros if there is none."""
+    month, day = parts.get("month", 3 * parts.get("quarter", 1) - 2), parts.get("day", 1)
+    year = parts.get("year", any_year(bool(np.any((month == 2) & (day == 29)))))
+    year = np.where(year < 100, year + np.where(year < 69, 2000, 1900), year)
+    month = 1 if "day" in parts and "month" not in parts else month
+    known = ~np.isnan(year + month + day + parts.get("week", 0))
+    months = np.where(known, (year - 1970) * 12 + month - 1, 0).astype(np.int64).astype("M8[M]")
+    days = months.astype("M8[D]") + np.where(known, day - 1, 0).astype(np.int64)
+    real = (
+        (days.astype("M8[M]") == months) & (month >= 1) & (month <= 12)
+        if "month" in parts
+        else True
+    )
+    if "week" in parts:  # ISO weeks: the first holds 4 January
+        monday = np.busday_offset(days + 3, 0, "backward", "Mon")
+        days = monday + 7 * np.where(known, parts["week"] - 1, 0).astype(np.int64)
+    if "year" not in parts and "month" in parts:
+        days = (
+            np.nan_to_num(run_on(np.where(known, days.astype(float), np.nan), 365))
+            .astype(np.int64)
+            .astype("M8[D]")
+        )
+    text = pc.cast(pa.array(days, mask=~known), pa.string())
+    return pc.if_else(pa.array(real | ~known), text, "0000-00-00")
+
+
+def _clock_of(hours: np.ndarray, minutes: Any = 0, seconds: Any = 0) -> pa.Array:
+    parts = [
+        np.nan_to_num(np.broadcast_to(part, hours.shape)) for part in (hours, minutes, seconds)
+    ]
+    text = [pc.cast(pa.array(part), pa.string()) for part in parts]
+    padded = [pc.replace_substring_regex(part, r"^(\d)(\.|$)", r"0\1\2") for part in text]
+    return pc.binary_join_element_wise(*padded, ":")
+
+
+def _time_of_day(cells: pa.Array, where: str) -> pa.Array:
+    """Hours, numbers such as 1830 or 183000, or shares of a day, as clock readings."""
+    text = trimmed(cells)
+    numeric = pc.match_substring_regex(text, r"^(\d+|0\.\d{3,}|0\.\d)$")
+    if 2 * numeric.true_count <= pc.not_equal(text, "").true_count:
+        return text
+    values, width = _amounts(text, where), pc.max(pc.utf8_length(text.filter(numeric))).as_py()
+    if np.nanmax(values) < 1:
+        seconds = np.rint(values * 86_400)
+        return _clock_of(seconds // 3600, seconds // 60 % 60, seconds % 60)
+    values = values * (1 if width > 4 else 100 if width > 2 or np.nanmax(values) > 24 else 10_000)
+    return _clock_of(values // 10_000, values // 100 % 100, values % 100)
+
+
+def read_times(
+    head: Head, columns: TimeColumns, cells: dict[int, pa.Array], options: Options
+) -> Times:
+    """The times from one column, from a date and a time of day, or from a date's parts."""
+    names = [head.names[at] for at in columns.values()]
+    where = f"{head.source}, column{'s' * bool(names[1:])} '{', '.join(names)}'"
+    parts: dict[Part, np.ndarray] = {
+        p: _amounts(cells[at], where) for p, at in columns.items() if p not in {"stamp", "clock"}
+    }
+    stamps = cells[columns["stamp"]] if "stamp" in columns else _dates_of(parts)
+    if "clock" in columns or "hour" in columns:
+        if "clock" in columns:
+            clock = _time_of_day(cells[columns["clock"]], where)
+        else:
+            clock = _clock_of(parts["hour"], parts.get("minute", 0), parts.get("second", 0))
+        dates = pc.replace_substring_regex(trimmed(stamps), r"[ T]00:00(:00)?[.0]*$", "")
+        dates = _short_dates(dates, names[0].lower())
+        alone = trimmed(cells[columns["clock"]]) if "clock" in columns else ""
+        joined = pc.binary_join_element_wise(dates, clock, " ")
+        stamps = pc.if_else(pc.equal(dates, ""), alone, joined)
+    times = _parse(stamps, names[0].lower(), options, where)
+    index = times.index
+    odd = trimmed(stamps.filter(pa.array(index.isna())))
+    odd = odd.filter(pc.match_substring_regex(odd, r"^\W*\d|\d:\d" if index.notna().any() else "."))
+    odd = odd.filter(pc.invert(pc.match_substring_regex(odd, _FOOTER)))
+    if len(odd):
+        raise NeedsKey(
+            f"{where}: '{odd[0]}' is not a time in the form of the others, or in a known one. "
+            "Correct it, or give its pattern in data.time_format, such as '%d.%m.%Y %H:%M'. "
+            "data.time names another column, or none for row numbers.",
+            "time_format",
+        )
+    yearless = "stamp" not in columns and "year" not in columns
+    name = names[0] or None if "stamp" in columns else "time"
+    return Times(index.rename(name), times.format, [_NO_YEAR] if yearless else times.notes)
 
 
 def in_zone(times: pd.DatetimeIndex, zone: str, series: np.ndarray, where: str) -> pd.DatetimeIndex:

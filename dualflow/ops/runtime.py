@@ -10,6 +10,7 @@ import sys
 import threading
 import zlib
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache, wraps
 from pathlib import Path
 from typing import Any
@@ -70,7 +71,7 @@ def kernel(function: Callable[..., None]) -> Callable[..., None]:
     function.__qualname__ += f"_{zlib.crc32(Path(__file__).with_name('simd.py').read_bytes()):x}"
     compiled = numba.njit(function, parallel=True, **OPTIONS)
     try:
-        compiled.enable_caching()
+        compiled._cache = _forgiving_cache()(function)
     except RuntimeError:
         logging.getLogger("dualflow").info("No folder to cache kernels in: set NUMBA_CACHE_DIR.")
 
@@ -84,6 +85,27 @@ def kernel(function: Callable[..., None]) -> Callable[..., None]:
             compiled(*arrays)
 
     return launch
+
+
+@cache
+def _forgiving_cache() -> Any:
+    """numba's disk cache, for which a damaged or unwritable file is a miss and not an error."""
+    from numba.core.caching import FunctionCache
+
+    class Forgiving(FunctionCache):
+        def load_overload(self, *signature: Any) -> Any:
+            try:
+                return super().load_overload(*signature)
+            except Exception:  # unpickling raises whatever the damage leads to
+                with suppress(OSError):
+                    self.flush()
+                return None
+
+        def save_overload(self, *compiled: Any) -> None:
+            with suppress(Exception):
+                super().save_overload(*compiled)
+
+    return Forgiving
 
 
 @cache

@@ -113,3 +113,24 @@ def test_the_import_is_light():
         "import sys, dualflow.config; sys.exit('torch' in sys.modules or 'pandas' in sys.modules)"
     )
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [{f'*a{n},' * 9}]\n" for n in range(9)),
+        "a0: &a0 [x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}]\n" for n in range(2000)),
+        "data: " + "[" * 5000 + "]" * 5000,
+        f"a: &a {'x' * 100_000}\nb: [{'*a,' * 100}]",
+    ],
+    ids=["wide aliases", "deep aliases", "nesting", "long aliases"],
+)
+def test_a_config_that_would_blow_up_is_refused(tmp_path, text):
+    (tmp_path / "config.yaml").write_text(text)
+    with pytest.raises(DualFlowError, match="too large or too deeply nested"):
+        load_config(tmp_path / "config.yaml")
+
+
+def test_a_small_alias_is_followed():
+    config = load_config({}, ["data.exclude=[&day [2024-01-01, 2024-01-02], *day]"])
+    assert config.data.exclude == (("2024-01-01", "2024-01-02"),) * 2

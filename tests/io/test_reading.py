@@ -1,17 +1,23 @@
 """Every accepted form of a table gives the clean file's result."""
 
 import gzip
+import io
+import os
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
+from openpyxl.chart import LineChart
 from pandas.testing import assert_frame_equal
 
 from dualflow.config import DataConfig
 from dualflow.data import limits
 from dualflow.errors import DualFlowError
 from dualflow.io import delimited
-from dualflow.io.reading import match_name, read_inputs, read_table
+from dualflow.io.reading import match_name, read_inputs, read_series, read_table
 
 GRAPH = pd.DataFrame({"cause": ["flow", "pump"], "effect": ["level", "flow"]})
 RANDOM = np.random.default_rng(0)
@@ -287,7 +293,7 @@ def test_quality_codes_of_a_new_file():
     settled = read(opc).settled
     assert read_table(opc, DataConfig(), ["flow"], settled=settled).frame.flow.isna().sum() == 1
     for code in (0, "Comm Failure"):
-        with pytest.raises(DualFlowError, match="holds the codes"):
+        with pytest.raises(DualFlowError, match="no good reading"):
             read_table(LONG.assign(Quality=code), DataConfig(), ["flow"], settled=settled)
 
 
@@ -309,3 +315,83 @@ def test_edge_lists_as_pandas_makes_them():
 def test_a_table_given_as_the_graph_is_refused():
     with pytest.raises(DualFlowError, match="swapped"):
         read_inputs(DataConfig(), GRAPH, pd.concat([CLEAN] * 5))
+
+
+@pytest.mark.parametrize("before", ["", CSV * 5])
+def test_an_endless_line_is_refused(save, monkeypatch, before):
+    monkeypatch.setattr(delimited, "_LINE_BYTES", 50_000)
+    monkeypatch.setattr(delimited, "_BLOCK_BYTES", 20_000)
+    with pytest.raises(DualFlowError, match="has a line of more than"):
+        read(save(gzip.compress((before + "1," * 100_000).encode()), "a.csv.gz"))
+
+
+def test_hidden_sheets_and_charts_are_skipped(tmp_path):
+    with pd.ExcelWriter(tmp_path / "a.xlsx", engine="openpyxl") as book:
+        CLEAN.to_excel(book, sheet_name="Data")
+        (CLEAN + 1).to_excel(book, sheet_name="Old")
+        book.sheets["Old"].sheet_state = "hidden"
+        book.book.create_chartsheet("Chart").add_chart(LineChart())
+    assert_clean(read(tmp_path / "a.xlsx"))
+
+
+def test_a_partitioned_parquet_folder(tmp_path):
+    CLEAN.assign(date=CLEAN.index.date).to_parquet(tmp_path / "days", partition_cols=["date"])
+    LONG.to_parquet(tmp_path / "tags", partition_cols=["tag"], index=False)
+    for folder in ("days", "tags"):
+        (tmp_path / folder / "_SUCCESS").touch()
+        assert_clean(read(tmp_path / folder))
+    (tmp_path / "none").mkdir()
+    with pytest.raises(DualFlowError, match="folder without Parquet files"):
+        read(tmp_path / "none")
+
+
+@pytest.mark.parametrize("wide", [True, False])
+def test_no_kind_of_unused_column_is_a_problem(tmp_path, wide):
+    table = pa.Table.from_pandas(CLEAN.reset_index() if wide else LONG, preserve_index=False)
+    if not wide:
+        table = table.set_column(1, "tag", table["tag"].cast(pa.string()).cast(pa.string_view()))
+    odd = {
+        "view": pa.scalar("a", pa.string_view()),
+        "bytes": pa.scalar(b"\xff"),
+        "list": pa.scalar([1, 2]),
+        "struct": pa.scalar({"a": 1}),
+        "map": pa.scalar([("a", 1)], pa.map_(pa.string(), pa.int8())),
+        "null": pa.scalar(None),
+        "far": pa.scalar(2**62, pa.timestamp("us")),
+        "fine": pa.scalar(1, pa.time64("ns")),
+        "mars": pa.scalar(1, pa.timestamp("s", "Mars/Olympus")),
+    }
+    for name, cell in odd.items():
+        table = table.append_column(name, pa.repeat(cell, len(table)))
+    pq.write_table(table, tmp_path / "a.parquet")
+    assert_clean(read(tmp_path / "a.parquet"))
+
+
+def test_odd_objects_in_a_frame_are_no_problem():
+    cells = {"array": np.ones(2), "dict": {}, "complex": 1j, "na": pd.NA, "half": "\ud800"}
+    junk = CLEAN.assign(
+        **{name: pd.Series([cell] * 60, CLEAN.index, object) for name, cell in cells.items()}
+    )
+    junk = junk.assign(z=1j, bins=pd.cut(CLEAN.flow, 2), huge=2**70)
+    assert_clean(read(junk))
+    assert list(read_series(DataConfig(), junk).frame)[:3] == list(CLEAN)
+
+
+def test_standard_input_and_open_files(monkeypatch):
+    for content in (CSV.encode(), gzip.compress(CSV.encode()), CLEAN.to_parquet()):
+        assert_clean(read(io.BytesIO(content)))
+    source, sink = os.pipe()
+    os.write(sink, CSV.encode())
+    os.close(sink)
+    with open(source) as pipe:  # noqa: PTH123
+        monkeypatch.setattr("sys.stdin", pipe)
+        assert_clean(read("-"))
+        assert read(Path("-")).source == "standard input"
+    with pytest.raises(DualFlowError, match="binary mode"):
+        read(io.StringIO(CSV))
+
+
+def test_a_row_of_widths_is_neither_data_nor_units(save):
+    table = read(save(f"# Gauge\n{HEADER}\n20d,14n,14n,5s\n{BODY}".replace(",", "\t")))
+    assert_clean(table)
+    assert not table.units

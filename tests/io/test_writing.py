@@ -1,5 +1,6 @@
 import csv
 import errno
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -8,7 +9,7 @@ import pytest
 from dualflow.config import DataConfig
 from dualflow.errors import DualFlowError
 from dualflow.io.reading import read_inputs
-from dualflow.io.writing import atomic, write_table
+from dualflow.io.writing import atomic, write_table, write_text
 
 NAMES = ["=SUM(A1)", "+1", "-x", "@a", "'=b", 'a,"b";=c', "流量 [m³]"]
 
@@ -93,3 +94,30 @@ def test_other_formats_are_refused(tmp_path, name):
     with pytest.raises(DualFlowError, match=r"End the name in \.csv"):
         write_table(pd.DataFrame({"a": [1]}), tmp_path / name)
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("name", ["x.csv", "x.parquet"])
+def test_several_frames_become_one_table(tmp_path, name):
+    frame = pd.DataFrame({"name": list("aabcd"), "value": [0.5, 1, 2, np.nan, 4]})
+    write_table(
+        (frame[at : at + 2].astype({"name": "category"}) for at in (0, 2, 4)), tmp_path / name
+    )
+    read = pd.read_csv if name.endswith("csv") else pd.read_parquet
+    assert read(tmp_path / name).astype({"name": "str"}).equals(frame)
+
+
+def test_a_file_that_a_reader_holds_is_replaced_once_it_lets_go(tmp_path, monkeypatch):
+    refusals, replace = [PermissionError(errno.EACCES, "Access is denied")] * 3, Path.replace
+
+    def as_on_windows(new, old):
+        if refusals:
+            raise refusals.pop()
+        replace(new, old)
+
+    monkeypatch.setattr(Path, "replace", as_on_windows)
+    monkeypatch.setattr("time.sleep", lambda _: None)
+    write_text("first", tmp_path / "file")
+    refusals += [PermissionError(errno.EACCES, "Access is denied")] * 100
+    with pytest.raises(DualFlowError, match="no other program has the file open"):
+        write_text("second", tmp_path / "file")
+    assert [file.read_text() for file in tmp_path.iterdir()] == ["first"]

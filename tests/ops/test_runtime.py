@@ -9,7 +9,7 @@ import torch
 from torch.testing import assert_close
 
 from dualflow.nn.gat import GAT
-from dualflow.ops.runtime import use_kernels
+from dualflow.ops.runtime import kernel, use_kernels
 
 PROGRAM = """
 import sys, torch
@@ -104,3 +104,25 @@ def test_function_transforms_work():
     gradient = torch.func.grad(lambda x: model(x, graph).sum())(x)
     model(x.requires_grad_(), graph).sum().backward()
     assert_close(gradient, x.grad)
+
+
+def test_a_damaged_or_unwritable_cache_is_only_a_miss(tmp_path, monkeypatch):
+    import numba
+
+    def doubled():
+        def double(x):
+            x *= 2
+
+        x = torch.ones(1)
+        kernel(double)(x)
+        return x.item()
+
+    monkeypatch.setattr(numba.config, "CACHE_DIR", str(tmp_path))
+    assert doubled() == 2
+    for pattern in ("*.nbi", "*.nbc"):
+        (file,) = tmp_path.rglob(pattern)
+        file.write_bytes(b"")
+        assert doubled() == 2 and file.stat().st_size
+    file.unlink()
+    file.mkdir()  # not even root can write this
+    assert doubled() == 2

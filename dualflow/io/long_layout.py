@@ -1,0 +1,146 @@
+"""The long layout: one reading a row, with its time, its tag and perhaps a quality code."""
+
+import re
+from collections import Counter
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from dualflow.config.reading import NeedsKey
+from dualflow.data.names import Names, letters, spelled
+from dualflow.errors import listing
+from dualflow.io.numbers import is_state, number, unit_in_cells
+from dualflow.io.quality import COLUMN_NAMES
+from dualflow.io.sheets import Head, Row, distinct
+from dualflow.io.time_columns import is_dated, may_tell_time, named_parts
+
+# The shape decides the layout. These names, the likeliest first, choose among columns that fit it.
+_TAGS = (
+    "tagname tag tagpath path varname variable field entityid sensor sensorname signal signalname "
+    "point pointname item itemid channel metric parameter name tagid sensorid"
+)
+_VALUES = "value varvalue tagvalue floatvalue intvalue val reading wert"
+_TYPED_VALUES = r"(float|double|real|int|long|bool(ean)?)val(ue)?"  # each tag fills one of them
+_UNITS = "unit units engunit engunits uom"
+
+
+@dataclass(frozen=True)
+class LongColumns:
+    """The columns of a long sheet.
+
+    Attributes:
+        tags: those that may hold the names, the likeliest first. The whole sheet decides.
+        values: of these, each row's first number is its reading.
+        quality: one column, or none.
+        evident: False where the sheet may yet turn out to be wide, with a column of remarks.
+    """
+
+    tags: list[int]
+    values: list[int]
+    quality: list[int]
+    unit: int | None
+    evident: bool
+
+
+def _called(names: Row, words: str) -> list[int]:
+    """The columns that have one of these names, in the order of `words`."""
+    columns = {letters(name): at for at, name in enumerate(names)}
+    return [columns[word] for word in words.split() if word in columns]
+
+
+def has_long_words(row: Row) -> bool:
+    return len(row) > 2 and bool(_called(row, _TAGS) and _called(row, _VALUES))
+
+
+def _holds_numbers(cells: Row) -> bool:
+    kinds = {cell for cell in cells if not is_state(cell)}
+    return 2 * sum(number(c) is not None or bool(unit_in_cells([c])) for c in kinds) > len(kinds)
+
+
+def _value_columns(head: Head, free: list[int]) -> list[int]:
+    """The columns that may hold the readings."""
+    numeric = [at for at in free if head.names[at] and _holds_numbers(head.cells(at, 30))]
+    numeric = [at for at in numeric if not may_tell_time(head.names[at])]
+    varied = [at for at in numeric if len(set(head.cells(at))) > 1]
+    counters = [at for at in varied if re.fullmatch("id|no|nr|index|row", letters(head.names[at]))]
+    return [at for at in varied if at not in counters] or numeric
+
+
+def find_long(
+    head: Head, free: list[int], wanted: Names, tag: list[int] | None, value: list[int] | None
+) -> LongColumns | None:
+    """The columns of a sheet that has names in one and readings in another; None if it is wide.
+
+    `tag` and `value` are those that the user named.
+    """
+    names = head.names
+    in_header = len({wanted.find(name) for name in names} - {None})
+    if not tag and (in_header > 1 or len(names) < 3):
+        return None
+    quality, unit = (_called(names, words)[:1] for words in (COLUMN_NAMES, _UNITS))
+    worded = [at for at in _called(names, _VALUES) if at in free]
+    free = [at for at in free if at not in (*_called(names, COLUMN_NAMES), *(value or worded))]
+    free = [at for at in free if not is_dated(head.cells(at, 20))]
+    hits = [at for at in free if any(map(wanted.find, head.cells(at, 20 + 2000 // len(free))))]
+    parts = [at for at in free if named_parts(names[at])]  # Tag is also German for day
+    called = [at for at in _called(names, _TAGS) if at in free and not (at in parts and parts[1:])]
+    texts = [at for at in free if head.cells(at, 1) and not _holds_numbers(head.cells(at, 30))]
+    texts = [at for at in texts if at not in unit and not may_tell_time(names[at])]
+    hits = [at for at in hits if at in texts or at in unit or not in_header]
+    tags = tag or list(dict.fromkeys([*(hits or called), *texts]))
+    evident = bool(
+        tag or value or {*hits} & {*texts, *called} or (called and worded and not in_header)
+    )
+    if not tags or (in_header and not evident):
+        return None
+    values = value or worded[:1] or _value_columns(head, [at for at in free if at not in tags])
+    if not value and worded and re.fullmatch(_TYPED_VALUES, letters(names[worded[0]])):
+        values += [
+            at for at, name in enumerate(names) if re.fullmatch(_TYPED_VALUES, letters(name))
+        ]
+    elif len(values) != 1 and evident:
+        raise NeedsKey(
+            f"{head.source} has names in its column '{names[tags[0]]}', but which column holds "
+            f"their readings is not evident ({listing(filter(None, names), 8)}). Set data.value.",
+            "value",
+        )
+    elif len(values) != 1:
+        return None
+    unit = [at for at in unit if at not in tags]
+    return LongColumns(
+        tags, list(dict.fromkeys(values)), quality, unit[0] if unit else None, evident
+    )
+
+
+def tag_column(head: Head, cells: dict[int, pa.Array], wanted: Names) -> int:
+    """Of columns that may hold the tags, the one with the most wanted names, or else with any."""
+    kinds = {at: {*distinct(column)[0].to_pylist()} - {""} for at, column in cells.items()}
+    hits = {at: len({wanted.find(text) for text in texts} - {None}) for at, texts in kinds.items()}
+    called = [at for at in _called(head.names, _TAGS) if at in cells]
+    varied = [at for at, texts in kinds.items() if len(texts) > 1]
+    if wanted.exact or called or len(varied) < 2:
+        return max([*called, *varied, *cells], key=hits.__getitem__)
+    raise NeedsKey(
+        f"{head.source}: the names of the readings may be in "
+        f"{' or '.join(head.names[at] for at in varied)}. Set data.tag to that column, or to none "
+        "if each column is a sensor.",
+        "tag",
+    )
+
+
+def rows_by_tag(tags: pa.Array, wanted: Names) -> dict[str, tuple[str, np.ndarray]]:
+    """The spelling and the rows of each tag, under its wanted name if it has one."""
+    text, rows = distinct(tags)
+    spellings = [spelled(tag) for tag in text.to_pylist()]
+    codes, keys = pd.factorize(np.array([wanted.find(tag) or tag for tag in spellings]))
+    firsts = np.unique(codes, return_index=True)[1]
+    groups = np.split(np.argsort(codes[rows], kind="stable"), np.bincount(codes[rows]).cumsum())
+    found = zip(keys.tolist(), firsts, groups, strict=False)
+    return {key: (spellings[first], group) for key, first, group in found if key}
+
+
+def count_words(cells: pa.Array) -> Counter[str]:
+    """How often each text occurs in `cells`."""
+    return Counter(str(cell).strip() for cell in cells.to_pylist() if cell and str(cell).strip())

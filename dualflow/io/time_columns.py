@@ -1,0 +1,271 @@
+"""Which columns tell the time: one of stamps, a date with a time of day, or a date's parts."""
+
+import re
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import Literal
+
+from dualflow.config.reading import NeedsKey
+from dualflow.data.dates import CLOCK, COMPACT, DATE, MONTH_NAME, PERIOD, YEARLESS
+from dualflow.data.names import letters
+from dualflow.errors import listing
+from dualflow.io.numbers import number
+from dualflow.io.sheets import Head, Row
+
+Part = Literal[
+    "stamp", "clock", "year", "quarter", "month", "week", "day", "hour", "minute", "second"
+]
+TimeColumns = dict[Part, int]
+
+SHORT_DATE_NAMES = "dat[eu]|yymmdd|ddmmyy"
+_NAMES = (  # the likeliest first
+    r"(date)?time(stamp|string)?|t?stamp|zeit(stempel)?",
+    r"date|datum|ts|t|epoch|unix(time)?|"
+    r"(time(stamp)?|t|epoch|elapsed)(ms|s|secs?|seconds|min|h|utc)",
+    r"elapsed(time)?|seconds|(utc|local|sample)time|period",
+)
+_PARTS: dict[Part, tuple[str, int, int]] = {  # names and range, from the coarsest
+    "year": ("y{2,4}|yr|year|jahr|año|ano|anno|année|annee", 0, 2200),
+    "quarter": ("quarter|qtr|quartal", 1, 4),
+    "month": ("mm|mo|mon|mnth|month|monat|mes|mês|mese|mois", 1, 12),
+    "week": ("week|wk|kw", 1, 53),
+    "day": ("dd|dy|day(ofmonth|ofyear)?|doy|jday|julianday|tag|d[ií]a|giorno|jour", 0, 9999),
+    "hour": ("hh|hr|hour(ofday|ending)?|stunde|h?ora|heure", 0, 24),
+    "minute": ("mm|mi|mn|min|minut[eo]", 0, 59),
+    "second": ("ss|sec|second|sekunde|segundo", 0, 61),
+}
+_IN_ORDER: tuple[Part, ...] = ("year", "month", "day", "hour", "minute", "second")
+_CLOCK_NAMES = r"(local|utc)?time(utc|ofday)?|(uhr)?zeit|hhmm(ss)?|hrmn|hour|h?ora|heure"
+_DATED = (
+    rf"{DATE}(\D|$)|{PERIOD}$|{YEARLESS}|\d{{8}}[t _:-]\d\d|"
+    r"(?=.*\d:\d\d)(?=.*\b(19|20)\d\d\b).{,40}$|\d\d?\W+[^\W\d]{3,}\W+(19|20)\d\d$"
+)
+_ELAPSED = rf"(\d+ days?,? |\d+\.)?\d*{CLOCK}$"
+_NOT_TIME = r"TS?|.*\d"  # as numbers, these are temperatures, total solids or timers
+_UNKNOWN = len(_NAMES)
+
+
+def mostly(cells: Row, pattern: str) -> bool:
+    some = cells[:: len(cells) // 20 + 1]  # an export may have thousands of columns to look through
+    return 2 * sum(bool(re.match(pattern, cell.lower())) for cell in some) > len(some)
+
+
+def is_dated(cells: Row) -> bool:
+    return mostly(cells, _DATED)
+
+
+def _is_compact(name: str, cells: Row) -> bool:
+    """Whether these are dates that look like numbers. Only a name tells 240305 from a count."""
+    pattern = rf"{COMPACT}|\d{{5,8}}$" if re.search(SHORT_DATE_NAMES, name.lower()) else COMPACT
+    numbers = [cell for cell in cells if cell[0].isdigit()] if mostly(cells, pattern) else []
+    return max(map(len, numbers), default=0) > 5 and all(re.match(pattern, n) for n in numbers)
+
+
+def _plain(name: str) -> str:
+    return letters(re.sub(r"[(\[].*|\d+$", "", name))
+
+
+def _rank(name: str) -> int:
+    return next(
+        (n for n, known in enumerate(_NAMES) if re.fullmatch(known, _plain(name))), _UNKNOWN
+    )
+
+
+def named_parts(name: str) -> list[Part]:
+    """The parts of a date that this name may stand for."""
+    return [part for part, (names, _, _) in _PARTS.items() if re.fullmatch(names, letters(name))]
+
+
+def may_tell_time(name: str) -> bool:
+    """Whether a column of numbers with this name could be the time, or a part of it."""
+    worded = re.search(f"time|stamp|{SHORT_DATE_NAMES}", name.lower())
+    return bool(worded or named_parts(name)) or _rank(name) < _UNKNOWN
+
+
+def _counts_time(cells: Row) -> bool:
+    """Whether these cells are numbers that mostly move one way."""
+    values = [value for value in map(number, cells) if value is not None]
+    rises = [b > a for a, b in pairwise(values) if a != b]
+    steady = not rises or not 0.25 < sum(rises) / len(rises) < 0.75
+    return 2 * len(values) > len(cells) and steady
+
+
+def several_times(head: Head, columns: list[int]) -> NeedsKey:
+    """The error for time columns that disagree."""
+    return NeedsKey(
+        f"{head.source} has time columns that differ: {listing(head.names[at] for at in columns)}. "
+        "If one holds for the whole row, name it in data.time. If each tag has its own, export a "
+        "file per tag, or the columns time, tag and value.",
+        "time",
+    )
+
+
+def _fits(cells: Row, part: Part, named: bool = True) -> bool:
+    """Whether these cells can be that part of a date."""
+    if part == "month" and mostly(cells, MONTH_NAME + "$"):
+        return True
+    _, low, high = _PARTS[part]
+    low, high = {"year": (1900, 2100), "day": (1, 31)}.get("" if named else part, (low, high))
+    values = [v for v in map(number, set(cells)) if v is not None]
+    fitting = all(low <= v <= high and (part == "second" or v.is_integer()) for v in values)
+    return fitting and 2 * len(values) > len(set(cells))
+
+
+def _named(head: Head, columns: Sequence[int]) -> TimeColumns:
+    """The parts of a date that these columns' names and cells show."""
+    found: TimeColumns = {}
+    for at in columns:
+        parts = named_parts(head.names[at])
+        for part in parts[::-1] if "hour" in found else parts:  # mm is the month, or the minute
+            if part not in found and _fits(head.cells(at), part):
+                found[part] = at
+                break
+    return found
+
+
+def _in_order(head: Head, columns: Sequence[int]) -> TimeColumns:
+    """Neighbouring columns that hold a year, a month, a day and so on, whatever their names."""
+    for first in (at for at in columns if mostly(head.cells(at, 3), r"(19|20)\d\d(\.0)?$")):
+        found: TimeColumns = {}
+        for at, part in enumerate(_IN_ORDER, first):
+            if at not in columns or not _fits(head.cells(at), part, named=False):
+                break
+            found[part] = at
+            if len(found) > 2 and head.distinct(found.values()) == len(head.sample):
+                return found
+    return {}
+
+
+def _is_clock(name: str, cells: Row, undivided: bool) -> bool:
+    """Whether a column holds times of day. Numbers such as 1830 need a name and a day to divide."""
+    if mostly(cells, CLOCK + "$") and max(int(re.sub(r"\D.*", "", c) or 0) for c in cells) <= 24:
+        return True
+    written = r"(([01]?\d|2[0-4])(\.?[0-5]\d){0,2}|[0-5]?\d|0\.\d+)$"
+    numbers = bool(cells) and all(re.match(written, cell) for cell in cells)
+    dotted = numbers and all(cell.count(".") == 2 for cell in cells)
+    named = bool(re.fullmatch(_CLOCK_NAMES, _plain(name)))
+    return (numbers and named and undivided) or (dotted and (named or ".00" in "".join(cells)))
+
+
+def _with_time_of_day(
+    head: Head, date: TimeColumns, parts: TimeColumns, free: Sequence[int]
+) -> TimeColumns:
+    """The columns of a date, and those that divide its days."""
+    undivided = head.distinct(date.values()) < len(head.sample) or len(head.sample) < 3
+    others = [at for at in free if at not in date.values()]
+    clocks = [at for at in others if _is_clock(head.names[at], head.cells(at), undivided)]
+    if "hour" in parts and undivided and not set(clocks) - {parts["hour"]}:
+        finer = _IN_ORDER[3 : 4 + ("minute" in parts) * (1 + ("second" in parts))]
+        return date | {part: parts[part] for part in finer}
+    if clocks[1:] and undivided:
+        clocks = [at for at in clocks if _rank(head.names[at]) == 0] or clocks
+    return date | {"clock": clocks[0]} if clocks and (undivided or not clocks[1:]) else date
+
+
+def _from_parts(
+    head: Head, parts: TimeColumns, free: Sequence[int], keys: list[int]
+) -> TimeColumns:
+    """The parts that make up a time, if together with the columns `keys` they tell rows apart."""
+    within: list[Part] = ["month"] if "month" in parts else ["quarter"]
+    within += ["day"] if "day" in parts else ["week"] * ("week" in parts and "year" in parts)
+    wanted: list[Part] = ["year", *(["week"] if "week" in within else within)]
+    found = {part: parts[part] for part in wanted if part in parts}
+    found = _with_time_of_day(head, found, parts, free) if "day" in found else found
+    if "year" not in found and not ("day" in found and len(found) > 1):
+        return {}
+    if 2 * head.distinct([*found.values(), *keys]) > len(head.sample):
+        return found
+    moments = [[number(row[at]) or 0 for at in found.values()] for row in head.sample]
+    if sum(a > b for a, b in pairwise(moments)) > 2 * sum(a < b for a, b in pairwise(moments)) + 1:
+        names = listing(head.names[at] for at in found.values())
+        raise NeedsKey(
+            f"{head.source} runs newest first, but {names} cannot tell its rows apart. Add the "
+            "rest of the time, or sort it oldest first. With data.time set to none, the rows are "
+            "taken in the file's order.",
+            "time",
+        )
+    return {}
+
+
+def _stamp_columns(head: Head, free: Sequence[int], long: bool) -> tuple[list[int], list[int]]:
+    """The columns that hold dates, and failing those, the ones that may count time."""
+    cells = {at: head.cells(at) for at in free}
+    rank = {at: _rank(head.names[at]) for at in free}
+    varied = {at for at in free if len(set(cells[at])) > 1}
+    clocks = [at for at in free if _is_clock(head.names[at], cells[at], False)]
+    dated = [at for at in free if is_dated(cells[at]) and at not in clocks]
+    dated = dated or [
+        at
+        for at in free
+        if _is_compact(head.names[at], cells[at])
+        and (may_tell_time(head.names[at]) or (at in varied and _counts_time(cells[at])))
+    ]
+    stamped = [at for at in dated if mostly(cells[at], r".*\d:\d")] or dated
+    constant = long or len(head.sample) < 2 or bool(clocks)
+    dates = [at for at in stamped if at in varied]
+    named = [at for at in free if rank[at] < _UNKNOWN and not is_dated(cells[at])]
+    counts = [at for at in named if _counts_time(cells[at])]
+    counts = [at for at in counts if not re.fullmatch(_NOT_TIME, head.names[at])]
+    counts += [at for at in named if rank[at] < 2 and mostly(cells[at], r".*\d[^\d.,].*\d")]
+    counts = [at for at in counts if at in varied or not stamped]
+    epochs = [at for at in free if mostly(cells[at], r"1\d{9}(\d{3}){0,3}$") and at in varied]
+    epochs = [at for at in epochs if may_tell_time(head.names[at]) or not head.names[at]]
+    elapsed = [at for at in free if mostly(cells[at], _ELAPSED)]
+    steady = [at for at in stamped if constant or rank[at] < _UNKNOWN]
+    return dates or ([] if set(counts) - set(clocks) else steady), counts or elapsed or epochs
+
+
+def _best(head: Head, columns: list[int]) -> list[int]:
+    """Of several time columns those with the likeliest name, which must agree."""
+    rank = {at: -1 if head.indexed and at == 0 else _rank(head.names[at]) for at in columns}
+    best = [at for at in sorted(rank) if rank[at] == min(rank.values())]
+    if len({tuple(head.cells(at)) for at in best}) > 1:
+        raise several_times(head, best)
+    return best
+
+
+def _completed(head: Head, stamp: int, parts: TimeColumns, free: Sequence[int]) -> TimeColumns:
+    """A column of stamps, with the time of day if it holds only dates."""
+    cells = head.cells(stamp)
+    timed = any(re.search(r"\d:\d|\d{9}", re.sub(r"[ T]00:00(:00)?[.0]*$", "", c)) for c in cells)
+    days = (is_dated(cells) or _is_compact(head.names[stamp], cells)) and not timed
+    return _with_time_of_day(head, {"stamp": stamp}, parts, free) if days else {"stamp": stamp}
+
+
+def chosen_time(head: Head, chosen: list[int], free: Sequence[int]) -> TimeColumns:
+    """The time from the columns that the user named. A date and its time of day need each other."""
+    if len(chosen) == 1:
+        parts = _named(head, [*chosen, *free])
+        dates = [at for at in free if at not in chosen and mostly(head.cells(at), f"{DATE}$")]
+        paired = _completed(head, dates[0], parts, chosen) if len(dates) == 1 else {}
+        if chosen[0] in paired.values():
+            return paired
+        return _completed(head, chosen[0], parts, free)
+    if len(named := _named(head, chosen)) == len(chosen) and named.keys() & {"year", "day"}:
+        return named
+    if not _fits(head.cells(chosen[0]), "year"):
+        rest: Sequence[Part] = _IN_ORDER[3:] if chosen[2:] else ["clock"]
+        return dict(zip(["stamp", *rest], chosen, strict=False))
+    order: Sequence[Part] = [*_IN_ORDER[:3], "clock"] if len(chosen) == 4 else _IN_ORDER
+    return dict(zip(order, chosen, strict=False))
+
+
+def find_time(
+    head: Head, free: Sequence[int], keys: list[int], long: bool
+) -> tuple[TimeColumns, list[int]]:
+    """The time columns among `free`, by their cells and names, and others that look the same.
+
+    A date's parts may be readings as well. `keys` are the columns of episodes and tags.
+    """
+    dates, counts = _stamp_columns(head, free, long)
+    parts = _named(head, [at for at in range(len(head.names)) if at not in keys])
+    if dates:
+        stamp, *twins = _best(head, dates)
+        return _completed(head, stamp, parts, free), twins
+    if found := _from_parts(head, parts, free, keys) or _in_order(head, free):
+        return found, []
+    if head.indexed and 0 in free and head.names[0] and not counts:
+        unique = head.distinct([0, *keys]) == len(head.sample)
+        counts = [0] if unique and _counts_time(head.cells(0)) else []
+    best = _best(head, counts) if counts else []
+    return {"stamp": best[0]} if best else {}, best[1:]

@@ -1,0 +1,151 @@
+"""Long tables by their shape, and their quality codes."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from dualflow.config import DataConfig
+from dualflow.errors import DualFlowError
+from dualflow.io.reading import read_inputs, read_series, read_table
+
+WIDE = pd.DataFrame(
+    {"other": np.arange(250) / 4, "flow": np.arange(250) / 2 + 0.25, "pump": np.arange(250) % 2.0},
+    pd.date_range("2024-03-13", periods=250, freq="min", name="time", unit="us"),
+)
+LONG = WIDE.reset_index().melt("time", var_name="tag")
+SUSPECT = LONG.index == 253
+
+
+def read(table, **options):
+    return read_inputs(DataConfig(**options), table, [("pump", "flow")])[0].frame[["flow", "pump"]]
+
+
+def assert_wide(frame, missing=False):
+    expected = WIDE[list(frame)].copy()
+    if missing:
+        expected.loc[WIDE.index[3], "flow"] = np.nan
+    pd.testing.assert_frame_equal(frame, expected, check_freq=False, check_names=False)
+
+
+def named(time, tag, value, table=LONG):
+    return table.rename(columns={"time": time, "tag": tag, "value": value})
+
+
+INFLUX = named("_time", "_field", "_value").assign(table=0, _measurement="rig")
+ANNOTATION = """#group,false,true,false,false,true
+#datatype,dateTime:RFC3339,string,double,long,string
+#default,,,,,
+"""
+FORMS = {
+    "other words": named("ds", "unique_id", "y").to_csv(index=False),
+    "by time": named("Zeit", "Messstelle", "Messwert", LONG.sort_values("time")).to_csv(),
+    "name first": named("last_changed", "entity_id", "state")
+    .iloc[:, [1, 2, 0]]
+    .to_csv(index=False),
+    "other text": named("t", "what", "reads")
+    .assign(site="North", id=LONG.index)
+    .to_csv(index=False),
+    "annotated": "\n".join(
+        ANNOTATION + part.set_axis([""] * len(part)).to_csv()
+        for _, part in INFLUX.groupby("_field")
+    ),
+    "Ignition": named("t_stamp", "tagpath", "floatvalue")
+    .assign(intvalue=LONG.value.where(LONG.tag == "pump"), dataintegrity=192)
+    .assign(floatvalue=LONG.value.where(LONG.tag != "pump"))
+    .to_csv(index=False),
+    "WinCC": named("TimeString", "VarName", "VarValue")
+    .iloc[:, [1, 0, 2]]
+    .assign(Validity=1, Time_ms=45e9 + LONG.index)
+    .to_csv(index=False, sep=";")
+    + '"$RT_OFF$";"2024-03-13 09:13:07";0;2;45000000000\n"$RT_COUNT$";751;;;\n',
+}
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_forms_with_and_without_a_graph(tmp_path, form):
+    (tmp_path / "a.csv").write_text(FORMS[form])
+    assert_wide(read(tmp_path / "a.csv"))
+    alone = read_series(DataConfig(), tmp_path / "a.csv").frame
+    assert sorted(alone) == sorted(WIDE)
+    assert_wide(alone)
+
+
+def test_tags_that_are_numbers(tmp_path):
+    numbered = LONG.assign(tag=LONG.tag.map({"other": 71, "flow": 72, "pump": 73}))
+    named("ds", "station", "y", numbered.sort_values("time")).to_csv(
+        tmp_path / "a.csv", index=False
+    )
+    table = read_inputs(DataConfig(), tmp_path / "a.csv", [("73", "72")])[0]
+    assert_wide(table.frame.set_axis(["pump", "flow"], axis=1))
+
+
+def test_keys_settle_doubt():
+    table = named("t", "what", "mean").assign(peak=LONG.value + 1)
+    with pytest.raises(DualFlowError, match=r"data\.value"):
+        read(table.sort_values("t"))
+    assert_wide(read(table, value="mean"))
+    table = named("t", "what", "mean").assign(
+        shift=np.where(LONG.index % 250 < 99, "early", "late")
+    )
+    with pytest.raises(DualFlowError, match=r"what or shift\. Set data\.tag"):
+        read_series(DataConfig(), table)
+    assert_wide(read_series(DataConfig(tag="what"), table).frame)
+
+
+def test_one_sensor_beside_remarks_is_wide():
+    table = WIDE[["flow"]].assign(mode=np.where(WIDE.pump, "Auto", "Hand"))
+    assert_wide(read_series(DataConfig(), table).frame)
+    assert_wide(read_table(table, DataConfig(), ["flow"]).frame)
+
+
+@pytest.mark.parametrize(
+    ("column", "good", "bad"),
+    [
+        ("Quality", [192, 216, 219], 64),
+        ("Quality", [128], 0),
+        ("Quality", ["0xC0"], "0x18"),
+        ("Quality", ["Good", "Good (192)", "GoodLocalOverride"], "Uncertain"),
+        ("Quality", [0, 0x00A80000], 0x80000000),
+        ("Quality", [0], -(2**31)),
+        ("StatusCode", [0], 0x40900000),
+        ("OPCQuality", [192], 24),
+        ("Validity", [1], 0),
+        ("Good", [True], False),
+    ],
+)
+def test_quality_codes(column, good, bad):
+    table = LONG.assign(**{column: np.where(SUSPECT, bad, np.resize(good, len(LONG)))})
+    assert_wide(read(table), missing=True)
+    settled = read_series(DataConfig(), table).settled
+    assert_wide(
+        read_table(table.assign(**{column: good[0]}), DataConfig(), ["flow"], settled=settled).frame
+    )
+    for reader in (read, lambda t: read_table(t, DataConfig(), ["flow"], settled=settled)):
+        with pytest.raises(DualFlowError, match=r"data\.good_quality"):
+            reader(table.assign(**{column: bad}))
+
+
+def test_aveva_s_opc_column_comes_before_its_own():
+    table = LONG.assign(Quality=SUSPECT.astype(int), OPCQuality=np.where(SUSPECT, 0, 192))
+    assert_wide(read(table), missing=True)
+    assert_wide(read(table, quality="none"))
+    assert_wide(
+        read(table.rename(columns={"Quality": "q"}), quality="q", good_quality=0), missing=True
+    )
+
+
+def test_one_bad_file_among_good_ones_is_missing():
+    early = LONG.time < WIDE.index[100]
+    frame = read([LONG[early].assign(OPCQuality=192), LONG[~early].assign(OPCQuality=0)])
+    assert list(frame.count()) == [100, 100]
+
+
+def test_a_wide_table_may_have_a_quality_for_each_tag():
+    table = WIDE.assign(**{"flow.Quality": np.where(np.arange(250) == 3, 0, 192)})
+    assert_wide(read_series(DataConfig(), table).frame, missing=True)
+
+
+@pytest.mark.parametrize("state", ["Intf Shut", "Arc Off-line", "Scan Off", "unavailable"])
+def test_a_tag_that_is_mostly_in_a_state_is_missing_there(state):
+    table = LONG.assign(value=LONG.value.astype(object).where(LONG.time < WIDE.index[20], state))
+    assert list(read(table).count()) == [20, 20]
