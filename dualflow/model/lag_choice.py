@@ -12,6 +12,7 @@ from dualflow.data.inputs import Backcast, recent
 from dualflow.data.lags import DAY, WEEK, YEAR, Lags, Season
 from dualflow.data.series import Samples, Series
 from dualflow.errors import DualFlowError
+from dualflow.model.candidates import probe_horizons
 from dualflow.model.linear_fit import LinearFit, spaced
 from dualflow.model.regression import narrowed
 from dualflow.nn.flow import Wiring
@@ -51,6 +52,7 @@ def choose_lags(
 
     pilots = spaced(len(wiring.targets), TRIAL_TARGETS)
     series, few, taps = narrowed(train.series, wiring, pilots)
+    series = replace(series, steps=series.steps[probe_horizons(len(series.steps))])
     most = max(2048, TRIAL_SAMPLES // max(4, len(pilots)))
     train, val = train.thinned(most), val.thinned(most // 2)
 

@@ -15,6 +15,7 @@ MEMORY = 0.98  # of the running average, per step
 # The prior sets in over this share of the steps, or so many: at once, it would stifle interactions.
 RAMP, SHORTEST_RAMP = 0.1, 100
 WARM_UP = 20  # steps
+KEPT_CELLS = 2**26  # of features that are made once, where they take more than slicing a window
 
 
 class Optimiser:
@@ -54,6 +55,9 @@ class Optimiser:
             torch.full_like(parameter, penalties.get(name, 0) / len(origins))
             for name, parameter in network.flow.named_parameters()
         )
+        self.kept = (
+            self._keep() if series.lags.reach > series.lags.least or len(series.known) else None
+        )
         self.loss = torch.zeros((), device=device)
         self.lr, self.steps, self.trial = lr, steps, trial
         self.shared = network.flow.shared_size()
@@ -87,11 +91,27 @@ class Optimiser:
             distributed.all_reduce(self.loss)
         return float(self.loss) / batches.numel() / self.goals[0, 0].numel()
 
+    def _features(self, batch: Tensor) -> Tensor:
+        return self.network.features(self.series.inputs(self.origins[batch]))
+
+    def _keep(self) -> Tensor | None:
+        """(samples, rows) every sample's features, if there is room."""
+        every = torch.arange(len(self.origins), device=self.origins.device)
+        if len(every) * (rows := len(self._features(every[:1]))) > KEPT_CELLS:
+            return None
+        kept = self.goals.new_empty(len(every), rows)
+        for batch in every.split(max(64, 2**20 // rows)):
+            kept[batch] = self._features(batch).T
+        return kept
+
     def _step(self, batch: Tensor, rates: Tensor) -> None:
         size, shared = len(batch), distributed.is_initialized()
         if shared:
             batch = batch[distributed.get_rank() :: distributed.get_world_size()]
-        out = self.network.correction(self.series.inputs(self.origins[batch]))
+        if self.kept is None:
+            out = self.network.flow(self._features(batch))
+        else:
+            out = self.network.flow(self.kept.index_select(0, batch).T.contiguous())
         goal, weight = self.goals.index_select(0, batch).permute(1, 2, 3, 0)
         error = out.detach() - goal
         capped = error.clamp(-HUBER, HUBER)

@@ -71,7 +71,8 @@ class Terms:
     The terms are each edge's window, then the seasons, the clock, each known cause's path, and 1.
 
     Attributes:
-        basis: (edges, entries, entries) from coefficients to weights on each window.
+        basis: (edges, entries, entries) from coefficients to weights on each window's steps and
+            its last level.
         gain: the same for the other terms, each on its own.
         step: (edges,) the inverse of each cause's typical step.
         sizes: how many terms the windows, the seasons, the clock, the paths and the bias have.
@@ -87,10 +88,9 @@ class Terms:
     @classmethod
     def of(cls, wiring: Wiring, lags: Lags, spreads: Spreads, clock: int) -> "Terms":
         """For a wiring of one target."""
-        eye, cause = torch.eye(lags.length).double(), wiring.cause
-        steps = eye.diff(dim=1) * inverse(spreads.steps[cause]).mT
-        level = eye[:, -1:] * (spreads.change[cause, None, None] > 0)
-        basis = torch.cat([steps, level], 2) @ _window_prior(lags.length)
+        cause = wiring.cause
+        live = (spreads.change[cause, None, None] > 0).float()
+        basis = torch.cat([inverse(spreads.steps[cause]), live], 1) * _window_prior(lags.length)
         gains = [
             SEASON * inverse(spreads.seasons).flatten(),
             CLOCK * torch.ones(clock) * (spreads.change[wiring.targets] > 0),
@@ -103,11 +103,12 @@ class Terms:
 
     def values(self, inputs: Inputs) -> Tensor:
         """(terms, batch)."""
-        windows, batch = inputs.windows[self.wiring.cause].double(), inputs.windows.shape[2]
-        x = torch.empty(sum(self.sizes), batch, dtype=torch.float64)
-        torch.bmm(self.basis.mT, windows, out=x[: self.sizes[0]].view_as(windows))
+        windows, batch = inputs.windows[self.wiring.cause], inputs.windows.shape[2]
+        x = torch.empty(sum(self.sizes), batch)
+        steps = torch.cat([windows.diff(dim=1), windows[:, -1:]], 1)  # before any rounding
+        torch.bmm(self.basis.mT.float(), steps, out=x[: self.sizes[0]].view_as(windows))
         rest = [inputs.seasons[0], inputs.clock, inputs.known.flatten(0, 1), torch.ones(1, batch)]
-        torch.mul(torch.cat(rest), self.gain[:, None], out=x[self.sizes[0] :])
+        torch.mul(torch.cat(rest), self.gain[:, None].float(), out=x[self.sizes[0] :])
         return x
 
     def calm(self, inputs: Inputs) -> Tensor:
@@ -120,6 +121,8 @@ class Terms:
         windows, rest = coefficients.split([self.sizes[0], len(self.gain)], 1)
         weight = windows.unflatten(1, (len(self.basis), -1)).transpose(0, 1) @ self.basis.mT
         weight[self.wiring.loops, :, -1] += 1
+        eye = torch.eye(self.lags.length).double()
+        weight = weight @ torch.cat([eye.diff(dim=0), eye[-1:]])  # from steps to levels
         seasons, clock, path, bias = (rest * self.gain).split(self.sizes[1:], 1)
         paths = path.reshape(len(path), len(self.wiring.known), -1 if path.numel() else 0)
         return [weight, seasons[None], clock[None], paths.transpose(0, 1), bias[None]]
@@ -176,5 +179,5 @@ def regressions(
     terms, found = Terms.of(own, series.lags, spreads, len(inputs[0].clock)), []
     for part, given in zip(parts, inputs, strict=True):
         y = series.labels(part.origins, part.rows)[0] - given.windows[series.own, -1]
-        found.append(Regression(terms.values(given), y.contiguous().double(), terms.calm(given)))
+        found.append(Regression(terms.values(given), y.contiguous(), terms.calm(given)))
     return terms, found

@@ -70,18 +70,21 @@ class EdgeFlow(AttentionFlow):
         sizes = torch.cat([spreads.seasons.flatten(0, 1), spreads.known.flatten(0, 1)])
         self.context_gain[: len(sizes)] = inverse(sizes)
 
-    def forward(self, inputs: Inputs) -> Tensor:
-        return self._attend(inputs, explain=False)[0]
+    def features(self, inputs: Inputs) -> Tensor:
+        table = feature_table(inputs.windows, self.gain)
+        if not len(self.context_gain):
+            return table
+        parts = [inputs.seasons.flatten(0, 1), inputs.known.flatten(0, 1), inputs.clock]
+        return torch.cat([table, tamed(torch.cat(parts) * self.context_gain)])
 
-    def explain(self, inputs: Inputs) -> tuple[Tensor, dict[str, Attention]]:
-        _, alpha, sent = self._attend(inputs, explain=True)
+    def forward(self, features: Tensor) -> Tensor:
+        return self._attend(features, explain=False)[0]
+
+    def explain(self, features: Tensor) -> tuple[Tensor, dict[str, Attention]]:
+        _, alpha, sent = self._attend(features, explain=True)
         return sent, {"output": Attention(self.edge_index, alpha)}
 
-    def _attend(self, inputs: Inputs, explain: bool) -> tuple[Tensor, Tensor, Tensor]:
-        table = feature_table(inputs.windows, self.gain)
-        if len(self.context_gain):
-            parts = [inputs.seasons.flatten(0, 1), inputs.known.flatten(0, 1), inputs.clock]
-            table = torch.cat([table, tamed(torch.cat(parts) * self.context_gain)])
+    def _attend(self, table: Tensor, explain: bool) -> tuple[Tensor, Tensor, Tensor]:
         return edge_attention(
             table,
             EdgeWeights(self.shared_weight, self.own_weight, self.shared_read, self.own_read),

@@ -77,11 +77,15 @@ class Attention(NamedTuple):
 class AttentionFlow(nn.Module):
     """A network over the `Inputs`."""
 
-    def forward(self, inputs: Inputs) -> Tensor:
+    def features(self, inputs: Inputs) -> Tensor:
+        """(rows, batch) all that the flow reads, which no training changes."""
+        raise NotImplementedError
+
+    def forward(self, features: Tensor) -> Tensor:
         """The flow's share of each prediction: (targets, horizons, batch)."""
         raise NotImplementedError
 
-    def explain(self, inputs: Inputs) -> tuple[Tensor, dict[str, Attention]]:
+    def explain(self, features: Tensor) -> tuple[Tensor, dict[str, Attention]]:
         """Messages (edges, horizons, batch) that sum per target to `forward`, and attention.
 
         Attention is keyed by layer. The layer "output" lies on the wiring's edges, in order.

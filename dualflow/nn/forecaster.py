@@ -70,18 +70,21 @@ class Forecaster(nn.Module):
         limit = reach[self.linear.cause].fmax(torch.tensor(FARTHEST))
         self.linear.limit[:, 0, 0] = limit.index_fill(0, self.linear.loops, torch.inf)
 
-    def correction(self, inputs: Inputs) -> Tensor:
-        """The attention flow as it is trained, before `scale` and `shrink`."""
-        return self.flow(self._alive(inputs))
+    def features(self, inputs: Inputs) -> Tensor:
+        """What `flow` takes."""
+        return self.flow.features(inputs._replace(windows=inputs.windows * self.live))
 
     def forward(self, inputs: Inputs) -> Forecast:
-        linear, learned = self.linear(inputs), self.correction(inputs) * (self.scale * self.shrink)
+        linear, learned = (
+            self.linear(inputs),
+            self.flow(self.features(inputs)) * (self.scale * self.shrink),
+        )
         last = inputs.windows[self.own, -1:].expand_as(linear)
         return Forecast(linear + learned if self.uses_linear else learned, linear, last)
 
     def explain(self, inputs: Inputs) -> Explanation:
         """Split the forecast into one signed contribution per edge. Attention lies on taps."""
-        messages, attention = self.flow.explain(self._alive(inputs))
+        messages, attention = self.flow.explain(self.features(inputs))
         messages = messages * (self.scale * self.shrink)[self.linear.effect]
         if self.uses_linear:
             messages = messages + self.linear.messages(inputs)
@@ -91,6 +94,3 @@ class Forecaster(nn.Module):
     def constant(self) -> Tensor:
         """(targets, horizons, 1) the forecast when every contribution is zero."""
         return (self.linear.bias * self.uses_linear).index_add(0, self.linear.effect, self.centre)
-
-    def _alive(self, inputs: Inputs) -> Inputs:
-        return inputs._replace(windows=inputs.windows * self.live)

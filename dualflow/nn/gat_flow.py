@@ -53,14 +53,20 @@ class GatFlow(AttentionFlow):
         self.hidden_edges = Edges(cause[read], effect[read], nodes, len(near))
         self.output_edges = Edges(place[wiring.cause], wiring.effect, len(near), targets)
 
-    def forward(self, inputs: Inputs) -> Tensor:
-        hidden, _ = self._encode(inputs.windows, self.hidden_edges)
+    def features(self, inputs: Inputs) -> Tensor:
+        x, expected = inputs.windows, (len(self.order), self.network.hidden.in_features)
+        if x.shape[:-1] != expected:
+            raise DualFlowError(f"x must have shape {expected} + (batch,); got {tuple(x.shape)}.")
+        return x.contiguous().index_select(0, self.order).flatten(0, 1)
+
+    def forward(self, features: Tensor) -> Tensor:
+        hidden, _ = self._encode(features, self.hidden_edges)
         summed, _ = self.network.output.attend_inputs(hidden, self.output_edges)
         return self._read_out() @ summed.squeeze(2).mT
 
-    def explain(self, inputs: Inputs) -> tuple[Tensor, dict[str, Attention]]:
+    def explain(self, features: Tensor) -> tuple[Tensor, dict[str, Attention]]:
         edges = self.output_edges
-        hidden, first = self._encode(inputs.windows, self.all_edges)
+        hidden, first = self._encode(features, self.all_edges)
         hidden = hidden[: self.hidden_edges.effects]
         _, second = self.network.output.attend_inputs(hidden, edges)
         messages = second.mT * (self._read_out()[edges.effect] @ hidden[edges.cause].mT)
@@ -69,11 +75,8 @@ class GatFlow(AttentionFlow):
             "output": self._attention(edges, second),
         }
 
-    def _encode(self, x: Tensor, edges: Edges) -> tuple[Tensor, Tensor]:
-        expected = len(self.order), self.network.hidden.in_features
-        if x.shape[:-1] != expected:
-            raise DualFlowError(f"x must have shape {expected} + (batch,); got {tuple(x.shape)}.")
-        return self.network.encode(x.contiguous().index_select(0, self.order).mT, edges, None)
+    def _encode(self, features: Tensor, edges: Edges) -> tuple[Tensor, Tensor]:
+        return self.network.encode(features.unflatten(0, (len(self.order), -1)).mT, edges, None)
 
     def _read_out(self) -> Tensor:
         """Each target's own rows of the output layer's weight: (targets, horizons, units)."""

@@ -12,8 +12,8 @@ from dualflow.nn.gat_flow import GatFlow
 NODES, TARGETS, HORIZONS = 20, torch.tensor([11, 2, 7]), 2
 
 
-def given(windows):
-    return Inputs(windows, None, None, None)
+def given(flow, windows):
+    return flow.features(Inputs(windows, None, None, None))
 
 
 @pytest.fixture(params=[1, 6])
@@ -34,15 +34,17 @@ def test_a_target_is_its_own_channels_at_its_own_node(case):
     expected = whole[:, TARGETS, torch.arange(3)].permute(1, 2, 0)
     ours, theirs = (
         (out, *torch.autograd.grad(out.square().sum(), list(flow.parameters())))
-        for out in (flow(given(x)), expected)
+        for out in (flow(given(flow, x)), expected)
     )
     assert_close(ours, theirs, atol=1e-4, rtol=1e-4)
 
 
 def test_messages_sum_to_the_output_and_attention_lies_on_the_graph(case):
     flow, wiring, linked, x = case
-    messages, attention = flow.explain(given(x))
-    assert_close(torch.zeros(3, HORIZONS, 5).index_add(0, wiring.effect, messages), flow(given(x)))
+    messages, attention = flow.explain(given(flow, x))
+    assert_close(
+        torch.zeros(3, HORIZONS, 5).index_add(0, wiring.effect, messages), flow(given(flow, x))
+    )
     edges, weights = attention["output"]
     assert torch.equal(edges, torch.stack([wiring.cause, TARGETS[wiring.effect]]))
     assert_close(torch.zeros(3, 1, 5).index_add(0, wiring.effect, weights), torch.ones(3, 1, 5))
@@ -60,16 +62,17 @@ def test_nodes_beyond_two_hops_change_nothing(case):
         assert far.any()
         for value in (1e6, torch.nan):
             assert torch.equal(
-                flow(given(x.masked_fill(far[:, None, None], value)))[k], flow(given(x))[k]
+                flow(given(flow, x.masked_fill(far[:, None, None], value)))[k],
+                flow(given(flow, x))[k],
             )
 
 
 def test_runs_without_reading_any_value_and_saves_only_weights(case):
     flow, _, _, x = case
     assert set(flow.state_dict()) == {name for name, _ in flow.named_parameters()}
-    assert flow.to("meta").train()(given(x.to("meta"))).shape == (3, HORIZONS, 5)
+    assert flow.to("meta").train()(given(flow, x.to("meta"))).shape == (3, HORIZONS, 5)
 
 
 def test_a_window_of_the_wrong_length_is_refused(case):
     with pytest.raises(DualFlowError, match="must have shape"):
-        case[0](given(torch.ones(NODES, 3, 5)))
+        given(case[0], torch.ones(NODES, 3, 5))
