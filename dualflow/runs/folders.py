@@ -1,6 +1,5 @@
 """Run folders: their files, where they are found, and which may be written to."""
 
-from dualflow.errors import option
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -10,7 +9,7 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from dualflow.errors import DualFlowError
+from dualflow.errors import DualFlowError, option
 
 RUNS = Path("runs")
 CONFIG, BEST, LAST, HISTORY = "config.yaml", "best.safetensors", "last.safetensors", "history.csv"

@@ -51,9 +51,13 @@ def begin(folder: Path, config: Config) -> None:
         leftover.unlink()
 
 
-def saving_to(folder: Path, problem: Problem, resumed: Progress | None) -> Callable[[Progress], None]:
+def saving_to(
+    folder: Path, problem: Problem, resumed: Progress | None
+) -> Callable[[Progress], None]:
     """What keeps the folder's checkpoints and history current during training."""
-    lowest = min((entry["val_error"] for entry in (resumed or Progress()).history), default=math.inf)
+    lowest = min(
+        (entry["val_error"] for entry in (resumed or Progress()).history), default=math.inf
+    )
 
     def save(progress: Progress) -> None:
         nonlocal lowest

@@ -18,9 +18,9 @@ from safetensors.torch import load_file, save_file
 
 import dualflow
 from dualflow.errors import DualFlowError
+from dualflow.model.optimiser import Optimiser
 from dualflow.ops import runtime
 from dualflow.runs import folders
-from dualflow.model.optimiser import Optimiser
 from tests.systems import same_weights, tank, train
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
