@@ -6,6 +6,7 @@ common cause.
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -25,6 +26,13 @@ from dualflow.model.prediction import forecast_keys
 IDLE = 0.05  # an attention flow below this share of the error moves the RMSE by about 0.1%
 
 
+class ByHorizon(NamedTuple):
+    """Two columns of `AttentionSummary.edges` at each horizon: (the task's links, horizons)."""
+
+    contribution: np.ndarray
+    importance: np.ndarray
+
+
 @dataclass(frozen=True)
 class AttentionSummary:
     """Means over a set of samples.
@@ -42,6 +50,7 @@ class AttentionSummary:
     heads: pd.DataFrame
     nodes: tuple[str, ...]
     assumes: str
+    by_horizon: ByHorizon
 
     @property
     def matrix(self) -> pd.DataFrame:
@@ -96,17 +105,18 @@ def summarise_attention(model: Model, samples: Samples) -> AttentionSummary:
             "size": parts,
             "flow": (forecast - linear * network.uses_linear).masked_fill_(error.isnan(), 0),
         }
-        terms = {name: values.square().nansum((1, 2)) for name, values in squared.items()}
+        terms = {name: values.square().nansum(2) for name, values in squared.items()}
         for name, term in (terms | {name: a.weights.sum(2) for name, a in layers.items()}).items():
             sums[name] = sums.get(name, 0) + term.double()
 
     count = len(samples.origins)
-    size = (sums["size"] / count / len(series.steps)).sqrt().numpy()
-    used = sums["flow"] > IDLE**2 * sums["error"]
+    size = (sums["size"] / count).sqrt().numpy() * model.target_scale[effect.numpy(), None]
+    used = sums["flow"].sum(1) > IDLE**2 * sums["error"].sum(1)
+    rises = importance(model, samples)
     edges = pd.DataFrame(task.links).assign(
         attention=(sums["output"].mean(1) / count).numpy(),
-        contribution=size * model.target_scale[effect.numpy()],
-        importance=importance(model, samples),
+        contribution=np.sqrt(np.square(size).mean(1)),
+        importance=rises[:, 0],
     )
     if task.unused:
         unused = pd.DataFrame(task.unused).assign(attention=0.0, contribution=0.0, importance=0.0)
@@ -123,7 +133,8 @@ def summarise_attention(model: Model, samples: Samples) -> AttentionSummary:
             columns = {"layer": layer, "head": head, "cause": cause, "effect": target}
             heads.append(pd.DataFrame(columns | {"attention": (total / count).numpy()}))
     nodes = tuple(dict.fromkeys((*task.graph.nodes, *task.nodes)))
-    return AttentionSummary(edges, pd.concat(heads, ignore_index=True), nodes, assumes(model))
+    every_head, by_horizon = pd.concat(heads, ignore_index=True), ByHorizon(size, rises[:, 1:])
+    return AttentionSummary(edges, every_head, nodes, assumes(model), by_horizon)
 
 
 def per_row(model: Model, table: Table, samples: Samples) -> pd.DataFrame:

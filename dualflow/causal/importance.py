@@ -19,7 +19,10 @@ MOST_FORECASTS = 16_384  # over all groups; more samples than that are thinned
 
 
 def importance(model: Model, samples: Samples) -> np.ndarray:
-    """For each link, the share by which its effect's RMSE rises; NaN without labels or error."""
+    """(links, 1 + horizons) the share by which a link's effect's RMSE rises: in all, and at each.
+
+    NaN without labels or error.
+    """
     task, group = model.task, _groups(model)
     groups = max(group.values()) + 1
     samples = samples.thinned(max(256, MOST_FORECASTS // groups))
@@ -28,7 +31,7 @@ def importance(model: Model, samples: Samples) -> np.ndarray:
     ]
     order = torch.randperm(len(samples.origins), generator=torch.Generator().manual_seed(0))
     series, origins = samples.series, samples.origins[order]
-    squares = torch.zeros(1 + groups, len(task.targets), dtype=torch.float64)
+    squares = torch.zeros(1 + groups, len(task.targets), len(task.steps), dtype=torch.float64)
     for batch, inputs in model.batches(lambda inputs: inputs, series, origins):
         labels = series.labels(batch, samples.rows)
         for row, taps in zip(squares, [members[0] & False, *members], strict=True):
@@ -40,7 +43,8 @@ def importance(model: Model, samples: Samples) -> np.ndarray:
             ]
             with torch.no_grad():
                 forecast = model.network(Inputs(*swapped[:3], clock=inputs.clock)).model  # type: ignore[misc]
-            row += series.errors(labels, forecast).square_().nansum((1, 2))
+            row += series.errors(labels, forecast).square_().nansum(2)
+    squares = torch.cat([squares.sum(2, keepdim=True), squares], 2)
     effect = model.network.linear.effect
     without = squares[torch.tensor([1 + group[link.cause] for link in task.links]), effect]
     return ((without / squares[0, effect]).sqrt() - 1).nan_to_num(torch.nan, torch.nan).numpy()

@@ -15,7 +15,7 @@ def summary():
         attention=[0.25, 0.75, 1.0], importance=0.1, hops=[1, 0, 1], attention_used=True
     )
     heads = pd.concat(edges.assign(layer="output", head=head) for head in (1, 2))
-    return AttentionSummary(edges, heads, nodes, "")
+    return AttentionSummary(edges, heads, nodes, "", None)
 
 
 def test_matrices_read_back_and_their_labels_are_no_formulas(summary, tmp_path):
