@@ -39,8 +39,9 @@ class Forecasts(RunBase):
         """Forecasts with intervals from every full window, or only from the `latest` one."""
         self.inputs.protect(series, out)
         table = self.inputs.table(series)
-        forecasts = joined(predict(self.model, table, latest, level))
-        forecasts.attrs["notes"] = input_warnings(self.model, table) if latest else []
+        read = self.model.series(table)
+        forecasts = joined(predict(self.model, table, read, latest, level))
+        forecasts.attrs["notes"] = input_warnings(self.model, read) if latest else []
         for note in forecasts.attrs["notes"]:
             log.warning("%s", note)
         if out is not None:

@@ -35,6 +35,7 @@ class Series:
         end: the rows from here on are the future: they hold only known columns.
         span: the rows that a stretch must have up to an origin.
         steps: (horizons,) how far each label lies after the origin.
+        aside: (rows, taps) the upset readings, which are gaps in `values`, else NaN; or None.
     """
 
     values: Tensor
@@ -51,6 +52,7 @@ class Series:
     steps: Tensor
     lags: Lags
     backcast: Backcast | None = None
+    aside: Tensor | None = None
 
     def origins(self, rows: np.ndarray | None = None) -> Tensor:
         """Every row that ends a full window; with a mask of `rows`, those with a label in it."""
@@ -112,6 +114,7 @@ class Series:
             self,
             values=self.values.index_select(1, taps),
             age=None if self.age is None else self.age.index_select(1, taps),
+            aside=None,
             turn=self.turn[taps],
             readings=self.readings[:, targets],
             future=self.future[:, known],

@@ -6,6 +6,7 @@ import numpy as np
 import torch
 
 from dualflow.data import gaps
+from dualflow.data.conditioning import Conditioning
 from dualflow.data.inputs import Backcast
 from dualflow.data.scaling import TURN, Scaling
 from dualflow.data.seasons import local_seconds
@@ -20,15 +21,21 @@ def standardise(
     table: Table,
     task: Task,
     scaling: Scaling,
+    conditioning: Conditioning,
     backcast: Backcast | None = None,
     kept: np.ndarray | None = None,
     consume: bool = False,
 ) -> Series:
     """The series of a table, in which absent columns count as missing.
 
-    Rows outside the mask `kept` are blank and break every window. With `consume`, columns are
-    taken out of the table as they are read, so that a large one is never in memory twice.
+    Upset readings stay labels, but are no inputs. Rows outside the mask `kept` are blank and break
+    every window. With `consume`, columns are taken out of the table as they are read, so that a
+    large one is never in memory twice.
     """
+    if (conditioned := conditioning.apply(table)) is not table and consume:
+        table.frame = conditioned.frame
+    table, upset = conditioned, conditioning.upsets(conditioned).cells
+    upsets = {table.frame.columns[at]: upset[:, at] for at in np.flatnonzero(upset.any(0)).tolist()}
     count, nodes, position = len(table.frame), len(task.nodes), task.position
     first = gaps.stretch_starts(table.starts, np.ones(count, bool) if kept is None else kept)
     values, size = np.empty((len(task.taps), count), np.float32), 1 + _CELLS // count
@@ -51,6 +58,12 @@ def standardise(
     values[[position[name] for name in task.hidden]] = 0
     for tap in np.flatnonzero(delays):
         values[tap] = gaps.delayed(values[tap], delays[tap], first)
+    aside = None
+    for at, (name, delay) in enumerate(task.taps if upsets else ()):
+        if name in upsets and name not in task.hidden:
+            aside = np.full(values.shape[::-1], np.nan, np.float32) if aside is None else aside
+            rows = gaps.delayed(upsets[name], delay, first) == 1
+            aside[rows, at], values[at, rows] = values[at, rows], np.nan
     turn = np.zeros(len(values), np.float32)
     for tap in np.flatnonzero(np.isin(tapped, [position[name] for name in task.angles])):
         turn[tap], read = TURN / scaling.scale[tapped[tap]], ~np.isnan(values[tap])
@@ -78,6 +91,7 @@ def standardise(
         torch.tensor(task.steps),
         task.lags,
         backcast,
+        None if aside is None else share(aside),
     )
 
 

@@ -3,6 +3,7 @@
 import torch
 
 from dualflow.data.series import Samples
+from dualflow.model.corrections import corrected, fit_outages
 from dualflow.model.forecast import forecast
 from dualflow.model.intervals import ErrorSize, Intervals
 from dualflow.model.model import Model
@@ -55,13 +56,18 @@ def calibrate(problem: Problem, finished: bool) -> None:
     model, series = problem.model, problem.train.series
     _fit_centres(model, problem.train if finished else problem.train.thinned(256))
     size, memory, held_out = None, 0, affordable(problem.calibrate, 4 * MOST_SAMPLES)
-    point = forecast(model, series, held_out.origins)
+    if finished:
+        model.outages = fit_outages(
+            model, Samples.within(series, problem.train.rows | problem.choose.rows)
+        )
+    mended = corrected(model, series, held_out.origins, model.run_network(series, held_out.origins))
+    point = mended.forecast
     errors = series.errors(held_out.labels(), point.model)
     if finished:
         train = affordable(problem.train)
         seen = forecast(model, series, train.origins)
         size = ErrorSize.fit(series, train.origins, seen, series.errors(train.labels(), seen.model))
-        errors /= size(series, held_out.origins, point)
+        errors /= mended.widened(size(series, held_out.origins, point))
         read = float((~series.readings[train.rows].isnan()).float().mean(0).median())
         if not model.task.hidden or set(model.task.hidden) & set(model.task.delays):
             memory = round(max(MEMORY / max(read, 0.02), HORIZONS * model.task.horizon))

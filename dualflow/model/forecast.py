@@ -7,9 +7,10 @@ import torch
 from torch import Tensor
 
 from dualflow.data.inputs import Inputs
-from dualflow.data.scaling import TURN
-from dualflow.data.series import Series, whole_turns
+from dualflow.data.series import Series
+from dualflow.model.corrections import corrected
 from dualflow.model.intervals import Misses, probes
+from dualflow.model.limits import within_limits
 from dualflow.model.model import Model
 from dualflow.nn.flow import Attention
 from dualflow.nn.forecaster import Explanation, Forecast
@@ -42,21 +43,9 @@ class Explained(NamedTuple):
     attention: dict[str, Attention]
 
 
-def corrected(model: Model, series: Series, origins: Tensor, raw: Forecast) -> Forecast:
-    """The network's forecast as it is given out: an angle lies within its usual turn."""
-    if not model.task.angles:
-        return raw
-    scaling = model.scaling.of(model.task.target_nodes)
-    middle = torch.from_numpy(((scaling.low >= 0) * TURN / 2 - scaling.mean) / scaling.scale)
-    turn = series.turn[series.own, None, None]
-    return raw._replace(
-        model=raw.model - whole_turns(raw.model - middle.float()[:, None, None], turn)
-    )
-
-
 def forecast(model: Model, series: Series, origins: Tensor) -> Forecast:
     """The forecast and baselines from each of the sorted `origins`."""
-    return corrected(model, series, origins, model.run_network(series, origins))
+    return corrected(model, series, origins, model.run_network(series, origins)).forecast
 
 
 def bounded(model: Model, series: Series, origins: Tensor, level: float) -> Iterator[Bounded]:
@@ -71,11 +60,12 @@ def bounded(model: Model, series: Series, origins: Tensor, level: float) -> Iter
         every = every[(every >= origins[0] - model.hindsight) & (every <= origins[-1])]
         misses = Misses(intervals.memory, model.lateness[:, chosen])
     for chunk in every.split(max(64, CELLS // offsets[0].numel())):
-        point = forecast(model, series, chunk)
+        mended = corrected(model, series, chunk, model.run_network(series, chunk))
+        point = mended.forecast
         size = (
             intervals.size(series, chunk, point) if intervals.size else torch.ones(1, 1, len(chunk))
         )
-        lower, upper = (offset * size for offset in offsets)
+        lower, upper = (offset * mended.widened(size) for offset in offsets)
         if intervals.memory:
             errors = series.errors(series.labels(chunk), point.model)[:, chosen]
             missed = (errors < lower[:, chosen]) | (errors > upper[:, chosen])
@@ -86,7 +76,8 @@ def bounded(model: Model, series: Series, origins: Tensor, level: float) -> Iter
             factor = intervals.factor(level, *counts[..., at])[:, None]
             chunk, point = chunk[at], Forecast(*(part[..., at] for part in point))
             lower, upper = lower[..., at] * factor, upper[..., at] * factor
-        yield Bounded(chunk, point, point.model + lower, point.model + upper)
+        bounds = within_limits(model, series, chunk, point.model + lower, point.model + upper)
+        yield Bounded(chunk, point, *bounds)
 
 
 def explained(model: Model, series: Series, origins: Tensor) -> Iterator[Explained]:
@@ -99,7 +90,9 @@ def explained(model: Model, series: Series, origins: Tensor) -> Iterator[Explain
 
     for batch, ((parts, attention), linear, last) in model.batches(look, series, origins):
         total = constant.expand_as(linear).index_add(0, effect, parts)
-        final = corrected(model, series, batch, Forecast(total, linear, last.expand_as(linear)))
+        final = corrected(
+            model, series, batch, Forecast(total, linear, last.expand_as(linear))
+        ).forecast
         rest = final.model - total
         parts.index_add_(0, loops, rest[effect[loops]])
         yield Explained(batch, final, parts, rest.index_fill_(0, effect[loops], 0), attention)

@@ -22,6 +22,7 @@ from dualflow.data.table import Table
 from dualflow.data.task import Task
 from dualflow.model.intervals import Intervals
 from dualflow.model.normal import NormalBehaviour
+from dualflow.model.outages import Outages
 from dualflow.nn.flow import Sizes, Wiring
 from dualflow.nn.forecaster import Forecast, Forecaster
 
@@ -69,6 +70,7 @@ class Model:
     backcast: Backcast | None = None
     same_row: Tensor | None = None
     conditioning: Conditioning = field(default_factory=Conditioning)
+    outages: Outages | None = None
 
     @property
     def inputs(self) -> tuple[str, ...]:
@@ -100,7 +102,7 @@ class Model:
 
     def series(self, table: Table, kept: np.ndarray | None = None) -> Series:
         """The table standardised as in training."""
-        return standardise(table, self.task, self.scaling, self.backcast, kept)
+        return standardise(table, self.task, self.scaling, self.conditioning, self.backcast, kept)
 
     def run_network(self, series: Series, origins: Tensor) -> Forecast:
         """The network's own output from each origin; `model.forecast` makes forecasts of it."""

@@ -14,18 +14,18 @@ from dualflow.data.standardising import readings_of
 from dualflow.data.table import Table
 from dualflow.errors import DualFlowError
 from dualflow.model.forecast import Bounded, bounded
+from dualflow.model.limits import snapped
 from dualflow.model.model import Model
 from dualflow.model.status import statuses
 
 
 def predict(
-    model: Model, table: Table, latest: bool = False, level: float = 0.9
+    model: Model, table: Table, series: Series, latest: bool = False, level: float = 0.9
 ) -> Iterator[pd.DataFrame]:
     """A row per origin, target and horizon: from every full window, or only from the `latest`.
 
-    The table comes in parts, so that a large one need never be in memory whole.
+    `series` is the table's. The result comes in parts, so that it need never be in memory whole.
     """
-    series = model.series(table)
     origins = series.origins()
     if latest:
         origins = origins[-1:] if len(origins) and origins[-1] == series.end - 1 else origins[:0]
@@ -48,6 +48,8 @@ def _frame(model: Model, table: Table, series: Series, part: Bounded) -> pd.Data
         whole = upper[at] - lower[at] >= TURN
         lower[at] = np.where(whole, 0, (lower[at] - start) % TURN) + start
         upper[at] = np.where(whole, TURN, (upper[at] - start) % TURN) + start
+    snapped(model, forecast, lower, upper)
+    inside = inside & ~np.isnan(series.readings.numpy()[ahead]).transpose(2, 0, 1)
     actual = np.where(inside, readings[:, ahead - low], np.nan)
     values = {"prediction": forecast, "lower": lower, "upper": upper, "actual": actual}
     columns = forecast_keys(table, origins, series.steps, {"target": task.targets})

@@ -9,8 +9,8 @@ import torch
 from torch import Tensor
 
 from dualflow.config import Config
+from dualflow.data.conditioning import Conditioning, blanked, recognise
 from dualflow.data.durations import duration
-from dualflow.data.glitches import blank_glitches
 from dualflow.data.graph import CausalGraph
 from dualflow.data.scaling import Scaling
 from dualflow.data.seasons import local_seconds
@@ -20,6 +20,7 @@ from dualflow.data.standardising import standardise
 from dualflow.data.table import Table
 from dualflow.data.task import Task, build_task
 from dualflow.errors import DualFlowError, listing
+from dualflow.model.healthy import healthy_labels, with_healthy_validation
 from dualflow.model.intervals import Intervals
 from dualflow.model.lag_choice import choose_lags, with_lags
 from dualflow.model.model import Model, Provenance, build_network, wiring_of
@@ -78,30 +79,35 @@ def build_problem(
     The config spells names as the table does.
     """
     parts = split(table, config)
-    training, validation = parts == Part.TRAIN, parts == Part.VAL
-    names, angles = sorted(table.frame.columns), tuple(sorted(config.data.angles or ()))
-    original = replace(table, frame=table.frame.copy(deep=False))
-    glitches = blank_glitches(table, training, validation)
-    scaling = Scaling.fit(table, names, training, angles)
+    conditioning = recognise(table, parts == Part.TRAIN, parts == Part.VAL, config.data)
+    upsets = conditioning.upsets_in_hindsight(conditioning.apply(table), parts <= Part.VAL)
+    if len(config.data.split) == 3:
+        parts = with_healthy_validation(parts, upsets)
+    training, validation = ((parts == part) & ~upsets.rows for part in (Part.TRAIN, Part.VAL))
+    healthy, columns = blanked(conditioning.apply(table), upsets.cells), table.frame.columns
+    names = sorted(columns)
+    scaling = Scaling.fit(healthy, names, training, conditioning.angles)
     empty = [name for name, mean in zip(names, scaling.mean, strict=True) if np.isnan(mean)]
     flat = [name for name, spread in zip(names, scaling.spread, strict=True) if spread == 0]
     task, notes = build_task(graph, empty, config)
-    task = replace(_on_the_clock(task, table, config), angles=angles)
-    if glitches:
-        notes.append(f"Lone absurd readings, left out of training: {listing(glitches)}.")
-    for kind, columns in {"Flat": flat, "Empty": empty}.items():
-        if columns:
-            notes.append(
-                f"{kind} in the training rows, so not used as a cause: {listing(columns)}."
-            )
+    task = _on_the_clock(replace(task, angles=conditioning.angles), table, config, conditioning)
+    for kind, unused in {"Flat": flat, "Empty": empty}.items():
+        if unused:
+            notes.append(f"{kind} in the training rows, so not used as a cause: {listing(unused)}.")
+    notes += conditioning.notes
 
-    seen = SeenRows.remember(original, task.inputs, parts)
-    del original  # or its columns would stay in memory
-    normal = describe_nodes(table, scaling, training | validation)
-    whole = standardise(table, task, scaling, kept=parts != Part.EXCLUDED, consume=True)
+    seen = SeenRows.remember(table, task.inputs, parts)
+    normal = describe_nodes(healthy, scaling, training | validation)
+    del healthy  # or its columns would stay in memory
+    whole = standardise(
+        table, task, scaling, conditioning, kept=parts != Part.EXCLUDED, consume=True
+    )
     whole = replace(whole, times=local_seconds(table.frame.index, task.lags.zone))
     unseen = torch.from_numpy(parts == Part.TEST)[:, None]
-    series = replace(whole, future=whole.future.masked_fill(unseen, torch.nan), end=len(parts))
+    labels, future = healthy_labels(whole.readings, upsets, columns, task), whole.future
+    series = replace(
+        whole, readings=labels, future=future.masked_fill(unseen, torch.nan), end=len(parts)
+    )
     train, (choose, calibrate) = Samples.within(series, training), _halves(series, validation)
     if len(train.origins) < FEWEST_TRAIN or len(choose.origins) < FEWEST_VAL:
         raise _too_few(table, parts, config)
@@ -117,7 +123,11 @@ def build_problem(
     lags = choose_lags(wiring_of(task), train, choose, change, config, _clock_step(table))
     task, series = replace(task, lags=lags), with_lags(train, lags)
     train, choose, calibrate = (replace(part, series=series) for part in (train, choose, calibrate))
-    whole = replace(whole, lags=lags, backcast=series.backcast) if task.known else series
+    whole = (
+        replace(whole, lags=lags, backcast=series.backcast)
+        if task.known or labels is not whole.readings
+        else series
+    )
 
     summary, notes = summarise(table, task, parts, config, discovered), [*graph.notes, *notes]
     provenance = Provenance(
@@ -132,6 +142,7 @@ def build_problem(
     unknown = Intervals.fit(torch.full((len(task.targets), len(task.steps), 2), torch.nan))
     network = build_network(task, config)
     model = Model(config, task, scaling, provenance, network, unknown, normal, series.backcast)
+    model.conditioning = conditioning
     digest = hashlib.sha256(repr((task.nodes, task.links, graph.edges)).encode())
     for array in (series.values, series.readings, series.first, parts, *scaling):
         digest.update(np.asarray(array).data)
@@ -143,12 +154,14 @@ def _clock_step(table: Table) -> float | None:
     return table.step_seconds if isinstance(table.frame.index, pd.DatetimeIndex) else None
 
 
-def _on_the_clock(task: Task, table: Table, config: Config) -> Task:
+def _on_the_clock(task: Task, table: Table, config: Config, conditioning: Conditioning) -> Task:
     """The task with what depends on the table's times: delays in rows, and the time zone."""
     delays = {
         name: int(np.ceil(duration(text, _clock_step(table), f"data.delay, {name}")[0] - 1e-9))
         for name, text in sorted(config.data.delay.items())
     }
+    for name in conditioning.interpolated:  # the row after a stored point shows that it is one
+        delays[name] = max(1, delays.get(name, 0))
     zone = getattr(table.frame.index, "tz", None)
     return replace(task, delays=delays, lags=replace(task.lags, zone=zone and str(zone)))
 

@@ -5,6 +5,7 @@ import pandas as pd
 import torch
 
 from dualflow.config import load_config
+from dualflow.data.conditioning import Conditioning
 from dualflow.data.graph import CausalGraph
 from dualflow.data.lags import DAY, Lags, Season
 from dualflow.data.scaling import Scaling
@@ -22,7 +23,12 @@ def series(b, starts=(0,), kept=None, task=None, index=None, **data):
     posed, _ = build_task(CausalGraph(("a", "b"), (("a", "b"),)), (), config)
     scaling = Scaling(*np.array([[0.0] * 2, [1] * 2] * 2))
     return standardise(
-        Table(frame, np.array(starts)), replace(posed, **task or {}), scaling, None, kept
+        Table(frame, np.array(starts)),
+        replace(posed, **task or {}),
+        scaling,
+        Conditioning(),
+        None,
+        kept,
     )
 
 

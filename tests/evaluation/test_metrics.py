@@ -47,12 +47,12 @@ def test_intervals_stay_empty_with_too_few_labels():
 def test_with_rows_to_spare_the_rows_that_size_the_intervals_choose_nothing():
     series = tank(2000)
     edited = series.copy()
-    edited.iloc[1700:1790] *= 3  # within the last eighth of the validation rows
+    edited.iloc[1700:1790] = series.to_numpy()[1789:1699:-1]  # in the last eighth of validation
     first, second = (
         train(s, data={"split": [0.5, 0.4, 0.1]}).predict(series) for s in (series, edited)
     )
     assert first["prediction"].equals(second["prediction"])
-    assert second["upper"].sum() > first["upper"].sum()
+    assert second["upper"][:3].sum() > first["upper"][:3].sum()  # before any miss has steered them
 
 
 def test_the_verdict_says_plainly_when_the_model_loses():

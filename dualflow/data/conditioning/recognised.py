@@ -30,6 +30,7 @@ class Conditioning:
             is told from them by the next row, so such a tag is known one row late.
         held: targets whose repeated values are not labels.
         limits: what each tag rested on.
+        gaps: the usual rows from one reading to the next, for each tag that skips rows.
         notes: what was set aside, and the key that overrules it.
     """
 
@@ -38,6 +39,7 @@ class Conditioning:
     counters: tuple[str, ...] = ()
     angles: tuple[str, ...] = ()
     limits: dict[str, Limit] = field(default_factory=dict)
+    gaps: dict[str, int] = field(default_factory=dict)
     fences: Fences = field(default_factory=Fences)
     notes: tuple[str, ...] = ()
 
@@ -90,8 +92,9 @@ def recognise(
     table = _only(table, training | validation)
     training, seen = training[: len(table.frame)], np.ones(len(table.frame), bool)
     labs = data.targets if data.horizon == 0 and isinstance(data.targets, tuple) else ()
-    interpolated, held, counters, angles, plain = {}, [], [], [], []
-    for name in sorted(table.frame.columns):
+    interpolated, held, counters, angles, plain = {}, [], [], sorted(data.angles or ()), []
+    names = [] if data.as_read == ("all",) else sorted(set(table.frame.columns) - set(data.as_read))
+    for name in names:
         values = table.frame[name].to_numpy()
         _, read, steps = readings(values, table.starts)
         if not len(read):
@@ -99,9 +102,11 @@ def recognise(
         if kinds.is_counter(read, steps):
             counters.append(name)
             continue
-        if kinds.is_angle(read, steps):
+        if data.angles is None and kinds.is_angle(read, steps):
             angles.append(name)
-        else:
+        if name in data.known:  # a schedule means what it says, and its future is no leak
+            continue
+        if name not in angles:
             plain.append(name)
         if (tolerance := historian.straightness(values)) is not None:
             interpolated[name] = tolerance
@@ -119,10 +124,19 @@ def recognise(
         ends = kinds.resting_limits(values[normal & ~np.isnan(values)])
         if ends != (None, None):
             limits[name] = Limit(*ends)
-    return replace(found, limits=limits, notes=_notes(found, table, upsets))
+    gaps = {str(name): _usual_gap(column.to_numpy()) for name, column in table.frame.items()}
+    found = replace(
+        found, limits=limits, gaps={n: gap for n, gap in sorted(gaps.items()) if gap > 1}
+    )
+    return replace(found, notes=_notes(found, table, upsets, data))
 
 
-def _notes(found: Conditioning, table: Table, upsets: Upsets) -> tuple[str, ...]:
+def _usual_gap(values: np.ndarray) -> int:
+    rows = np.flatnonzero(~np.isnan(values))
+    return int(np.median(np.diff(rows))) if 2 < len(rows) < len(values) else 1
+
+
+def _notes(found: Conditioning, table: Table, upsets: Upsets, data: DataConfig) -> tuple[str, ...]:
     index, spells = table.frame.index, []
     for (name, column), cells in zip(table.frame.items(), upsets.cells.T, strict=True):
         # The way into or out of a shutdown belongs to it.
@@ -143,7 +157,7 @@ def _notes(found: Conditioning, table: Table, upsets: Upsets) -> tuple[str, ...]
     notes = [f"{what}: {listing(names)}." for what, names in kinds_found.items() if names]
     if notes:
         notes[-1] += " To take columns as they are, list them in data.as_read, or set it to all."
-    if found.angles:
+    if found.angles and data.angles is None:
         notes.append(f"Angles in degrees: {listing(found.angles)}. data.angles overrules this.")
     return tuple(notes)
 

@@ -82,7 +82,7 @@ class Fences:
         columns = np.array([place.get(name, -1) for name in self.names], int)
         if not count or not (columns >= 0).any():
             return Upsets(cells, np.zeros(count, bool))
-        down, fell = np.zeros((2, count), np.int32)
+        down, fell, dead = np.zeros((3, count), np.int32)
         for at in self._suspects(values, columns):
             rows, read, steps = readings(values[:, columns[at]], table.starts)
             fence = Fence(*self.values[at])
@@ -91,12 +91,15 @@ class Fences:
             cells[rows, columns[at]] = off | _wild(read, steps, fence)
             sunk = off | (read < fence.floor)
             down[rows] += sunk
+            dead[rows] += off
             fell[rows] += off | (sunk & (steps < -fence.jump))
         if not self.shutdowns or down.max() < 2:
             return Upsets(cells, np.zeros(count, bool))
         watched = columns[(columns >= 0) & ~np.isnan(Fence(*self.values.T).low)]
         enough = np.maximum(PLANT_WIDE * (~np.isnan(values))[:, watched].sum(1), 2)
-        return Upsets(cells, latch(fell >= enough, down >= enough))
+        low = latch(fell >= enough, down >= enough)
+        lasting = np.convolve(low, np.ones(LONE + 1))[:count] > LONE  # a burst of noise does not
+        return Upsets(cells, latch(lasting | (dead >= enough), low))
 
     def _suspects(self, values: np.ndarray, columns: np.ndarray) -> np.ndarray:
         """The few tags that may be upset somewhere, found in three passes over all the readings."""
