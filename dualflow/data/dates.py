@@ -146,6 +146,11 @@ def _days(
     spans = {order: days.max() - days.min() for order, days in fits.items()}
     best, *others = sorted(fits, key=spans.__getitem__)
     evident = all(spans[o] > 5 * spans[best] for o in others) and (timed or len(dates) > 12)
+    if others and not evident and len(dates) > 12:  # and months lie in bunches of days
+        gaps = {order: days.drop_duplicates().sort_values().diff() for order, days in fits.items()}
+        uneven = {order: gap.max() / gap.min() for order, gap in gaps.items()}
+        best, *others = sorted(fits, key=uneven.__getitem__)
+        evident = all(uneven[o] > 5 * uneven[best] for o in others)
     if hint in fits and not (stored and evident):
         return fits[hint].to_numpy("datetime64[us]"), hint
     if others and not evident and not all(fits[o].equals(fits[best]) for o in others):

@@ -18,6 +18,7 @@ from dualflow.errors import DualFlowError
 from dualflow.io.sheets import HEAD_ROWS, Block, File, Sheet, as_block, reading
 
 _BLOCK_BYTES = 8 << 20
+_BATCH_CELLS = 1 << 17  # held as Python strings at a time
 _LINE_BYTES = 4 << 20
 _MOST_COLUMNS = 50_000
 _THREADS = min(os.cpu_count() or 1, 4)
@@ -101,8 +102,10 @@ def _parse(
         with suppress(pa.ArrowInvalid):
             columns = pa.csv.read_csv(content, read, parse, convert).columns
             return [c.chunk(0) if c.num_chunks == 1 else c.combine_chunks() for c in columns]
-    rows = _split(io.StringIO(text.decode(), newline=""), separator)
-    return as_block(list(filter(None, rows)), width, name)
+    rows = filter(None, _split(io.StringIO(text.decode(), newline=""), separator))
+    batches = iter(lambda: list(islice(rows, _BATCH_CELLS // width + 1)), [])
+    blocks = [as_block([], width, name), *(as_block(batch, width, name) for batch in batches)]
+    return [pa.concat_arrays(parts) for parts in zip(*blocks, strict=True)]
 
 
 def _no_rows_in_cells(block: Block, separator: str, name: str) -> Block:

@@ -21,9 +21,10 @@ _ARROW = r"[<ox+-][-?][>ox+-]|->|<-|--|→|←"  # with a mark at each end, as t
 
 @dataclass(frozen=True)
 class EdgeColumns:
-    """The first row of edges, which is 0 without a header, and the columns of their two ends."""
+    """The first row of edges, whether a header is above it, and the columns of their ends."""
 
     first: int
+    header: bool
     cause: int
     effect: int
 
@@ -47,15 +48,26 @@ def _arrow_column(rows: list[Row]) -> int | None:
     return next((at for at, c in columns if all(re.fullmatch(_ARROW, x) for x in set(c))), None)
 
 
-def _lists_ids(rows: list[Row], ends: Sequence[int], in_table: InTable) -> bool:
-    """Whether rows that begin with two whole numbers are edges, and not a small matrix."""
-    ids = sorted({row[at] for row in rows for at in ends})
-    surplus = len(rows) - len(rows[0])
-    if len(rows[0]) > 4 or not all(map(str.isdecimal, ids)):
-        return False
-    if surplus not in (0, 1) or (max(map(int, ids)) > 1 and in_table(ids) == set(ids)):
-        return True
-    return surplus == 1 and not numbered(rows[0]) and in_table(rows[0]) != set(rows[0])
+def _is_name(cell: str) -> bool:
+    return not is_weight(cell)
+
+
+def _between_numbers(rows: list[Row], in_table: InTable) -> EdgeColumns | None:
+    """Where rows that begin with two whole numbers are edges, and not a small matrix."""
+    top, surplus = rows[0], len(rows) - len(rows[0])
+    first = int(bool(surplus) and not top[0] and numbered([row[0] for row in rows[1:]]))  # an index
+    ends = top[first : first + 2]
+    header = all(map(_is_name, ends))
+    ids = sorted({cell for row in rows[header:] for cell in row[first : first + 2]})
+    if len(ends) < 2 or len(top) > 4 + first or not ids or not all(map(str.isdecimal, ids)):
+        return None
+    if header:
+        listed = not in_table(ends)
+    elif surplus == 1 and not numbered(top) and in_table(top) != set(top):
+        listed = True  # the first row cannot be a matrix's header
+    else:
+        listed = surplus not in (0, 1) or (max(map(int, ids)) > 1 and in_table(ids) == set(ids))
+    return EdgeColumns(int(header), header, first, first + 1) if listed else None
 
 
 def find_columns(rows: list[Row], in_table: InTable) -> EdgeColumns | None:
@@ -65,28 +77,26 @@ def find_columns(rows: list[Row], in_table: InTable) -> EdgeColumns | None:
         keys = [_key(cell) for cell in row]
         for words in zip(_CAUSES, _EFFECTS, strict=True):
             if {*words} <= {*keys} and not {*words} <= sides:
-                return EdgeColumns(at + 1, *map(keys.index, words))
-    top, body = rows[0], rows[1:] or rows
-    counted = not top[0] and numbered([row[0] for row in body])  # pandas' index, or a matrix's
-    named = not all(is_weight(cell) for row in body for cell in row[1:3])
-    skipped = {_arrow_column(body), 0 if counted and (named or len(rows) != len(top)) else None}
-    ends = [at for at in range(len(top)) if at not in skipped][:2]
-    if len(ends) < 2 or not all(row[at] for row in rows for at in ends):
-        return None
-    cause, effect = (top[at] for at in ends)
-    below = {fold(row[at]) for row in rows[1:] for at in ends}
-    if any(is_weight(row[ends[1]]) for row in body):
-        ids = all(name.isdecimal() for name in below)
-        titled = ids and len(top) < 5 and not (is_weight(cause) or is_weight(effect))
-        worded = titled and not in_table([cause, effect])
-        return (
-            EdgeColumns(int(worded), *ends) if worded or _lists_ids(rows, ends, in_table) else None
-        )
+                return EdgeColumns(at + 1, True, *map(keys.index, words))
+    filled = [sum(map(bool, row)) for row in rows]
+    start = filled.index(max(filled))  # below any titles
+    body = rows[start + 1 :] or rows[start:]
+    arrows, columns = _arrow_column(body), enumerate(zip(*body, strict=True))
+    ends = [
+        at for at, c in columns if at != arrows and 2 * sum(map(_is_name, c[:50])) > len(c[:50])
+    ]
+    if len(ends) < 2:
+        return _between_numbers(rows, in_table)
+    start = next(
+        at for at, row in enumerate(rows) if filled[at] >= min(filled[start:]) and row[ends[1]]
+    )
+    cause, effect = (rows[start][at] for at in ends[:2])
+    below = {fold(row[at]) for row in rows[start + 1 :] for at in ends[:2]}
     header = (
         bool(below) and not below & {fold(cause), fold(effect)} and not in_table([cause, effect])
     )
     backwards = header and (_key(cause) in _EFFECTS or _key(effect) in _CAUSES)
-    return EdgeColumns(int(header), *(ends[::-1] if backwards else ends))
+    return EdgeColumns(start + header, header, *(ends[1::-1] if backwards else ends[:2]))
 
 
 def _weight_column(
@@ -116,7 +126,7 @@ def read_edges(
     rows: list[Row], columns: EdgeColumns, notation: str | None, where: str
 ) -> tuple[Row, Pairs]:
     """The nodes in the order in which they appear, and the edges."""
-    header, rows = rows[columns.first - 1] if columns.first else [], rows[columns.first :]
+    header, rows = rows[columns.first - 1] if columns.header else [], rows[columns.first :]
     if not rows:
         return [], set()
     ends, keys = (columns.cause, columns.effect), [fold(cell) for cell in header]

@@ -5,6 +5,7 @@ import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import redirect_stdout
+from itertools import accumulate
 from pathlib import Path
 from typing import Any, Protocol, runtime_checkable
 
@@ -41,7 +42,7 @@ _EXPORTS = {
     "Tetrad": "Export it as DOT, or keep only its edges, as lines like 'a --> b'.",
 }
 _READ = ("DOT", "GML", "GraphML", "networkx")
-_DOT_BYTES = 500_000  # pydot takes about a minute for so many
+_DOT_BYTES, _DOT_DEPTH = 1_000_000, 8  # pydot takes a minute for so many; twice as long per level
 _DOT_ARROWS = {"forward": "->", "back": "<-", "both": "--", "none": "--"}
 
 
@@ -120,8 +121,13 @@ def parse_network(form: str, content: bytes, encoding: str) -> Network:
         return nx.parse_edgelist(lines, None, gap, nx.DiGraph, data=False)
     import pydot
 
-    if len(content) > _DOT_BYTES:
-        raise ValueError(f"DOT is read up to {_DOT_BYTES:,} bytes, so give a larger graph as CSV")
+    braces = re.findall(r'"(?:[^"\\]|\\.)*+"|([{}])', text[:_DOT_BYTES])
+    depth = max(accumulate({"{": 1, "}": -1, "": 0}[brace] for brace in braces), default=0)
+    if len(content) > _DOT_BYTES or depth > _DOT_DEPTH:
+        raise ValueError(
+            f"DOT is read up to {_DOT_BYTES:,} bytes and {_DOT_DEPTH} levels of braces, so give a "
+            "larger graph as CSV"
+        )
     with redirect_stdout(io.StringIO()) as complaint:
         graphs = pydot.graph_from_dot_data(text)
     if not graphs:

@@ -86,9 +86,9 @@ def _require(sheets: list[Readings], names: Sequence[str], why: str, key: str = 
             raise DualFlowError(f"{sheet.source} has none of {wanted}. {remedy}.")
 
 
-def _drop_text(sheets: list[Readings], options: Options, needed: Sequence[str]) -> None:
-    """Drop text columns, which are an error if they are `needed`."""
-    listed = set(map(fold, options.missing))
+def _drop_text(sheets: list[Readings], options: Options, needed: Sequence[str]) -> list[str]:
+    """Drop and name the text columns, which are an error if they are `needed`."""
+    listed, dropped = set(map(fold, options.missing)), []
     for sheet in sheets:
         for name, (values, _) in list(sheet.columns.items()):
             states = sheet.states[name]
@@ -104,6 +104,8 @@ def _drop_text(sheets: list[Readings], options: Options, needed: Sequence[str]) 
                         "missing",
                     )
                 del sheet.columns[name]
+                dropped.append(name)
+    return list(dict.fromkeys(dropped))
 
 
 def _in_column_order(
@@ -156,7 +158,8 @@ def _training_table(
     in_graph = Names(nodes)
     wanted = (*nodes, *(name for name in named if not in_graph.find(name)))
     sheets = _read(series, options, wanted if by_name else (), not by_name)
-    _drop_text(sheets, options, (*wanted, *named))
+    texts = _drop_text(sheets, options, (*wanted, *named))
+    sheets[0].notes += [f"Columns of text, left out: {listing(texts)}."] if texts else []
     columns = _spellings(sheets)
     present = Names(columns)
     if not by_name:

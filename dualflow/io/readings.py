@@ -229,7 +229,8 @@ def read_sheet(
         if not (long.evident or named or (shared and len(tags) > 1)):
             return read_sheet(sheet, options, wanted, others, wide=True)
         samples.names = [spelling for spelling, _ in tags.values()]
-        tags = {key: found for key, found in tags.items() if others or wanted.find(key)}
+        timed = np.asarray(pd.notna(samples.times))  # a total has a label, but is no tag
+        tags = {k: v for k, v in tags.items() if wanted.find(k) or (others and timed[v[1]].any())}
         good = _good(samples, header, cells, options).get(
             long.values[0], np.ones(samples.count, bool)
         )

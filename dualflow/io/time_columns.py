@@ -20,7 +20,7 @@ TimeColumns = dict[Part, int]
 SHORT_DATE_NAMES = "dat[eu]|yymmdd|ddmmyy"
 _NAMES = (  # the likeliest first
     r"(date)?time(stamp|string)?|t?stamp|zeit(stempel)?",
-    r"date|datum|ts|t|epoch|unix(time)?|"
+    r"date|datum|ds|ts|t|epoch|unix(time)?|"
     r"(time(stamp)?|t|epoch|elapsed)(ms|s|secs?|seconds|min|h|utc)",
     r"elapsed(time)?|seconds|(utc|local|sample)time|period",
 )
@@ -41,7 +41,7 @@ _DATED = (
     r"(?=.*\d:\d\d)(?=.*\b(19|20)\d\d\b).{,40}$|\d\d?\W+[^\W\d]{3,}\W+(19|20)\d\d$"
 )
 _ELAPSED = rf"(\d+ days?,? |\d+\.)?\d*{CLOCK}$"
-_NOT_TIME = r"TS?|.*\d"  # as numbers, these are temperatures, total solids or timers
+_NOT_TIME = r"TS?|DS|.*\d"  # as numbers, these are temperatures, solids or timers
 _UNKNOWN = len(_NAMES)
 
 
@@ -106,9 +106,9 @@ def _fits(cells: Row, part: Part, named: bool = True) -> bool:
         return True
     _, low, high = _PARTS[part]
     low, high = {"year": (1900, 2100), "day": (1, 31)}.get("" if named else part, (low, high))
-    values = [v for v in map(number, set(cells)) if v is not None]
-    fitting = all(low <= v <= high and (part == "second" or v.is_integer()) for v in values)
-    return fitting and 2 * len(values) > len(set(cells))
+    values = [v for v in map(number, cells) if v is not None and low <= v <= high]
+    fitting = sum(part == "second" or value.is_integer() for value in values)
+    return fitting > 0.9 * len(cells) - (len(cells) > 3)  # a total or a footer may be among them
 
 
 def _named(head: Head, columns: Sequence[int]) -> TimeColumns:

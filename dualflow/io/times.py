@@ -45,8 +45,11 @@ def _from_numbers(values: np.ndarray, name: str, zone: str | None) -> pd.Index:
             utc = pd.DatetimeIndex(np.rint(values * (1e6 / per_second)).astype("datetime64[us]"))
             return utc.tz_localize("UTC") if zone else utc
     thirds = np.abs(early * 1000 - np.rint(early * 1000)) > 1e-4  # minutes are not round in days
-    daily = np.all(np.abs(np.diff(early)) <= 7) and not re.search(r"[\W_]m?s(ec\w*)?\W*$", name)
-    if 25_000 < first < 75_000 and daily and (thirds.any() or re.search("dat|stamp", name)):
+    steps = set(np.abs(np.diff(early)).tolist())
+    monthly = {30, 31} <= steps <= {0, 28, 29, 30, 31}
+    fine = thirds.any() and max(steps, default=0) <= 7
+    daily = max(steps, default=0) <= 366 and not re.search(r"[\W_]m?s(ec\w*)?\W*$", name)
+    if 25_000 < first < 75_000 and daily and (fine or monthly or re.search("dat|stamp|^ds$", name)):
         return pd.DatetimeIndex(np.rint((values - 25_569) * 86_400).astype("datetime64[s]"))
     return pd.Index(np.where(np.abs(values) < 9e12, values, np.nan))  # millionths must fit int64
 

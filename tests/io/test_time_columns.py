@@ -63,6 +63,7 @@ FORMS = [
     (WEEKS, {"period": "%Y-%m-%d/P7D"}),
     (MONTHS, {"year": "%Y", "month": "%B"}),
     *((MONTHS, {"x": form}) for form in ("%Y%m", "%Y-%m", "%YM%m", "%m/%Y", "%b %Y", "%b-%y")),
+    *((MONTHS, {"x": form}) for form in ("%d/%m/%Y", "%m/%d/%Y")),
     (YEARS, {"Year": "%Y"}),
 ]
 
@@ -115,6 +116,16 @@ def test_parts_that_cannot_tell_rows_apart_stay_columns():
     assert (list(table.frame), table.step) == (["year", "month", "a", "b"], None)
     with pytest.raises(DualFlowError, match="newest first"):
         read(frame({"year": HOURS.year, "month": HOURS.month, "day": HOURS.day})[::-1])
+
+
+def test_a_total_below_the_parts_is_no_date(tmp_path):
+    table = frame({"year": DAYS.year, "month": DAYS.month, "day": DAYS.day})
+    (tmp_path / "a.csv").write_text(table.to_csv(index=False) + "Total,333,1234,5,6\n")
+    assert_times(read(tmp_path / "a.csv"), DAYS)
+
+
+def test_months_as_spreadsheet_days():
+    assert_times(read(frame({"time": (MONTHS - pd.Timestamp("1899-12-30")).days})), MONTHS)
 
 
 def test_none_asks_for_row_numbers():
