@@ -42,7 +42,9 @@ class Names:
 
     def find(self, cell: str) -> str | None:
         """The known name that `cell` stands for."""
-        return self.exact.get(spelled(cell)) or self.folded.get(fold(cell))
+        return (
+            (self.exact.get(spelled(cell)) or self.folded.get(fold(cell))) if self.exact else None
+        )
 
 
 def match_name(name: str, known: Iterable[str], what: str) -> str:

@@ -87,9 +87,8 @@ def find_columns(rows: list[Row], in_table: InTable) -> EdgeColumns | None:
     ]
     if len(ends) < 2:
         return _between_numbers(rows, in_table)
-    start = next(
-        at for at, row in enumerate(rows) if filled[at] >= min(filled[start:]) and row[ends[1]]
-    )
+    least = min(filled[start:])
+    start = next(at for at, row in enumerate(rows) if filled[at] + (not row[0]) >= least)
     cause, effect = (rows[start][at] for at in ends[:2])
     below = {fold(row[at]) for row in rows[start + 1 :] for at in ends[:2]}
     header = (

@@ -82,11 +82,11 @@ def find_long(
     quality, unit = (_called(names, words)[:1] for words in (COLUMN_NAMES, _UNITS))
     worded = [at for at in _called(names, _VALUES) if at in free]
     free = [at for at in free if at not in (*_called(names, COLUMN_NAMES), *(value or worded))]
-    free = [at for at in free if not is_dated(head.cells(at, 20))]
+    free = [at for at in free if head.is_plain(at) or not is_dated(head.cells(at, 20))]
     hits = [at for at in free if any(map(wanted.find, head.cells(at, 20 + 2000 // len(free))))]
     parts = [at for at in free if named_parts(names[at])]  # Tag is also German for day
     called = [at for at in _called(names, _TAGS) if at in free and not (at in parts and parts[1:])]
-    texts = [at for at in free if head.cells(at, 1) and not _holds_numbers(head.cells(at, 30))]
+    texts = [at for at in free if not (head.is_plain(at) or _holds_numbers(head.cells(at, 30)))]
     texts = [at for at in texts if at not in unit and not may_tell_time(names[at])]
     hits = [at for at in hits if at in texts or at in unit or not in_header]
     tags = tag or list(dict.fromkeys([*(hits or called), *texts]))

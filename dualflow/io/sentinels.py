@@ -15,7 +15,7 @@ _CODE = re.compile(
     r"-?32\.?7\.?6\.?[78]|65\.?5\.?3\.?5|-?214748364[78]|4294967295|"  # the ends of integer types
     r".*e\+([2-9]\d|\d{3})"  # and of float types
 )
-_SAMPLE = 4096
+_SAMPLE, _ENDS = 4096, 20
 _TOO_LARGE = 2.5  # times the largest reading: 999 is 2.8 times a compass's 360
 
 
@@ -51,12 +51,13 @@ def _conventional(value: float) -> bool:
 
 @dataclass(frozen=True)
 class _Column:
-    """The range of a column's ordinary readings, and the count of each value outside it."""
+    """The range of a column's ordinary readings, and the sorted values outside it with counts."""
 
     low: float
     high: float
     levels: int
-    outside: dict[float, int]
+    outside: np.ndarray
+    counts: np.ndarray
 
     @classmethod
     def of(cls, values: np.ndarray) -> "_Column":
@@ -65,9 +66,14 @@ class _Column:
         ends = {*levels[:4].tolist(), *levels[-4:].tolist()}
         levels = levels[~np.isin(levels, [end for end in ends if _conventional(end)])]
         trim = len(levels) // 200 + (len(levels) > 10)  # spikes and rare states are not the range
-        low, high = levels[[trim, -1 - trim]] if len(levels) else (np.nan, np.nan)
-        rest, counts = np.unique(values[~((values >= low) & (values <= high))], return_counts=True)
-        return cls(low, high, len(levels), dict(zip(rest.tolist(), counts.tolist(), strict=True)))
+        low, high = levels[[trim, -1 - trim]] if len(levels) else (np.inf, -np.inf)
+        rest, counts = np.unique(values[(values < low) | (values > high)], return_counts=True)
+        return cls(low, high, len(levels), rest, counts)
+
+    def extremes(self) -> dict[float, int]:
+        """The few lowest and highest values outside the range, among which any code must be."""
+        ends = [*range(len(self.outside))[:_ENDS], *range(len(self.outside))[-_ENDS:]]
+        return dict(zip(self.outside[ends].tolist(), self.counts[ends].tolist(), strict=True))
 
     def wrong_sign(self, code: float) -> bool:
         return code < 0 and self.low > code / 20  # noise round a true zero is no negative reading
@@ -78,8 +84,10 @@ class _Column:
     def apart(self, code: float) -> bool:
         """Whether `code` is far from the range, with no reading in the nearer half of the gap."""
         gap = max(self.low - code, code - self.high)
-        near = [v for v in self.outside if 0 < abs(v - code) < gap / 2 and not _conventional(v)]
-        return (gap > self.high - self.low or self.wrong_sign(code)) and not near
+        if not (gap > self.high - self.low or self.wrong_sign(code)):
+            return False
+        near = self.outside[(abs(self.outside - code) < gap / 2) & (self.outside != code)]
+        return all(map(_conventional, near))
 
 
 def recognise(
@@ -93,22 +101,23 @@ def recognise(
     columns = {name: _Column.of(values) for name, values in readings}
     kept, holders = {"0", *map(code_text, real)}, defaultdict(list)
     for name, column in columns.items():
-        for value, count in column.outside.items():
-            if (count > 1 or _conventional(value)) and code_text(value) not in kept:
-                varies = column.levels > 1 or value <= -999  # 0 or 99 alone is a switch
-                if varies and (column.apart(value) or not column.levels):
-                    holders[float(code_text(value))].append((name, count))
+        for value, count in column.extremes().items():
+            varies = column.levels > 1 or value <= -999  # 0 or 99 alone is a switch
+            suspect = varies and column.apart(value) and (count > 1 or _conventional(value))
+            if suspect and code_text(value) not in kept:
+                holders[float(code_text(value))].append((name, count))
     sentinels: dict[str, tuple[float, ...]] = defaultdict(tuple)
     notes, doubts = [], []
     for code, found in sorted(holders.items()):
         names, text = [name for name, _ in found], code_text(code)
         if sum(count for _, count in found) < 2:
             continue
-        first = columns[names[0]]
-        if _conventional(code) and (names[1:] or first.impossible(code) or not first.levels):
+        first, holding = columns[names[0]], set(names)
+        if _conventional(code) and (names[1:] or first.impossible(code)):
             for name, column in columns.items():
-                alone = not column.levels and text in map(code_text, column.outside)
-                if name in names or alone or (column.impossible(code) and column.apart(code)):
+                alone = not column.levels and text in map(code_text, column.extremes())
+                foreign = column.levels and column.impossible(code) and column.apart(code)
+                if name in holding or alone or foreign:
                     sentinels[name] += (code,)
             notes.append(
                 f"{text} recurs far from the readings of {listing(names, 3)}, so it is taken for "

@@ -1,6 +1,7 @@
 """CSV, Excel, Parquet and DataFrames as one thing: a few rows of text, then blocks of columns."""
 
 import csv
+import re
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -19,6 +20,7 @@ Row = list[str]
 Block = list[pa.Array]
 
 HEAD_ROWS = 200
+_ORDINARY = re.compile(r"-?\d{1,5}([.,]\d+)?([eE][-+]?\d+)?")
 
 
 @dataclass(frozen=True)
@@ -67,6 +69,10 @@ class Head:
         """The filled cells of a column."""
         filled = filter(None, (row[column].strip() for row in self.sample))
         return list(islice(filled, most))
+
+    def is_plain(self, column: int) -> bool:
+        """Whether a column begins with ordinary numbers, and so needs no closer look."""
+        return all(map(_ORDINARY.fullmatch, self.cells(column, 6)))
 
     def distinct(self, columns: Collection[int]) -> int:
         """How many of the rows these columns tell apart."""

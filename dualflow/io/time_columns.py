@@ -189,6 +189,7 @@ def _from_parts(
 
 def _stamp_columns(head: Head, free: Sequence[int], long: bool) -> tuple[list[int], list[int]]:
     """The columns that hold dates, and failing those, the ones that may count time."""
+    free = [at for at in free if may_tell_time(head.names[at]) or not head.is_plain(at)]
     cells = {at: head.cells(at) for at in free}
     rank = {at: _rank(head.names[at]) for at in free}
     varied = {at for at in free if len(set(cells[at])) > 1}
