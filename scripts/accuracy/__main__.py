@@ -1,73 +1,50 @@
-"""The accuracy benchmark: `python -m scripts.accuracy [DATA]` prints its tables as Markdown."""
+"""The accuracy benchmark: `python -m scripts.accuracy [DATA] --cache DIR` prints Markdown."""
 
 import argparse
-import json
-from collections import defaultdict
-from concurrent.futures import ProcessPoolExecutor, as_completed
-from multiprocessing import get_context
 from pathlib import Path
 
-import numpy as np
-import pandas as pd
-from tqdm import tqdm
-
+from scripts.accuracy import hours, one_step
 from scripts.accuracy.cases import cases
-from scripts.accuracy.measures import PRODUCT, further_figures, relative_error
-from scripts.accuracy.peers import PEERS
-from scripts.tables import markdown
+from scripts.accuracy.tasks import USE, load_task
 
-DETERMINISTIC = ("last value", "ridge")
-
-
-def spread(values: list[float]) -> str:
-    mean = f"{np.mean(values):.3f}"
-    return f"{mean} ± {np.std(values, ddof=1):.3f}" if len(values) > 1 else mean
+METHODS = list(dict.fromkeys([*hours.PEERS, *one_step.PEERS, hours.PRODUCT]))
+TABLES = ["hours", "one-step", "further"]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", type=Path, nargs="?", help="the folder of the public data sets")
-    parser.add_argument("--seeds", type=int, default=3)
-    parser.add_argument(
-        "--jobs", type=int, default=1, help="processes; set OMP_NUM_THREADS to suit"
+    add = parser.add_argument
+    add("data", type=Path, nargs="?", help="the folder of the public data sets")
+    add("--cache", type=Path, required=True, help="keep peers' results here, and reuse them")
+    add("--tables", nargs="+", choices=TABLES, default=TABLES)
+    add("--use", choices=["tune", "confirm", "all"], default="all", help="which hours-ahead tasks")
+    add("--tasks", nargs="+", metavar="NAME", help="only these tasks or sets")
+    add(
+        "--run",
+        nargs="*",
+        choices=METHODS,
+        default=METHODS,
+        help="run only these methods; other peers are shown if they are in the cache",
     )
-    parser.add_argument("--device", default="cpu")
-    parser.add_argument("--log", type=Path, help="keep results here, and skip those it holds")
+    add("--seeds", type=int, default=3, help="for the one-step and further tables")
+    add("--jobs", type=int, default=1, help="one-step processes; set OMP_NUM_THREADS to suit")
+    add("--device", default="cpu")
     args = parser.parse_args()
-    found, seeds = cases(args.data), range(args.seeds)
-    lines = args.log.read_text().splitlines() if args.log and args.log.exists() else []
-    known = {tuple(entry[:3]): entry[3] for entry in map(json.loads, lines)}
-    keys = [
-        (name, method, seed)
-        for name in found
-        for method in [*PEERS, *PRODUCT]
-        for seed in ([0] if method in DETERMINISTIC else seeds)
-    ]
-    with ProcessPoolExecutor(args.jobs, get_context("spawn")) as pool:
-        further = [pool.submit(further_figures, found, seed, args.device) for seed in seeds]
-        jobs = {
-            pool.submit(relative_error, found[key[0]], *key[1:], args.device): key
-            for key in keys
-            if key not in known
-        }
-        for job in tqdm(as_completed(jobs), total=len(jobs)):
-            known[jobs[job]] = job.result()
-            lines.append(json.dumps([*jobs[job], job.result()]))
-            if args.log:
-                args.log.write_text("\n".join(lines))
-        figures = pd.DataFrame([job.result() for job in further])
 
-    errors = defaultdict(list)
-    for key in keys:
-        errors[key[:2]].append(known[key])
-    cells = pd.Series(errors)
-    means, table = (cells.map(f).unstack(sort=False) for f in (np.mean, spread))
-    ratio = means["DualFlow"] / means[[*PEERS, "bare GAT"]].min(axis=1)
-    table["DualFlow ÷ best peer"] = ratio.map("{:.3f}".format)
-    print(markdown(table.drop(columns="last value").rename_axis("data").reset_index()))
-    print(f"\nGeometric mean of the last column: {np.exp(np.log(ratio).mean()):.3f}\n")
-    rows = [(name, spread(list(values))) for name, values in figures.items()]
-    print(markdown(pd.DataFrame(rows, columns=["measure", "result"])))
+    found = cases(args.data)
+    tasks = [name for name in USE if args.use in (USE[name], "all")] if args.data else ["plant"]
+    if unknown := set(args.tasks or []) - {*tasks, *found}:
+        parser.error(f"{min(unknown)} is not one of {', '.join(sorted({*tasks, *found}))}")
+    wanted = args.tasks or [*tasks, *found]
+    args.cache.mkdir(parents=True, exist_ok=True)
+    if "hours" in args.tables and (names := [name for name in tasks if name in wanted]):
+        loaded = [load_task(name, args.data or Path()) for name in names]
+        print(hours.tables(loaded, args.cache, args.run, args.device), end="\n\n", flush=True)
+    if "one-step" in args.tables and (sets := {n: c for n, c in found.items() if n in wanted}):
+        table = one_step.main_table(sets, args.cache, args.run, args.seeds, args.jobs, args.device)
+        print(table, end="\n\n", flush=True)
+    if "further" in args.tables and hours.PRODUCT in args.run:
+        print(one_step.further_table(found, args.seeds, args.device))
 
 
 if __name__ == "__main__":

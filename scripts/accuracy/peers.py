@@ -1,22 +1,19 @@
-"""What a skilled user would try in place of DualFlow, and the score that compares them.
+"""What a skilled user would try in place of DualFlow at one horizon, and how they are scored.
 
 Every peer reads the same window of each target and its causes, learns the change from the last
 reading, and chooses its settings on validation rows. It returns its forecasts for all test rows,
 ``case.horizon`` steps ahead, indexed by the 0-based row predicted.
 """
 
-import copy
-import os
-
 import lightgbm as lgb
 import numpy as np
 import pandas as pd
 import torch
 from numpy.lib.stride_tricks import sliding_window_view
-from torch import nn
-from torch_geometric.nn import GATv2Conv
 
+from scripts.accuracy.boosting import boost
 from scripts.accuracy.cases import Case
+from scripts.accuracy.networks import GATv2Forecaster, fit_network, in_batches
 
 MAX_GAP = 12
 
@@ -54,7 +51,7 @@ class Samples:
         return z * std + mean
 
 
-def last_value(case: Case, seed: int = 0, device: str = "cpu") -> pd.DataFrame:
+def last_value(case: Case) -> pd.DataFrame:
     """Repeat the latest reading."""
     return Samples(case).forecast(0.0)
 
@@ -76,58 +73,22 @@ def ridge(case: Case, seed: int = 0, device: str = "cpu") -> pd.DataFrame:
     return samples.forecast(np.column_stack(changes))
 
 
-def lightgbm(case: Case, seed: int = 0, device: str = "cpu") -> pd.DataFrame:
-    """One boosted model per target, on levels and differences, stopped on validation rows."""
-    settings = {
-        "learning_rate": 0.05,
-        "num_leaves": 15,
-        "feature_fraction": 0.5,
-        "bagging_fraction": 0.8,
-        "bagging_freq": 1,
-        "max_bin": 127,
-        "force_col_wise": True,
-        "num_threads": int(os.environ.get("OMP_NUM_THREADS", 0)),
-        "seed": seed,
-        "verbose": -1,
-    }
+def lightgbm(case: Case, seed: int = 0, device: str = "cpu", quick: bool = False) -> pd.DataFrame:
+    """One boosted model per target, on levels and differences, stopped on validation rows.
+
+    ``quick`` gives up a little accuracy for a fraction of the time.
+    """
+    rate, trees, bins = (0.15, 200, 31) if quick else (0.05, 2000, 127)
+    settings = {"learning_rate": rate, "num_leaves": 15, "max_bin": bins}
     samples, changes = Samples(case), []
     for k in range(len(samples.targets)):
         windows, y, train, val = samples.of(k)
         ahead = windows[..., -1:] - windows[:, :1, -1:]  # each cause's lead over the target
         x = np.concatenate([windows, np.diff(windows), ahead], 2).reshape(len(y), -1)
-        model = lgb.train(
-            settings,
-            lgb.Dataset(x[train], y[train]),
-            num_boost_round=2000,
-            valid_sets=[lgb.Dataset(x[val], y[val])],
-            callbacks=[lgb.early_stopping(50, verbose=False)],
-        )
+        sets = lgb.Dataset(x[train], y[train]), lgb.Dataset(x[val], y[val])
+        model = boost(settings, trees, *sets, seed)
         changes.append(model.predict(x[samples.test]))
     return samples.forecast(np.column_stack(changes))
-
-
-class GATv2Forecaster(nn.Module):
-    """Window encoder, node embeddings, one GATv2 layer and a skip path.
-
-    Maps (batch, nodes, features) to each node's change, (batch, nodes).
-    """
-
-    def __init__(
-        self, edge_index: torch.Tensor, nodes: int, features: int, hidden: int = 32, heads: int = 4
-    ) -> None:
-        super().__init__()
-        self.nodes = nodes
-        self.register_buffer("edge_index", edge_index)
-        self.encoder = nn.Linear(features, hidden)
-        self.embedding = nn.Parameter(0.3 * torch.randn(nodes, hidden))
-        self.conv = GATv2Conv(hidden, hidden // heads, heads)
-        self.head = nn.Sequential(nn.Linear(2 * hidden, hidden), nn.SiLU(), nn.Linear(hidden, 1))
-
-    def forward(self, x: torch.Tensor) -> torch.Tensor:
-        offsets = torch.arange(len(x), device=x.device)[:, None] * self.nodes
-        edges = (self.edge_index[:, None] + offsets).flatten(1)  # one copy of the graph per sample
-        own = nn.functional.silu(self.encoder(x) + self.embedding).flatten(0, 1)
-        return self.head(torch.cat([own, self.conv(own, edges)], 1)).view(len(x), self.nodes)
 
 
 def gatv2(case: Case, seed: int = 0, device: str = "cpu") -> pd.DataFrame:
@@ -149,35 +110,15 @@ def gatv2(case: Case, seed: int = 0, device: str = "cpu") -> pd.DataFrame:
         )
     )
     model = GATv2Forecaster(torch.tensor(samples.adjacency).nonzero().T, *x.shape[1:]).to(device)
-    optimiser = torch.optim.AdamW(model.parameters(), lr=0.005)
-    schedule = torch.optim.lr_scheduler.ReduceLROnPlateau(
-        optimiser, factor=0.5, patience=4, threshold=0
-    )
 
-    @torch.no_grad()
-    def predict(rows: torch.Tensor) -> torch.Tensor:
-        return torch.cat([model(x[batch])[:, targets] for batch in rows.split(64)])
+    def forward(rows: torch.Tensor) -> torch.Tensor:
+        return model(x[rows])[:, targets, None]
 
-    best, best_epoch, weights = np.inf, 0, model.state_dict()
-    for epoch in range(150):
-        for batch in train[torch.randperm(len(train))].split(64):
-            known = ~y[batch].isnan()
-            loss = nn.functional.huber_loss(model(x[batch])[:, targets][known], y[batch][known])
-            optimiser.zero_grad()
-            loss.backward()
-            nn.utils.clip_grad_norm_(model.parameters(), 1.0)
-            optimiser.step()
-        error = ((predict(val) - y[val]) ** 2).nanmean(0).add(1e-3).log().nanmean().item()
-        schedule.step(error)
-        if error < best:
-            best, best_epoch, weights = error, epoch, copy.deepcopy(model.state_dict())
-        elif epoch - best_epoch >= 12:
-            break
-    model.load_state_dict(weights)
-    return samples.forecast(predict(test).cpu().numpy() * scale)
+    fit_network(model, forward, (train, y[train, :, None]), (val, y[val, :, None]))
+    return samples.forecast(in_batches(forward, test)[..., 0].cpu().numpy() * scale)
 
 
-PEERS = {"last value": last_value, "ridge": ridge, "LightGBM": lightgbm, "PyG GATv2": gatv2}
+PEERS = {"ridge": ridge, "LightGBM": lightgbm, "PyG GATv2": gatv2}
 
 
 def score(case: Case, predictions: pd.DataFrame) -> float:
