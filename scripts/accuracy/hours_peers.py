@@ -9,7 +9,7 @@ from torch import nn
 
 from scripts.accuracy.boosting import lightgbm
 from scripts.accuracy.features import Features, earlier, same_phase
-from scripts.accuracy.networks import STID, GATv2Forecaster, fit_network, in_batches
+from scripts.accuracy.networks import STID, GATv2Forecaster, Loss, fit_network, in_batches
 from scripts.accuracy.panel import Forecast, Panel
 from scripts.accuracy.zero_shot import chronos2
 
@@ -33,7 +33,7 @@ def seasonal_naive(panel: Panel) -> Forecast:
 
 
 def stid(panel: Panel, seed: int = 0) -> Forecast:
-    """``STID`` on each target's own level and its window less that level."""
+    """``STID`` on each target's own level and its window less that level, with its L1 loss."""
     start, window = time.process_time(), min(7 * len(panel.steps), WINDOW)
     torch.manual_seed(seed)
     own = np.pad(panel.last[:, panel.targets], ((window - 1, 0), (0, 0)), mode="edge")
@@ -46,7 +46,7 @@ def stid(panel: Panel, seed: int = 0) -> Forecast:
         past, level = windows[origins].split([window - 1, 1], 2)
         return model(torch.cat([(past - level) / scale, level], 2), slot[origins], weekday[origins])
 
-    return _trained(panel, model, forward, len(panel.targets), 0.002, start)
+    return _trained(panel, model, forward, len(panel.targets), nn.functional.l1_loss, 0.002, start)
 
 
 def gatv2(panel: Panel, seed: int = 0) -> Forecast:
@@ -69,7 +69,7 @@ def gatv2(panel: Panel, seed: int = 0) -> Forecast:
         x = torch.cat([own[origins], shared[origins, None].expand(-1, len(nodes), -1)], 2)
         return model(x).view(len(x), len(nodes), -1)[:, panel.targets]
 
-    return _trained(panel, model, forward, len(nodes), 0.003, start)
+    return _trained(panel, model, forward, len(nodes), nn.functional.huber_loss, 0.003, start)
 
 
 def _trained(
@@ -77,6 +77,7 @@ def _trained(
     model: nn.Module,
     forward: Callable[[torch.Tensor], torch.Tensor],
     nodes: int,
+    loss: Loss,
     rate: float,
     start: float,
 ) -> Forecast:
@@ -93,6 +94,7 @@ def _trained(
         forward,
         train,
         val,
+        loss=loss,
         rate=rate,
         batch=batch,
         epoch_samples=80 * batch,

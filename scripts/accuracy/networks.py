@@ -12,6 +12,7 @@ from torch_geometric.nn import GATv2Conv
 EPOCHS = 150
 PATIENCE = 12  # epochs without a gain
 
+Loss = Callable[[torch.Tensor, torch.Tensor], torch.Tensor]
 Labelled = tuple[torch.Tensor, torch.Tensor]  # sample numbers, and labels (samples, targets, steps)
 
 
@@ -84,12 +85,13 @@ def fit_network(
     train: Labelled,
     val: Labelled,
     *,
+    loss: Loss = nn.functional.huber_loss,
     rate: float = 0.005,
     batch: int = 64,
     epoch_samples: int | None = None,
     seconds: float = np.inf,
 ) -> None:
-    """AdamW on a Huber loss; ``model`` is left with the weights of its best validation epoch.
+    """Train ``model`` with AdamW, and leave it with the weights of its best validation epoch.
 
     ``forward`` maps sample numbers to forecasts. The rate halves when the validation error stalls.
     No epoch starts after ``seconds`` of CPU.
@@ -105,9 +107,8 @@ def fit_network(
         for chosen in torch.randperm(len(samples))[:epoch_samples].split(batch):
             y = labels[chosen]
             known = ~y.isnan()
-            loss = nn.functional.huber_loss(forward(samples[chosen])[known], y[known])
             optimiser.zero_grad()
-            loss.backward()
+            loss(forward(samples[chosen])[known], y[known]).backward()
             nn.utils.clip_grad_norm_(model.parameters(), 1.0)
             optimiser.step()
         model.eval()
