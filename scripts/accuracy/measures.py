@@ -1,11 +1,9 @@
 """The figures of the accuracy benchmark, each for one seed."""
 
-import tempfile
 import time
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 import dualflow
 from scripts.accuracy.cases import Case, soft_sensors
@@ -15,18 +13,14 @@ BARE = {"kind": "gat", "linear": False, "nfeat": 1, "nhid": 64, "nheads": 4, "dr
 PRODUCT = {"bare GAT": BARE, "DualFlow": {}}
 
 
-def train(series: pd.DataFrame, graph: pd.DataFrame, config: dict[str, Any]) -> dualflow.Run:
-    with tempfile.TemporaryDirectory() as folder:
-        return dualflow.train(config, series=series, graph=graph, out=folder, verbose=False)
-
-
 def product(case: Case, model: dict[str, Any], seed: int, device: str) -> dualflow.Run:
-    config = {
-        "data": {"horizon": case.horizon},
-        "model": {"nfeat": case.nfeat} | model,
-        "train": {"seed": seed, "device": device},
-    }
-    return train(case.series, case.graph, config)
+    return dualflow.fit(
+        case.series,
+        case.graph,
+        data={"horizon": case.horizon},
+        model={"nfeat": case.nfeat} | model,
+        train={"seed": seed, "device": device},
+    )
 
 
 def relative_error(case: Case, method: str, seed: int, device: str) -> float:
@@ -61,7 +55,7 @@ def further_figures(found: dict[str, Case], seed: int, device: str) -> dict[str,
         figures["losloop: coverage of 90% intervals"] = metrics.attrs["verdict"]["coverage"]
     series, graph, labs, _ = soft_sensors(seed=seed)
     data, start = {"targets": labs, "soft_sensor": True}, time.perf_counter()
-    run = train(series, graph, {"data": data, "train": {"seed": seed, "device": device}})
+    run = dualflow.fit(series, graph, data=data, train={"seed": seed, "device": device})
     figures["soft sensors: seconds to train"] = time.perf_counter() - start
     figures["soft sensors: mean R²"] = run.evaluate()["r2"].mean()
     return figures
