@@ -1,6 +1,7 @@
 """Forecasts, and how good they are."""
 
 import logging
+from collections.abc import Iterator
 
 import pandas as pd
 
@@ -47,3 +48,23 @@ class Forecasts(RunBase):
         if out is not None:
             write_table(forecasts, out)
         return forecasts
+
+    @plain_torch()
+    def write_forecasts(
+        self, series: Sources | None, out: Location, *, level: float = 0.9
+    ) -> tuple[int, object]:
+        """`predict` into a file, part by part, for more forecasts than memory holds.
+
+        Returns how many there are, and the origin of the last.
+        """
+        self.inputs.protect(series, out)
+        parts = predict(self.model, self.inputs.table(series), level=level)
+        written: list[tuple[int, object]] = []
+
+        def counted() -> Iterator[pd.DataFrame]:
+            for part in parts:
+                written.append((len(part), part["origin"].iloc[-1]))
+                yield part
+
+        write_table(counted(), out)
+        return sum(count for count, _ in written), written[-1][1]

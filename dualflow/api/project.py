@@ -11,7 +11,7 @@ import numpy as np
 
 from dualflow.config import Config
 from dualflow.data.plant import DAY, Plant
-from dualflow.errors import DualFlowError, listing
+from dualflow.errors import DualFlowError, listing, option
 from dualflow.io.writing import write_text
 
 Settings = Mapping[str, Mapping[str, Any]]
@@ -60,16 +60,18 @@ def init(
     else:
         files, examples = {}, []
         for key, given in {"series": series, "graph": graph}.items():
-            if given is None or not Path(given).is_file():
-                problem = f"--{key} is missing" if given is None else f"{given} is not a file"
-                raise DualFlowError(f"{problem}. Give --series and --graph, or neither.")
-            files[key] = _seen_from(folder, Path(given))
+            if given is None and key == "series":
+                raise DualFlowError(f"A graph needs its table. Give {option('series')} as well.")
+            if given is not None:
+                if not Path(given).is_file():
+                    raise DualFlowError(f"{given} is not a file. Check {option(key)}.")
+                files[key] = _seen_from(folder, Path(given))
     written = [folder / name for name in ("config.yaml", *examples)]
     if taken := [str(path) for path in written if path.exists()]:
         raise DualFlowError(f"Already there: {listing(taken)}. Name another folder.")
     if examples:
         write_examples(folder)
-    heading = "Train with: dualflow train --config config.yaml"
+    heading = "The settings for `dualflow train`."
     write_text(commented_config(heading, {"data": files}), written[0])
     return written
 

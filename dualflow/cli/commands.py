@@ -10,7 +10,8 @@ from typer import Argument, Option
 
 import dualflow
 from dualflow.cli import discovery, incidents, interventions, show
-from dualflow.cli.options import Level, Out, OwnSeries, Reading, RunPath, Series, Split
+from dualflow.cli.options import Level, OwnSeries, Reading, RunPath, Series, Split
+from dualflow.errors import DualFlowError
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -35,7 +36,9 @@ def about(
 ) -> None:
     """Forecast sensor data on a causal graph, and see which causes matter.
 
-    To try it: dualflow init && dualflow train && dualflow report
+    To start: dualflow train --series export.csv && dualflow report
+
+    To try it on an example: dualflow init && dualflow train && dualflow report
     """
 
 
@@ -44,7 +47,7 @@ def init(
     folder: Annotated[Path, Argument(metavar="[DIR]", help="Where to write.")] = Path(),
     series: Annotated[Path | None, Option(metavar="FILE", help="Your table of readings.")] = None,
     graph: Annotated[
-        Path | None, Option(metavar="FILE", help="Your graph: a matrix or an edge list.")
+        Path | None, Option(metavar="FILE", help="Your graph, if you have one.")
     ] = None,
 ) -> None:
     """Write a commented config.yaml; with no files, the example too."""
@@ -55,7 +58,16 @@ def init(
 
 @app.command()
 def train(
-    config: Annotated[Path, Option(metavar="FILE", help="The settings.")] = Path("config.yaml"),
+    config: Annotated[
+        Path | None,
+        Option(metavar="FILE", help="The settings. By default config.yaml, or none with --series."),
+    ] = None,
+    series: Annotated[
+        list[Path] | None, Option(metavar="FILE", help="The table; repeat for several files.")
+    ] = None,
+    graph: Annotated[
+        Path | None, Option(metavar="FILE", help="What drives what. By default, it is discovered.")
+    ] = None,
     out: Annotated[
         Path | None, Option(metavar="DIR", help="The run folder. By default, a new one in runs/.")
     ] = None,
@@ -70,7 +82,14 @@ def train(
     from dualflow.runs.folders import METRICS
 
     try:
-        run = dualflow.train(config, out=out, overrides=overrides or (), resume=resume)
+        run = dualflow.train(
+            config or (None if series else "config.yaml"),
+            series=series or None,
+            graph=graph,
+            out=out,
+            overrides=overrides or (),
+            resume=resume,
+        )
     except KeyboardInterrupt as stop:
         print("\nInterrupted.", *getattr(stop, "__notes__", ()), file=sys.stderr)
         raise typer.Exit(130) from None
@@ -106,19 +125,28 @@ def predict(
     *,
     series: Series,
     reading: Reading = None,
-    out: Out,
+    out: Annotated[
+        Path | None, Option(metavar="FILE", help="The .csv or .parquet file to write.")
+    ] = None,
+    as_json: Annotated[bool, Option("--json", help="Print the forecasts, as JSON.")] = False,
     latest: Annotated[
         bool, Option("--latest", help="Only the forecast from the last row.")
     ] = False,
     level: Level = 0.9,
 ) -> None:
-    """Forecast from a table, with intervals."""
-    forecasts = dualflow.load(run, reading or ()).predict(
-        series, latest=latest, level=level, out=out
-    )
-    origins = forecasts["origin"]
-    print(f"{len(origins):,} forecasts, the last made at {origins.iloc[-1]}.")
-    show.wrote(out)
+    """Forecast from a table, with intervals. --series - reads standard input."""
+    if out is None and not as_json:
+        raise DualFlowError("Give --out FILE to write the forecasts, or --json to print them.")
+    loaded = dualflow.load(run, reading or ())
+    if latest or as_json or out is None:
+        forecasts = loaded.predict(series, latest=latest, level=level, out=out)
+        if as_json:
+            return show.records(forecasts)
+        count, last = len(forecasts), forecasts["origin"].iloc[-1]
+    else:
+        count, last = loaded.write_forecasts(series, out, level=level)
+    print(f"{count:,} forecasts, the last made at {last}.")
+    return show.wrote(Path(str(out)))
 
 
 @app.command()

@@ -1,5 +1,6 @@
 """Results on the terminal. Users' names are always plain text, never markup."""
 
+import json
 from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -18,6 +19,16 @@ def sentences(lines: Iterable[str]) -> None:
 def wrote(path: Path) -> None:
     inside = path.is_relative_to(Path.cwd())
     print(f"Wrote {path.relative_to(Path.cwd()) if inside else path}")
+
+
+def records(frame: "pd.DataFrame") -> None:
+    """Print a table as a JSON list with an object per row. Times are ISO, and blanks are null."""
+    times = frame.select_dtypes(["datetime", "datetimetz"])
+    spelt = {
+        name: column.map(lambda time: time.isoformat(), "ignore") for name, column in times.items()
+    }
+    plain = frame.assign(**spelt).astype(object)  # type: ignore[arg-type]
+    print(json.dumps(plain.where(frame.notna(), None).to_dict("records"), allow_nan=False))
 
 
 def table(frame: "pd.DataFrame", title: str) -> None:
@@ -65,5 +76,5 @@ def extremes(metrics: "pd.DataFrame") -> None:
         title += f": best and worst {_ROWS // 2} of {len(ranked)} (--json has all)"
         ranked = ranked.iloc[[*range(_ROWS // 2), *range(-_ROWS // 2, 0)]]
     names = {"rmse": "RMSE", "rmse_linear": "linear RMSE", f"rmse_{naive}": f"{naive} RMSE"}
-    names |= {"mae": "MAE", "r2": "R²"}
+    names |= {"mae": "MAE", "r2": "R²", "coverage": "coverage", "interval_score": "interval score"}
     table(ranked[["target", *names]].rename(columns=names), title)
