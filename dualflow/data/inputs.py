@@ -13,7 +13,8 @@ class Inputs(NamedTuple):
         windows: (taps, entries, batch) the means of old blocks and then the latest readings.
         seasons: (targets, features, batch) for each profile, how far the last reading lies above
             it, and how it changes over the steps ahead.
-        known: (known columns, points, batch) how far each will lie above its last reading.
+        known: (known columns, points, batch) how far each will lie above its last reading, and
+            then above its reading a cycle before, for each season.
         clock: (features, batch) the time of the origin.
     """
 

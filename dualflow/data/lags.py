@@ -52,9 +52,23 @@ class Lags:
         return len(self.blocks) + self.window
 
     @property
+    def profiled(self) -> list[Season]:
+        return [season for season in self.seasons if season.cycles]
+
+    def season_size(self, horizon: int) -> int:
+        """Features per target in `Inputs.seasons`."""
+        return sum(
+            len(s.cycles) * (1 + len(path_steps(max(1, horizon), s.rows))) for s in self.seasons
+        )
+
+    def path_size(self, horizon: int) -> int:
+        """Features per column in `Inputs.known`."""
+        return len(path_steps(horizon)) * (1 + len(self.profiled))
+
+    @property
     def enough(self) -> int:
         """The rows from which nothing has to be backcast."""
-        return max([self.window, *self.blocks, *(s.rows + 1 for s in self.seasons if s.cycles)])
+        return max([self.window, *self.blocks, *(s.rows + 1 for s in self.profiled)])
 
     @property
     def reach(self) -> int:

@@ -127,7 +127,15 @@ class Series:
         """A series whose `inputs` are taken on `device`."""
         if device == self.values.device:
             return self
-        for name in ("_lags", "_sums", "_clock", "_profiles", "_path_steps", "_has_angles"):
+        for name in (
+            "_lags",
+            "_sums",
+            "_clock",
+            "_profiles",
+            "_cycles",
+            "_path_steps",
+            "_has_angles",
+        ):
             getattr(self, name)  # made here, with numpy
         moved = copy.copy(self)
         for name, value in vars(self).items():
@@ -188,12 +196,17 @@ class Series:
 
     def _path(self, origins: Tensor, last: Tensor) -> Tensor:
         if not len(self.known):
-            return last.new_empty(0, len(self._path_steps), len(origins))
+            return last.new_empty(0, self.lags.path_size(int(self.steps[-1])), len(origins))
         rows, inside = self.ahead(origins, self._path_steps)
-        path = _take(self.future, rows).sub_(last[:, self.known])
+        path = _take(self.future, rows).masked_fill_(~inside[..., None], torch.nan)
+        changes = [path - last[:, self.known]]
+        for earlier in self._cycles:
+            before = earlier[rows]
+            change = path - _take(self.future, before)
+            changes.append(change.masked_fill_(before[..., None] < 0, torch.nan))
+        path = torch.cat(changes)
         if self._has_angles:
             path -= whole_turns(path, self.turn[self.known])
-        path.masked_fill_(~inside[..., None], torch.nan)
         return path.clamp_(-FARTHEST, FARTHEST).permute(2, 0, 1)
 
     def _completed(self, found: Inputs, guess: Backcast) -> Inputs:
@@ -239,11 +252,19 @@ class Series:
         return torch.from_numpy(seasons.clock(self.lags, seconds, len(self.first)))
 
     @cached_property
+    def _cycles(self) -> list[Tensor]:
+        """For each season that has profiles, the row a cycle before each."""
+        first, offsets = self.first.numpy(), self.times and self.times[1]
+        return [
+            torch.from_numpy(seasons.cycle_before(s, first, offsets)) for s in self.lags.profiled
+        ]
+
+    @cached_property
     def _profiles(self) -> list[tuple[Tensor, ...]]:
         """Each profile's means (rows, targets), the row a cycle before each, and steps to read."""
         found = []
-        for season in (season for season in self.lags.seasons if season.cycles):
-            earlier = seasons.cycle_before(season, self.first.numpy(), self.times and self.times[1])
+        for season, before in zip(self.lags.profiled, self._cycles, strict=True):
+            earlier = before.numpy()
             steps = np.append(0, path_steps(max(1, int(self.steps[-1])), season.rows))[:, None]
             values = torch.from_numpy(self.arrived(self.own))
             if self._has_angles:

@@ -11,7 +11,6 @@ from torch import Tensor
 from dualflow.config import Config
 from dualflow.data.conditioning import Conditioning
 from dualflow.data.inputs import Backcast, Inputs
-from dualflow.data.lags import path_steps
 from dualflow.data.scaling import Scaling
 from dualflow.data.seasons import clock_size
 from dualflow.data.series import NEVER, Series
@@ -136,9 +135,7 @@ def build_network(task: Task, config: Config) -> Forecaster:
     pairs = [edge for edge in task.graph.edges if hidden.isdisjoint(edge) and task.layers == 2]
     pairs += [link[:2] for link in task.links if hidden and link.hops]
     edge_index = torch.tensor([[task.position[name] for name in pair] for pair in pairs]).long()
-    profile = [1 + len(path_steps(max(1, task.horizon), season.rows)) for season in lags.seasons]
-    seasons = sum(size * len(s.cycles) for size, s in zip(profile, lags.seasons, strict=True))
-    path = len(path_steps(task.horizon))
+    seasons, path = lags.season_size(task.horizon), lags.path_size(task.horizon)
     sizes = Sizes(lags.length, len(task.steps), seasons, path, clock_size(lags))
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(config.train.seed)
