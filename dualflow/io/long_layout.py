@@ -63,9 +63,9 @@ def _value_columns(head: Head, free: list[int]) -> list[int]:
     """The columns that may hold the readings."""
     numeric = [at for at in free if head.names[at] and _holds_numbers(head.cells(at, 30))]
     numeric = [at for at in numeric if not may_tell_time(head.names[at])]
+    numeric = [at for at in numeric if at not in _called(head.names, "id no nr index row")]
     varied = [at for at in numeric if len(set(head.cells(at))) > 1]
-    counters = [at for at in varied if re.fullmatch("id|no|nr|index|row", letters(head.names[at]))]
-    return [at for at in varied if at not in counters] or numeric
+    return varied or numeric
 
 
 def find_long(
@@ -96,6 +96,8 @@ def find_long(
     if not tags or (in_header and not evident):
         return None
     values = value or worded[:1] or _value_columns(head, [at for at in free if at not in tags])
+    if not values and (values := _called(names, "state")):  # whose first tags may hold words
+        tags = [at for at in tags if at not in values] or tags
     if not value and worded and re.fullmatch(_TYPED_VALUES, letters(names[worded[0]])):
         values += [
             at for at, name in enumerate(names) if re.fullmatch(_TYPED_VALUES, letters(name))

@@ -70,6 +70,11 @@ def test_forms_with_and_without_a_graph(tmp_path, form):
     assert_wide(alone)
 
 
+def test_a_first_tag_that_holds_words():
+    table = LONG.assign(value=LONG.value.astype(object).where(LONG.tag != "other", "heating"))
+    assert_wide(read(named("last_changed", "entity_id", "state", table)))
+
+
 def test_tags_that_are_numbers(tmp_path):
     numbered = LONG.assign(tag=LONG.tag.map({"other": 71, "flow": 72, "pump": 73}))
     named("ds", "station", "y", numbered.sort_values("time")).to_csv(
