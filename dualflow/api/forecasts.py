@@ -58,7 +58,8 @@ class Forecasts(RunBase):
         Returns how many there are, and the origin of the last.
         """
         self.inputs.protect(series, out)
-        parts = predict(self.model, self.inputs.table(series), level=level)
+        table = self.inputs.table(series)
+        parts = predict(self.model, table, self.model.series(table), level=level)
         written: list[tuple[int, object]] = []
 
         def counted() -> Iterator[pd.DataFrame]:
