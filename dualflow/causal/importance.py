@@ -9,9 +9,10 @@ from itertools import count
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from dualflow.data.inputs import Inputs
-from dualflow.data.series import Samples
+from dualflow.data.series import Samples, Series
 from dualflow.data.task import neighbours
 from dualflow.model.model import Model
 
@@ -35,19 +36,23 @@ def importance(model: Model, samples: Samples) -> np.ndarray:
     for batch, inputs in model.batches(lambda inputs: inputs, series, origins):
         labels = series.labels(batch, samples.rows)
         for row, taps in zip(squares, [members[0] & False, *members], strict=True):
-            swapped = [
-                torch.where(chosen[:, None, None], part.roll(1, 2), part)
-                for part, chosen in zip(
-                    inputs, (taps, taps[series.own], taps[series.known]), strict=False
-                )
-            ]
             with torch.no_grad():
-                forecast = model.network(Inputs(*swapped[:3], clock=inputs.clock)).model  # type: ignore[misc]
+                forecast = model.network(_swapped(inputs, taps, series)).model
             row += series.errors(labels, forecast).square_().nansum(2)
     squares = torch.cat([squares.sum(2, keepdim=True), squares], 2)
     effect = model.network.linear.effect
     without = squares[torch.tensor([1 + group[link.cause] for link in task.links]), effect]
     return ((without / squares[0, effect]).sqrt() - 1).nan_to_num(torch.nan, torch.nan).numpy()
+
+
+def _swapped(inputs: Inputs, taps: Tensor, series: Series) -> Inputs:
+    """With all that is read of the taps in this mask taken from the sample before."""
+    own = taps[series.own]
+    masks = {"windows": taps, "seasons": own, "known": taps[series.known], "roughness": own}
+    parts = {name: part for name in masks if (part := getattr(inputs, name)).numel()}
+    return inputs._replace(
+        **{n: torch.where(masks[n][:, None, None], p.roll(1, 2), p) for n, p in parts.items()}
+    )
 
 
 def _groups(model: Model) -> dict[str, int]:

@@ -6,6 +6,7 @@ import numpy as np
 
 DAY = 86_400.0
 WEEK, YEAR = 7 * DAY, 365.2425 * DAY
+ROUGH_SPANS = (2, 8, 48, 192)  # rows over which a target's roughness is taken
 MOST_POINTS = 48  # of a path over the horizon
 
 

@@ -11,11 +11,11 @@ from torch.utils._pytree import tree_map_only
 
 from dualflow.data import seasons
 from dualflow.data.inputs import Backcast, Inputs, recent
-from dualflow.data.lags import Lags, path_steps
+from dualflow.data.lags import ROUGH_SPANS, Lags, path_steps
 
 NEVER = 2**30  # the age of a column that has had no reading in its stretch
 FARTHEST = 50.0  # standard deviations up to which a block, a profile or a path is followed
-_TICKS = 4096  # per standard deviation, in the running sums
+_TICKS, _FINE_TICKS = 2**12, 2**17  # per standard deviation, in running sums of levels and steps
 
 
 @dataclass(frozen=True)
@@ -35,6 +35,7 @@ class Series:
         end: the rows from here on are the future: they hold only known columns.
         span: the rows that a stretch must have up to an origin.
         steps: (horizons,) how far each label lies after the origin.
+        decoded: whether `inputs` include what only the step decoder reads.
         aside: (rows, taps) the upset readings, which are gaps in `values`, else NaN; or None.
     """
 
@@ -52,6 +53,7 @@ class Series:
     steps: Tensor
     lags: Lags
     backcast: Backcast | None = None
+    decoded: bool = False
     aside: Tensor | None = None
 
     def origins(self, rows: np.ndarray | None = None) -> Tensor:
@@ -105,7 +107,21 @@ class Series:
         found = Inputs(
             windows.permute(2, 0, 1), self._seasons(origins, last), self._path(origins, last), clock
         )
+        if self.decoded:
+            found = found._replace(phase=self._phase[origins].T, roughness=self.roughness(origins))
         return found if self.backcast is None else self._completed(found, self.backcast)
+
+    def roughness(self, origins: Tensor) -> Tensor:
+        """(targets, spans, batch) the mean absolute step up to the last reading; NaN if none."""
+        ends = origins[:, None].expand(-1, len(self.own))
+        if self.age is not None:
+            ends = ends - self.age[origins][:, self.own]
+        first, spans = self.first[origins, None], torch.tensor(ROUGH_SPANS)[:, None, None]
+        ends = torch.maximum(ends, first)
+        starts = torch.maximum(ends - spans, first)
+        sums = self._travel.gather(0, torch.cat([ends[None], starts]).flatten(0, 1))
+        sums = sums.unflatten(0, (-1, len(origins)))
+        return ((sums[0] - sums[1:]) / ((ends - starts) * _FINE_TICKS)).permute(2, 0, 1)
 
     def narrowed(self, taps: Tensor, targets: Tensor) -> "Series":
         """Only these targets, and these taps, which must be sorted and include the targets' own."""
@@ -119,6 +135,7 @@ class Series:
             readings=self.readings[:, targets],
             future=self.future[:, known],
             own=torch.searchsorted(taps, self.own[targets]),
+            decoded=False,
             known=torch.searchsorted(taps, self.known[known]),
             backcast=guess and Backcast(guess[0][taps], guess[1][targets], guess[2][known]),
         )
@@ -138,7 +155,7 @@ class Series:
         ):
             getattr(self, name)  # made here, with numpy
         moved = copy.copy(self)
-        for name, value in vars(self).items():
+        for name, value in (vars(self) | {"decoded": False}).items():
             vars(moved)[name] = tree_map_only(Tensor, lambda part: part.to(device), value)
         return moved
 
@@ -219,7 +236,7 @@ class Series:
                 found[1:], guess[1:], (self.own, self.known), strict=False
             )
         )
-        return Inputs(windows, next(filled), next(filled), found.clock)
+        return found._replace(seasons=next(filled), known=next(filled))
 
     @cached_property
     def _lags(self) -> Tensor:
@@ -245,6 +262,20 @@ class Series:
             ticks[0] += sums[start]
             np.cumsum(ticks, 0, out=sums[start + 1 : start + 4097])
         return torch.from_numpy(sums)
+
+    @cached_property
+    def _travel(self) -> Tensor:
+        """(rows, targets) the sum of the absolute steps up to each row."""
+        own = self.values.index_select(1, self.own)
+        steps = own.diff(dim=0, prepend=own[:1]).abs_().clamp_(max=FARTHEST).mul_(_FINE_TICKS)
+        ticks = steps.round_().int().numpy()
+        return torch.from_numpy(np.cumsum(ticks, 0, out=ticks))
+
+    @cached_property
+    def _phase(self) -> Tensor:
+        lengths = np.array([season.seconds for season in self.lags.seasons if season.seconds])
+        seconds = self.times[0] if self.times else np.full(len(self.first), np.nan)
+        return torch.from_numpy(seconds[:, None] % lengths / lengths).float()
 
     @cached_property
     def _clock(self) -> Tensor:

@@ -91,6 +91,7 @@ def standardise(
         torch.tensor(task.steps),
         task.lags,
         backcast,
+        task.decoded,
         None if aside is None else share(aside),
     )
 

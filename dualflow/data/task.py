@@ -45,6 +45,7 @@ class Task:
         delays: the rows after which a late column's reading may be used.
         angles: the columns in degrees.
         held: a gap of up to so many rows repeats its last reading even after it has closed.
+        decoded: whether a step decoder stands beside the flows.
     """
 
     graph: CausalGraph
@@ -59,6 +60,7 @@ class Task:
     delays: dict[str, int] = field(default_factory=dict)
     angles: tuple[str, ...] = ()
     held: int = 0
+    decoded: bool = False
 
     @cached_property
     def nodes(self) -> tuple[str, ...]:

@@ -21,7 +21,6 @@ from dualflow.stats.ridge import NormalEquations
 
 MOST_ERRORS = 1001  # order statistics kept per target and horizon
 PROBES = 4  # horizons whose errors are modelled, and whose misses are counted
-SPANS = (2, 8, 48)  # rows over which a target's roughness is taken
 FLOOR = 0.1  # of a typical size, added before taking a logarithm
 PENALTY = 30.0  # on the size model's slopes, in effective samples
 NARROWEST, WIDEST = 0.2, 10.0  # the factors that misses can call for
@@ -48,7 +47,7 @@ class ErrorSize:
     def fit(
         cls, series: Series, origins: Tensor, forecast: Forecast, errors: Tensor
     ) -> "ErrorSize":
-        step = _roughness(series, origins)[:, -1:].nanmean(2, keepdim=True)
+        step = series.roughness(origins)[:, -1:].nanmean(2, keepdim=True)
         size = errors.abs().nanmean(2, keepdim=True)
         usual = torch.stack([size, step.expand_as(size)]).nan_to_num(1.0).clamp(min=1e-6)
         chosen, state = probes(errors.shape[1]), _state(series, origins, forecast, usual)
@@ -84,25 +83,9 @@ def _along(horizons: int) -> Tensor:
     return torch.stack([1 - far, far], 1)
 
 
-def _roughness(series: Series, origins: Tensor) -> Tensor:
-    """(targets, spans, batch) the mean absolute step between readings; NaN without any."""
-    spans = np.array([*SPANS, SPANS[-1] * 4])[:, None]
-    low = max(0, int(origins[0]) - int(spans.max()))
-    rows, first = slice(low, int(origins[-1]) + 1), series.first.numpy()
-    steps = np.abs(np.diff(series.arrived(series.own, rows), axis=0, prepend=np.float32(np.nan)))
-    read = ~np.isnan(steps) & (first[rows] < np.arange(rows.start, rows.stop))[:, None]
-    totals = torch.zeros(2, len(steps) + 1, steps.shape[1], dtype=torch.float64)
-    totals[:, 1:] = torch.from_numpy(np.stack([np.where(read, steps.clip(max=50), 0), read]))
-    ends = origins.numpy() + 1 - low
-    starts = np.maximum(ends - spans, first[origins.numpy()] - low).clip(0)
-    sums = totals.cumsum_(1).numpy()
-    size, count = torch.from_numpy(sums[:, ends[None]] - sums[:, starts])
-    return (size / count).float().permute(2, 0, 1)
-
-
 def _state(series: Series, origins: Tensor, forecast: Forecast, usual: Tensor) -> list[Tensor]:
     """What an error's size may depend on; each broadcasts to (targets, horizons, batch)."""
-    rough = (_roughness(series, origins) / usual[1, :, :1]).nan_to_num_(1.0).add_(FLOOR).log_()
+    rough = (series.roughness(origins) / usual[1, :, :1]).nan_to_num_(1.0).add_(FLOOR).log_()
     move = (forecast.model - forecast.last).abs_().div_(usual[0])
     sizes = [move.mean(1, keepdim=True), move, (forecast.model - forecast.linear).abs() / usual[0]]
     level = forecast.model.clamp(-4, 4)

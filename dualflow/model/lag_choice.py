@@ -11,6 +11,7 @@ from dualflow.data.durations import duration
 from dualflow.data.inputs import Backcast, recent
 from dualflow.data.lags import DAY, WEEK, YEAR, Lags, Season
 from dualflow.data.series import Samples, Series
+from dualflow.data.task import Task
 from dualflow.errors import DualFlowError
 from dualflow.model.candidates import probe_horizons
 from dualflow.model.linear_fit import LinearFit, spaced
@@ -22,7 +23,7 @@ from dualflow.stats.weights import FLOORS
 LONG_WINDOW = 24
 GROWTH = 1.5  # from one block's far end to the next one's
 HORIZONS, FARTHEST_BLOCK = 32, 8192  # blocks reach back so many horizons, or rows
-WORTHWHILE = 0.01  # the share of the validation error that a longer past must remove
+WORTHWHILE = 0.003  # the share of the validation error that a longer past must remove
 TRIAL_TARGETS, TRIAL_SAMPLES = 12, 2**15  # the samples are shared among the targets
 BACKCAST_CELLS = 2**23
 FEWEST_CYCLES = 2  # of a season, in the training rows
@@ -69,6 +70,17 @@ def choose_lags(
         if (error - lowest).nanmean() < -WORTHWHILE:
             best, lowest = trial, error
     return best
+
+
+def decoding_pays(task: Task, lags: Lags, config: Config) -> bool:
+    """Whether there is more to read about a step than a short window, for a step decoder."""
+    both_flows = config.model.kind == "edge" and config.model.linear
+    return (
+        both_flows
+        and task.horizon > 0
+        and not task.hidden
+        and bool(task.known or lags.blocks or lags.seasons)
+    )
 
 
 def with_lags(train: Samples, lags: Lags) -> Series:

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 from torch.nn.utils import vector_to_parameters
 
-from dualflow.model.calibration import fit_shrink
+from dualflow.model.blend import Blender
 from dualflow.model.optimiser import Optimiser
 from dualflow.model.problem import Problem
 
@@ -35,6 +35,7 @@ class Learner:
         network = copy.deepcopy(model.network).to(device).train()
         steps = self.epochs * self.steps, self.trial * self.steps
         self.optimiser = Optimiser(network, train.series, train.origins, goals, config.lr, *steps)
+        self.blender = Blender(model, problem.val)
         self.untrained = self.optimiser.state.clone()
 
     def epoch(self, done: int, noise: float) -> tuple[float, float]:
@@ -67,7 +68,7 @@ class Learner:
         model = self.problem.model
         if weights is not None:
             vector_to_parameters(weights.to("cpu", copy=True), model.network.flow.parameters())
-        return fit_shrink(model, self.problem.choose)
+        return self.blender.fit()
 
     def _validate(self) -> float:
         return self.adopt(self.optimiser.average)

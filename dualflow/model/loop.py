@@ -11,6 +11,7 @@ from tqdm import tqdm
 
 from dualflow.errors import DualFlowError
 from dualflow.model.calibration import affordable, calibrate
+from dualflow.model.decoder_fit import fit_decoder
 from dualflow.model.learner import Learner
 from dualflow.model.linear_fit import LinearFit
 from dualflow.model.model import wiring_of
@@ -55,7 +56,7 @@ def fit(
     model, train = problem.model, problem.train
     learner = Learner(problem, prepare(problem), device)
     if causal:
-        model.normal = describe_errors(model, train.series, train.rows | problem.choose.rows)
+        model.normal = describe_errors(model, train.series, train.rows | problem.val.rows)
         model.same_row = describe_same_row(model, train)
     epochs, state = learner.epochs, learner.optimiser.state
     progress = (
@@ -88,6 +89,9 @@ def fit(
             bar.set_postfix(loss=f"{loss:.4f}", val=f"{error:.4f}", refresh=False)
             bar.update()
     learner.adopt(progress.best)
+    if model.network.decoder is not None:
+        fit_decoder(model, model.network.decoder, train)
+        learner.blender.fit(decoding=True)
     calibrate(problem, finished=True)
     return progress
 
@@ -105,7 +109,7 @@ def prepare(problem: Problem) -> Tensor:
     reach = np.maximum(scaling.high - scaling.mean, scaling.mean - scaling.low) / scaling.scale
     inputs = series.inputs(affordable(train, 1024).origins)
     network.adapt(spreads_of(inputs, problem.change, series), torch.from_numpy(reach).float())
-    linear_fit = LinearFit(wiring_of(model.task), train, problem.choose, problem.change)
+    linear_fit = LinearFit(wiring_of(model.task), train, problem.val, problem.change)
     linear_fit.write(network.linear)
     floor = linear_fit.floor()
 

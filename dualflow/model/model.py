@@ -22,6 +22,7 @@ from dualflow.data.task import Task
 from dualflow.model.intervals import Intervals
 from dualflow.model.normal import NormalBehaviour
 from dualflow.model.outages import Outages
+from dualflow.nn.decoder import StepDecoder
 from dualflow.nn.flow import Sizes, Wiring
 from dualflow.nn.forecaster import Forecast, Forecaster
 
@@ -130,7 +131,7 @@ def wiring_of(task: Task) -> Wiring:
 
 def build_network(task: Task, config: Config) -> Forecaster:
     """An untrained network, initialised from the config's seed and not from torch's generator."""
-    lags, hidden = task.lags, set(task.hidden)
+    lags, hidden, wiring = task.lags, set(task.hidden), wiring_of(task)
     # A soft sensor's edges are its links, which may differ from the graph's.
     pairs = [edge for edge in task.graph.edges if hidden.isdisjoint(edge) and task.layers == 2]
     pairs += [link[:2] for link in task.links if hidden and link.hops]
@@ -139,4 +140,7 @@ def build_network(task: Task, config: Config) -> Forecaster:
     sizes = Sizes(lags.length, len(task.steps), seasons, path, clock_size(lags))
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(config.train.seed)
-        return Forecaster(wiring_of(task), sizes, edge_index.reshape(-1, 2).T, config.model).eval()
+        network = Forecaster(wiring, sizes, edge_index.reshape(-1, 2).T, config.model)
+        if task.decoded:
+            network.add_decoder(StepDecoder(wiring, sizes, lags))
+    return network.eval()

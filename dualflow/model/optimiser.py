@@ -4,31 +4,26 @@ from collections.abc import Callable
 
 import torch
 from torch import Tensor, distributed
-from torch.nn.utils import parameters_to_vector, vector_to_parameters
+from torch.nn.utils import parameters_to_vector
 
 from dualflow.data.series import Series
+from dualflow.model.adam import FlatAdam
 from dualflow.nn.forecaster import Forecaster
-from dualflow.ops.adam import BETAS, adam_update
 
 HUBER = 4.0  # errors beyond this many typical ones count linearly
-MEMORY = 0.98  # of the running average, per step
 # The prior sets in over this share of the steps, or so many: at once, it would stifle interactions.
 RAMP, SHORTEST_RAMP = 0.1, 100
-WARM_UP = 20  # steps
 KEPT_CELLS = 2**26  # of features that are made once, where they take more than slicing a window
 
 
-class Optimiser:
-    """Trains `network.flow`, whose parameters become views of one vector, on that vector's device.
+class Optimiser(FlatAdam):
+    """Trains `network.flow`, on the device that it is on.
 
     Args:
         origins: (samples,) where each sample's window ends.
         goals: (samples, 2, targets, horizons) what the flow should give, and each label's weight.
         steps: how many steps there will be, over which the rate falls from `lr`.
         trial: how many of them have no prior.
-
-    Attributes:
-        state: decides all later steps; copy into it to resume.
     """
 
     def __init__(
@@ -41,11 +36,9 @@ class Optimiser:
         steps: int,
         trial: int = 0,
     ) -> None:
-        self.network, self.parameters = network, list(network.flow.parameters())
-        weights = parameters_to_vector(self.parameters).detach()
-        self.state = torch.stack([weights, weights, *weights.new_zeros(2, len(weights))])
-        vector_to_parameters(self.state[0], self.parameters)
-        device, penalties = weights.device, network.flow.penalties()
+        super().__init__(network.flow.parameters(), lr, steps)
+        self.network, self.trial = network, trial
+        device, penalties = self.state.device, network.flow.penalties()
         self.series, self.origins, self.goals = (
             series.to(device),
             origins.to(device),
@@ -59,13 +52,8 @@ class Optimiser:
             self._keep() if series.lags.reach > series.lags.least or len(series.known) else None
         )
         self.loss = torch.zeros((), device=device)
-        self.lr, self.steps, self.trial = lr, steps, trial
         self.shared = network.flow.shared_size()
         self._replay: Callable[[Tensor, Tensor], None] | None = None
-
-    @property
-    def average(self) -> Tensor:
-        return self.state[1]
 
     def run(self, batches: Tensor, done: int = 0, noise: float = 1.0, apart: bool = True) -> float:
         """Take a step for each row of sample numbers, and return the mean loss per label.
@@ -75,13 +63,9 @@ class Optimiser:
         the weights that edges share are trained.
         """
         step = done + 1 + torch.arange(len(batches))
-        rate = self.lr * (step / WARM_UP).clamp(max=1) * (1 - 0.95 * step / self.steps)
-        rate *= (1 - BETAS[1] ** step).sqrt() / (1 - BETAS[0] ** step)
-        forgetting = 1 - (step / (step + 10)).clamp(max=MEMORY)
         ramp = max(RAMP * self.steps, SHORTEST_RAMP)
         pull = noise * ((step - self.trial) / ramp).clamp(0, 1) ** 2
-        schedule = torch.stack([rate, forgetting, pull, torch.full_like(rate, apart)], 1)
-        batches, schedule = batches.to(self.state.device), schedule.to(self.state.device)
+        batches, schedule = batches.to(self.state.device), self.schedule(step, pull, apart)
         if self.state.is_cuda and not distributed.is_initialized() and self._replay is None:
             self._replay = self._capture(batches[0].clone(), schedule[0].clone())
         self.loss.zero_()
@@ -117,11 +101,7 @@ class Optimiser:
         capped = error.clamp(-HUBER, HUBER)
         slope = capped * weight
         self.loss += error.sub_(capped, alpha=0.5).mul_(slope).sum()
-        gradients = torch.autograd.grad(out, self.parameters, slope.div_(size))
-        gradient = parameters_to_vector(part.contiguous() for part in gradients)
-        if shared:
-            distributed.all_reduce(gradient)
-        adam_update(self.state, gradient, self.prior, rates, self.shared)
+        self.update(out, slope.div_(size), rates, shared)
 
     def _capture(self, batch: Tensor, rates: Tensor) -> Callable[[Tensor, Tensor], None]:
         """`_step` as a CUDA graph, since launching its kernels costs more than running them."""

@@ -22,7 +22,7 @@ from dualflow.data.task import Task, build_task
 from dualflow.errors import DualFlowError, listing
 from dualflow.model.healthy import healthy_labels, with_healthy_validation
 from dualflow.model.intervals import Intervals
-from dualflow.model.lag_choice import choose_lags, with_lags
+from dualflow.model.lag_choice import choose_lags, decoding_pays, with_lags
 from dualflow.model.model import Model, Provenance, build_network, wiring_of
 from dualflow.model.normal import describe_nodes
 from dualflow.model.regression import typical_change
@@ -30,7 +30,6 @@ from dualflow.model.screening import screen
 from dualflow.model.summary import summarise
 
 FEWEST_TRAIN, FEWEST_VAL = 10, 2  # samples
-ENOUGH_TO_SPARE = 600  # validation labels per target, from which half are kept for intervals
 MOST_WEIGHTS = 8192  # per target in the linear flow
 
 
@@ -40,8 +39,7 @@ class Problem:
 
     Attributes:
         series: the whole table. The samples' own series lacks the known columns' test rows.
-        choose: the validation samples that pick lags, strengths and the best epoch.
-        calibrate: those that size the intervals; the same ones, unless there are enough to spare.
+        val: the samples that pick lags, strengths and the best epoch, and size the intervals.
         change: (taps,) each tap's typical step, 0 if it is flat.
         digest: changes if the data does.
     """
@@ -50,8 +48,7 @@ class Problem:
     series: Series
     parts: np.ndarray
     train: Samples
-    choose: Samples
-    calibrate: Samples
+    val: Samples
     change: Tensor
     digest: str
 
@@ -108,8 +105,8 @@ def build_problem(
     series = replace(
         whole, readings=labels, future=future.masked_fill(unseen, torch.nan), end=len(parts)
     )
-    train, (choose, calibrate) = Samples.within(series, training), _halves(series, validation)
-    if len(train.origins) < FEWEST_TRAIN or len(choose.origins) < FEWEST_VAL:
+    train, val = Samples.within(series, training), Samples.within(series, validation)
+    if len(train.origins) < FEWEST_TRAIN or len(val.origins) < FEWEST_VAL:
         raise _too_few(table, parts, config)
 
     task = screen(task, series, train.origins, training)
@@ -120,11 +117,13 @@ def build_problem(
         )
     _check_size(task)
     change = typical_change(train) * torch.from_numpy(scaling.spread[task.tap_nodes] > 0)
-    lags = choose_lags(wiring_of(task), train, choose, change, config, _clock_step(table))
-    task, series = replace(task, lags=lags), with_lags(train, lags)
-    train, choose, calibrate = (replace(part, series=series) for part in (train, choose, calibrate))
+    lags = choose_lags(wiring_of(task), train, val, change, config, _clock_step(table))
+    decoded = decoding_pays(task, lags, config)
+    task = replace(task, lags=lags, decoded=decoded)
+    series = with_lags(replace(train, series=replace(series, decoded=decoded)), lags)
+    train, val = (replace(part, series=series) for part in (train, val))
     whole = (
-        replace(whole, lags=lags, backcast=series.backcast)
+        replace(whole, lags=lags, backcast=series.backcast, decoded=decoded)
         if task.known or labels is not whole.readings
         else series
     )
@@ -146,7 +145,7 @@ def build_problem(
     digest = hashlib.sha256(repr((task.nodes, task.links, graph.edges)).encode())
     for array in (series.values, series.readings, series.first, parts, *scaling):
         digest.update(np.asarray(array).data)
-    return Problem(model, whole, parts, train, choose, calibrate, change, digest.hexdigest())
+    return Problem(model, whole, parts, train, val, change, digest.hexdigest())
 
 
 def _clock_step(table: Table) -> float | None:
@@ -164,16 +163,6 @@ def _on_the_clock(task: Task, table: Table, config: Config, conditioning: Condit
         delays[name] = max(1, delays.get(name, 0))
     zone = getattr(table.frame.index, "tz", None)
     return replace(task, delays=delays, lags=replace(task.lags, zone=zone and str(zone)))
-
-
-def _halves(series: Series, validation: np.ndarray) -> list[Samples]:
-    """The samples that choose and those that calibrate: every other eighth, if there are enough."""
-    known = (~series.readings[validation].isnan()).numpy()
-    if not known.any() or known.sum(0)[known.any(0)].min() < ENOUGH_TO_SPARE:
-        return [Samples.within(series, validation)] * 2
-    early, place = validation.copy(), known.any(1).cumsum()
-    early[validation] = (place - 1) * 8 // place[-1] % 2 == 0
-    return [Samples.within(series, validation & half) for half in (early, ~early)]
 
 
 def _too_few(table: Table, parts: np.ndarray, config: Config) -> DualFlowError:
