@@ -44,10 +44,10 @@ def train(series, graph=None, out=None, data=None, model=None, resume=False, **s
     return dualflow.train(config, series=series, graph=graph, out=out, resume=resume, verbose=False)
 
 
-def wide(forecasts):
+def wide(forecasts, values="prediction"):
     """Predictions by origin, with a column for each target and horizon."""
     plain = forecasts.astype({"target": str})
-    return plain.pivot(index="origin", columns=["target", "horizon"], values="prediction")
+    return plain.pivot(index="origin", columns=["target", "horizon"], values=values)
 
 
 def arrays(run):

@@ -17,7 +17,7 @@ def from_format_1(header: dict[str, Any], tensors: dict[str, Tensor]) -> dict[st
     config, layout, statistics = header["config"], header["layout"], group("statistics")
     nfeat = config["model"]["nfeat"]
     config["model"]["seasons"] = []
-    task = {key: layout[key] for key in ("graph", "targets", "links", "unused")} | {
+    task: dict[str, Any] = {key: layout[key] for key in ("graph", "targets", "links", "unused")} | {
         "horizon": config["data"]["horizon"],
         "lags": {"window": nfeat, "least": nfeat},
         "layers": 2 if config["model"]["kind"] == "gat" else 1,
