@@ -1,121 +1,193 @@
-"""Each target's readings, forecasts and contributions over time, in as few bytes as a page has."""
+"""Each target's readings, forecasts, bounds and contributions over time, and its fans."""
 
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Mapping
 
 import numpy as np
 import pandas as pd
 import torch
 from torch import Tensor
 
+from dualflow.data.series import Series
+from dualflow.model.forecast import CELLS, bounded, explained, forecast
 from dualflow.model.model import Model
 from dualflow.model.subset import Subset
-from dualflow.report.render import packed, time_axis
-from dualflow.report.thinning import PICKS, extremes, runs
+from dualflow.report.budget import Budget
+from dualflow.report.render import Json, as_text, packed, time_axis
+from dualflow.report.thinning import joined, kept_rows
 
-FEWEST_POINTS, ENOUGH_POINTS, MOST_POINTS = 60, 450, 3000  # in a chart
-LINES = 6  # contributions drawn for a target; the last one sums all that remain
-_INT16 = 32767
+LEVEL = 0.9
+LINES = 6  # contributions drawn for a target: its own past first, and last all that remain
+LEAD_IN = 8  # rows before a fan's origin, at least
+
+
+class Cells:
+    """Values that are wanted at some (target, horizon, origin), collected as chunks of them pass.
+
+    The three arrays broadcast to the shape of each of the `count` results. Origin -1 gives NaN.
+    """
+
+    def __init__(self, count: int, target: np.ndarray, horizon: np.ndarray, origin: np.ndarray):
+        places = np.broadcast_arrays(target, horizon, origin)
+        self.values = np.full((count, *places[0].shape), np.nan, np.float32)
+        self._order = places[2].argsort(None)
+        self._target, self._horizon, self._origin = (p.ravel()[self._order] for p in places)
+
+    @property
+    def origins(self) -> Tensor:
+        return torch.from_numpy(np.unique(self._origin[self._origin >= 0]))
+
+    def take(self, origins: Tensor, values: Tensor) -> None:
+        """From `values` (count, targets, horizons, batch) at the sorted `origins`."""
+        rows = origins.numpy()
+        span = slice(*self._origin.searchsorted([rows[0], rows[-1] + 1]))
+        at = self._target[span], self._horizon[span], rows.searchsorted(self._origin[span])
+        self.values.reshape(len(values), -1)[:, self._order[span]] = values.numpy()[:, *at]
 
 
 def forecasts(
-    model: Model, subset: Subset, edges: pd.DataFrame, wanted: list[str], room: int
-) -> dict[str, Any]:
-    """The charts of the `wanted` targets, or of as many of the first as fit into `room` bytes.
+    model: Model, subset: Subset, edges: pd.DataFrame, figures: Mapping[str, Json], room: int
+) -> Json:
+    """The charts of the targets in `figures`, or of as many of the first as fit into `room` bytes.
 
-    They show the farthest horizon and, if there is room, the nearest. `edges` holds the
-    `importance` by which causes get a line of their own.
+    A chart includes its target's figures. By the `importance` in `edges`, causes get a line of
+    their own. Rows without a reading count too, so that a soft sensor is seen between its labels.
     """
-    series, targets = subset.samples.series, model.task.targets
-    slots, causes = _lines(model, edges)
-    # In base64: a time, a reading and a forecast per point, and two bytes per contribution.
-    per_point = np.cumsum([(16 + 2 * len(causes[name])) * 4 / 3 for name in wanted])
-    fixed = np.cumsum([500 + len(str(causes[name]).encode()) for name in wanted])
-    fits = (room - fixed) // per_point
-    wanted = wanted[: max(1, int((fits >= FEWEST_POINTS).sum()))]
-    most = max(FEWEST_POINTS, int(fits[len(wanted) - 1]))
-    last = len(series.steps) - 1
-    horizons = [0, last] if last and most >= 2 * ENOUGH_POINTS else [last]
-    most = min(most // len(horizons), MOST_POINTS)
+    series, task, steps = subset.samples.series, model.task, np.array(model.task.steps)
+    is_origin = np.zeros(len(series.first), bool)
+    is_origin[series.origins()] = True
+    rows = np.flatnonzero(subset.samples.rows)
+    rows = rows[_origins(series, is_origin, rows, steps[0]) >= 0]
 
-    # Rows without a label count too, so that a soft sensor is seen between its readings.
-    origins = series.origins()
-    ahead, inside = series.ahead(origins)
-    origins = origins[(torch.from_numpy(subset.samples.rows)[ahead] & inside).any(0)]
-    values = _collect(model, subset, origins, slots, horizons, most)
+    slots, causes = _lines(model, edges)
+    about = [{"target": name, "causes": causes[name]} | figures[name] for name in figures]
+    around = np.arange(-max(LEAD_IN, task.horizon), task.horizon + 1)  # the rows of a fan
+    budget = Budget.within(
+        room,
+        np.array([len(as_text(chart).encode()) + 6 * len(steps) for chart in about]),
+        np.array([len(causes[name]) for name in figures]),
+        len(rows),
+        len(steps),
+        (len(around) + 3 * len(steps)) * (len(steps) > 1),
+    )
+    targets = pd.Index(task.targets).get_indexer(pd.Index(list(figures)[: budget.targets]))
+    kept = _thinned(
+        model, series, rows, _origins(series, is_origin, rows, steps[-1]), targets, budget.points
+    )
+    padded = np.full((len(kept), 1, max(map(len, kept))), -1)
+    for line, own in zip(padded, kept, strict=True):
+        line[0, : len(own)] = own
+
+    shown = budget.horizons[:, None]
+    where = targets[:, None, None], shown, _origins(series, is_origin, padded, steps[shown])
+    starts = (rows - steps[0])[:: -(-len(rows) // budget.fans)] if budget.fans else rows[:0]
+    lines, parts = Cells(3, *where), Cells(LINES, *where)
+    fans = Cells(3, targets[:, None, None], np.arange(len(steps)), starts[:, None])
+    for part in bounded(model, series, torch.cat([lines.origins, fans.origins]).unique(), LEVEL):
+        point = part.forecast.model
+        values = torch.stack([point, part.lower - point, part.upper - point])
+        for cells in (lines, fans):
+            cells.take(part.origins, values)
+    for found in explained(model, series, parts.origins):
+        sums = torch.cat(
+            [found.rest, found.rest.new_zeros(LINES - 1, *found.rest.shape).flatten(0, 1)]
+        )
+        sums.index_add_(0, slots, found.contributions)
+        parts.take(found.origins, sums.unflatten(0, (LINES, -1)))
 
     clock, axis = time_axis(subset.table.frame.index)
-    bounds = torch.cat(model.intervals.offsets(0.9), 2).numpy()
-    zero, scale = model.in_units(torch.zeros(len(targets), 1, 1)).ravel(), model.target_scale
-    charts, position = [], {name: at for at, name in enumerate(targets)}
-    for name in wanted:
-        k = position[name]
-        for slot, horizon in enumerate(horizons):
-            sample, first = np.unique(values[k, slot, 0].astype(int), return_index=True)
-            shown = ~np.isnan(values[k, slot, 2, first])
-            _, actual, forecast, *parts = values[k, slot][:, first[shown]]
-            step = int(series.steps[horizon])
-            rows = origins.numpy()[sample[shown].clip(max=len(origins) - 1)] + step
-            lines = np.stack(parts[: len(causes[name])])
-            unit = np.abs(lines).max(1, initial=1e-30, keepdims=True) / _INT16
-            chart = {"target": name, "step": step, "causes": causes[name]}
-            chart |= {"zero": zero[k], "scale": scale[k], "x": packed(clock[rows], "float64")}
-            chart |= {"actual": packed(actual), "forecast": packed(forecast)}
-            chart |= {"parts": packed((lines / unit).round(), "int16"), "units": packed(unit)}
-            charts.append(chart | {"bounds": packed(bounds[k, horizon])})
+    readings, first = series.readings.numpy(), series.first.numpy()
+    scored = np.isin(np.arange(len(first)), rows)
+    near = (starts[:, None] + around).clip(0, len(first) - 1)
+    in_fan = (near == starts[:, None] + around) & (first[near] == first[starts, None])
+    zeros = model.in_units(torch.zeros(len(task.targets), 1, 1)).ravel()
+    constants = model.in_units(model.network.constant.detach())[:, budget.horizons, 0]
+    for at, (chart, k, own) in enumerate(zip(about, targets, kept, strict=False)):
+        scale, size = model.target_scale[k], len(own)
+        unbroken = np.append(False, np.diff(first[own]) == 0)
+        chart |= {
+            "angle": task.targets[k] in task.angles,
+            "x": packed(clock[own], "float64"),
+            "joined": packed(unbroken & joined(own, scored), "uint8"),
+            "read": packed(unbroken & joined(own, scored & ~np.isnan(readings[:, k])), "uint8"),
+            "actual": packed(readings[own, k], "float32", scale, zeros[k]),
+            "forecast": packed(lines.values[0, at, :, :size], "float32", scale, zeros[k]),
+            "offsets": packed(lines.values[1:, at, :, :size], "float16", scale),
+            "parts": packed(parts.values[: len(chart["causes"]), at, :, :size], "float16", scale),
+            "constant": packed(constants[k]),
+        }
+        if budget.fans:
+            actual = np.where(in_fan, readings[near, k], np.nan)
+            chart["fans"] = _fans(fans.values[:, at], actual, scale, zeros[k])
+    return {
+        "charts": about[: budget.targets],
+        "axis": axis,
+        "period": [clock[rows].min(), clock[rows].max()],
+        "steps": steps.tolist(),
+        "shown": steps[budget.horizons].tolist(),
+        "origins": packed(clock[starts], "float64"),
+        "rows": len(rows),
+        "points": min(len(rows), budget.points),
+    }
 
-    # Lines break where the longest gaps between samples end.
-    gaps = np.flatnonzero(np.diff(series.first[origins].numpy()))
-    before, after = origins.numpy()[gaps], series.first[origins].numpy()[gaps + 1]
-    breaks = np.sort(clock[after][np.argsort(clock[before] - clock[after])[: most // 10]])
-    thinned = {"rows": len(origins), "points": most} if len(origins) > most else None
-    return {"charts": charts, "axis": axis, "breaks": breaks.tolist(), "thinned": thinned}
+
+def _origins(
+    series: Series, is_origin: np.ndarray, rows: np.ndarray, steps: np.ndarray
+) -> np.ndarray:
+    """The origin from which each of the `rows` lies so many `steps` ahead; -1 if there is none."""
+    origins = rows - steps
+    inside = origins >= series.first.numpy()[rows]
+    return np.where(inside & is_origin[origins.clip(0)], origins, -1)
+
+
+def _thinned(
+    model: Model,
+    series: Series,
+    rows: np.ndarray,
+    origins: np.ndarray,
+    targets: np.ndarray,
+    most: int,
+) -> list[np.ndarray]:
+    """For each target, at most `most` of the `rows`, among them the worst from these `origins`."""
+    if len(rows) <= most:
+        return [rows] * len(targets)
+    farthest = np.full((len(targets), len(rows)), np.nan, np.float32)
+    known, size = np.flatnonzero(origins >= 0), max(64, CELLS // model.network.scale.numel())
+    for start in range(0, len(known), size):
+        chunk = known[start : start + size]
+        point = forecast(model, series, torch.from_numpy(origins[chunk])).model
+        farthest[:, chunk] = point.numpy()[targets, -1]
+    readings = series.readings.numpy()
+    return [
+        rows[kept_rows(readings[rows, k], point, most)]
+        for k, point in zip(targets, farthest, strict=True)
+    ]
 
 
 def _lines(model: Model, edges: pd.DataFrame) -> tuple[Tensor, dict[str, list[str | int]]]:
-    """The line of each link among all (targets × LINES), and each line's cause or count of them."""
-    links = pd.DataFrame(model.task.links).merge(edges, "left")
-    ranked = links.assign(own=links["hops"] == 0).sort_values(
-        ["own", "importance", "contribution"], ascending=False
-    )
-    groups = ranked.groupby("effect")
-    line = groups.cumcount().clip(upper=LINES - 1).sort_index().to_numpy()
-    causes = {
-        str(effect): [*names[: LINES - 1], len(names) - LINES + 1] if len(names) > LINES else names
-        for effect, names in groups["cause"].agg(list).items()
-    }
-    return model.network.linear.effect * LINES + torch.tensor(line), causes
+    """The line of each link among all (LINES × targets), and each line's cause or count of them.
 
-
-def _collect(
-    model: Model, subset: Subset, origins: Tensor, slots: Tensor, horizons: list[int], most: int
-) -> np.ndarray:
-    """(targets, horizons, 3 + LINES, points): sample number, reading, forecast and contributions.
-
-    Long series are thinned batch by batch, so the contributions of all rows never exist at once.
+    A target's first line is its own: its past, and any correction to its forecast.
     """
-    network, series, rows = model.network, subset.samples.series, subset.samples.rows
-    constant = network.constant.detach()[:, horizons]
+    links = pd.DataFrame(model.task.links).merge(edges, "left")
+    others = links[links["hops"] > 0].sort_values(["importance", "contribution"], ascending=False)
+    groups = others.groupby("effect")
+    line = (groups.cumcount() + 1).clip(upper=LINES - 1).reindex(links.index, fill_value=0)
+    causes: dict[str, list[str | int]] = {name: [name] for name in model.task.targets}
+    for effect, names in groups["cause"].agg(list).items():
+        few = LINES - 2
+        causes[str(effect)] += names if len(names) < LINES else [*names[:few], len(names) - few]
+    return torch.tensor(line.to_numpy()) * len(causes) + model.network.linear.effect, causes
 
-    def batches(run: slice) -> Iterator[np.ndarray]:
-        done = run.start
-        for batch, found in model.batches(network.explain, series, origins[run]):
-            parts = torch.zeros(len(constant) * LINES, len(horizons), len(batch))
-            parts.index_add_(0, slots, found.contributions[:, horizons])
-            parts = parts.unflatten(0, (-1, LINES)).transpose(1, 2)
-            ahead, inside = (both[horizons] for both in series.ahead(batch))
-            forecast = parts.sum(2) + constant
-            forecast.masked_fill_(~(inside & torch.from_numpy(rows)[ahead]), torch.nan)
-            number = torch.arange(done, done := done + len(batch)).float().expand_as(forecast)
-            head = torch.stack([number, series.labels(batch, rows)[:, horizons], forecast], 2)
-            yield torch.cat([head, parts], 2).numpy()
 
-    if len(origins) <= most:
-        return np.concatenate(list(batches(slice(0, None))), -1)
-    kept = np.empty((most // PICKS, *constant.shape[:2], 3 + LINES, PICKS), np.float32)
-    for best, run in zip(kept, runs(len(origins), most), strict=True):
-        for at, values in enumerate(batches(run)):
-            both = np.concatenate([best, values], -1) if at else values
-            picks = extremes(both[:, :, 1], both[:, :, 2])
-            best[:] = np.take_along_axis(both, picks[:, :, None], -1)
-    return np.concatenate(kept, -1)
+def _fans(values: np.ndarray, actual: np.ndarray, scale: float, zero: float) -> Json:
+    """A target's forecasts and offsets (3, origins, horizons), and its readings (origins, rows).
+
+    All but each fan's `level` is stored as a difference, for which half precision is enough.
+    """
+    level = values[0, :, :1]
+    return {
+        "level": packed(level[:, 0], "float32", scale, zero),
+        "actual": packed(actual - level, "float16", scale),
+        "forecast": packed(values[0] - level, "float16", scale),
+        "offsets": packed(values[1:], "float16", scale),
+    }

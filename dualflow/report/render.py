@@ -5,7 +5,7 @@ import json
 from importlib import resources
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -13,11 +13,36 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from dualflow import __version__
+from dualflow.evaluation.metrics import TIE
 
 MOST_BYTES = 9_700_000  # of a page, nearly half of which is plotly.js
+SHORTFALL = 0.1  # intervals that miss this much more often than they should are marked
+
+Json = dict[str, Any]
 
 
-def render(template: str, data: dict[str, Any], **text: Any) -> str:
+class Tile(NamedTuple):
+    """A figure at the top of a page. Its `tone` is "good", "bad" or neither."""
+
+    figure: str
+    label: str
+    tone: str = ""
+
+    @classmethod
+    def against(cls, ratio: float, baseline: str) -> "Tile":
+        """An error that is a share `ratio` of the baseline's."""
+        label, change = f"error against {baseline}", f"{ratio - 1:+.0%}".replace("-", "−")
+        if abs(ratio - 1) < TIE:
+            return cls("Tie", label)
+        return cls(change, label, "good" if ratio < 1 else "bad")
+
+    @classmethod
+    def coverage(cls, share: float, level: float) -> "Tile":
+        label = f"of readings in the {level:.0%} interval"
+        return cls(f"{share:.1%}", label, "bad" * (share < level - SHORTFALL))
+
+
+def render(template: str, data: Json, **text: Any) -> str:
     """The page, in which the template escapes `text` and the scripts read `data`."""
     pages = Environment(
         loader=PackageLoader("dualflow.report"),
@@ -28,45 +53,58 @@ def render(template: str, data: dict[str, Any], **text: Any) -> str:
     )
     plotly = Path(find_spec("plotly").origin).parent  # type: ignore[arg-type,union-attr]
     static = resources.files("dualflow.report") / "static"
-    payload = json.dumps(data, ensure_ascii=False, allow_nan=False, separators=(",", ":"))
     return pages.get_template(template).render(
         text,
-        data=Markup(payload.replace("<", "\\u003c")),
-        plotly=Markup((plotly / "package_data" / "plotly.min.js").read_text("utf-8")),
+        data=Markup(as_text(data | {"tie": TIE, "shortfall": SHORTFALL})),
+        plotly=lambda: Markup((plotly / "package_data" / "plotly.min.js").read_text("utf-8")),
         static=lambda name: Markup((static / name).read_text("utf-8")),
         version=__version__,
     )
 
 
-def packed(values: Any, kind: str = "float32") -> dict[str, str]:
-    """An array of float32, float64 or int16, which the page receives as a typed array."""
-    stored = np.asarray(values).astype(np.dtype(kind).newbyteorder("<"))
-    return {"packed": kind, "bytes": base64.b64encode(stored.tobytes()).decode()}
+def as_text(data: object) -> str:
+    """JSON that cannot end the script element that holds it."""
+    text = json.dumps(data, ensure_ascii=False, allow_nan=False, separators=(",", ":"))
+    return text.replace("<", "\\u003c")
 
 
-def records(frame: pd.DataFrame) -> dict[str, list[Any]]:
-    """A table that the page receives as a list of objects, with null for undefined numbers."""
-    columns = [
-        [float(f"{value:.6g}") if np.isfinite(value) else None for value in column.tolist()]
-        if column.dtype.kind == "f"
-        else column.astype(object).where(column.notna(), None).tolist()
-        for _, column in frame.items()
-    ]
-    return {"fields": frame.columns.tolist(), "columns": columns}
+def packed(values: Any, kind: str = "float32", scale: float = 1, zero: float = 0) -> Json:
+    """Numbers that are stored as this numpy `kind`, and read as `zero` + `scale` × each.
+
+    The page receives nested arrays of the same shape, with NaN where a float16 overflows.
+    """
+    with np.errstate(over="ignore"):
+        stored = np.asarray(values).astype(np.dtype(kind).newbyteorder("<"))
+    found = {"packed": kind, "shape": stored.shape, "scale": float(scale), "zero": float(zero)}
+    return found | {"bytes": base64.b64encode(stored.tobytes()).decode()}
 
 
-def time_axis(index: pd.Index) -> tuple[np.ndarray, dict[str, Any]]:
-    """Where each row lies on a chart, and the `title` of that axis and whether it holds `dates`.
+def records(frame: pd.DataFrame) -> Json:
+    """A table that the page receives as a list of objects, with null for what is not defined."""
+    return {"fields": frame.columns.tolist(), "columns": [_cells(c) for _, c in frame.items()]}
+
+
+def _cells(column: pd.Series) -> list[Any] | Json:
+    if pd.api.types.is_float_dtype(column):
+        values = column.to_numpy(float, na_value=np.nan).tolist()
+        return [float(f"{value:.6g}") if np.isfinite(value) else None for value in values]
+    if pd.api.types.is_numeric_dtype(column):
+        return column.astype(object).where(column.notna(), None).tolist()
+    codes, levels = column.factorize()
+    return {"levels": [str(level) for level in levels], "codes": codes.tolist()}
+
+
+def time_axis(index: pd.Index) -> tuple[np.ndarray, Json]:
+    """Where each row lies on a chart, and that axis: its `title`, `step`, and if it holds `dates`.
 
     Dates are milliseconds on the data's own clock, whatever the reader's time zone. Episodes whose
     times overlap are laid end to end.
     """
     if not (index.is_monotonic_increasing and index.is_unique):
-        return np.arange(len(index), dtype=float), {
-            "dates": False,
-            "title": "row, over all episodes",
-        }
-    if not isinstance(index, pd.DatetimeIndex):
-        return index.to_numpy(float), {"dates": False, "title": str(index.name or "row")}
-    clock = index.tz_localize(None).as_unit("us").to_numpy().astype(np.int64) / 1000
-    return clock, {"dates": True, "title": str(index.tz or "")}
+        index = pd.RangeIndex(len(index), name="row, over all episodes")
+    if isinstance(index, pd.DatetimeIndex):
+        clock = index.tz_localize(None).as_unit("us").to_numpy().astype(np.int64) / 1000
+        axis: Json = {"dates": True, "title": str(index.tz or "")}
+    else:
+        clock, axis = index.to_numpy(float), {"dates": False, "title": str(index.name or "row")}
+    return clock, axis | {"step": float(np.median(np.diff(clock))) if len(clock) > 1 else 1.0}

@@ -5,26 +5,26 @@ import numpy as np
 PICKS = 3  # rows kept from each run of rows
 
 
-def runs(count: int, most: int) -> list[slice]:
-    """Consecutive runs of `count` rows, so many that their `extremes` come to at most `most`."""
-    ends = np.linspace(0, count, most // PICKS + 1).astype(int)
-    return list(map(slice, ends[:-1], ends[1:]))
-
-
-def extremes(actual: np.ndarray, other: np.ndarray) -> np.ndarray:
-    """Where `actual` is lowest, highest and farthest from `other`: (..., rows) -> (..., PICKS).
-
-    `other` stands in where there is no reading. The positions are in order, and may repeat.
-    """
-    level = np.where(np.isnan(actual), other, actual)
-    keys = np.stack([-level, level, np.abs(actual - other)], -2)
-    keys[np.isnan(keys)] = -np.inf
-    return np.sort(keys.argmax(-1))
-
-
 def kept_rows(actual: np.ndarray, other: np.ndarray, most: int) -> np.ndarray:
-    """At most `most` positions in a pair of series."""
+    """At most `most` positions: of each run, the lowest, the highest and the farthest from `other`.
+
+    `other` stands in where `actual` has no reading.
+    """
     if len(actual) <= most:
         return np.arange(len(actual))
-    picks = [run.start + extremes(actual[run], other[run]) for run in runs(len(actual), most)]
-    return np.unique(picks)
+    size = -(-len(actual) // (most // PICKS))
+    level = np.where(np.isnan(actual), other, actual)
+    keys = np.full((PICKS, -(-len(actual) // size) * size), -np.inf)
+    np.fmax(-np.inf, [-level, level, np.abs(actual - other)], out=keys[:, : len(actual)])
+    picks = keys.reshape(PICKS, -1, size).argmax(2)
+    return np.unique(picks + size * np.arange(picks.shape[1]))
+
+
+def joined(rows: np.ndarray, present: np.ndarray) -> np.ndarray:
+    """Whether a line runs to each of the kept `rows` from the one before.
+
+    It does if most of the rows from there on are `present`. So without thinning, one absent row
+    breaks the line.
+    """
+    count = np.cumsum(present)[rows]
+    return np.append(False, 2 * np.diff(count) > np.diff(rows))

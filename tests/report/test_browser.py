@@ -1,146 +1,202 @@
-"""The pages in headless Chromium. Every test fails on a console error or a request."""
+"""The report in headless Chromium. The tests share its tab, so each sets what it relies on."""
 
-import os
-import shutil
+import re
 
-import pandas as pd
+import numpy as np
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
-from dualflow.report.answers import write_what_if
+from tests.report.pages import NAMES, ranges
 from tests.systems import EDGES, edge_list, tank, train
 
-NAMES = {
-    "rain": "</script><img src=x onerror=alert(1)>",
-    "valve": "<b>%{y}</b> $x^2$ &amp;",
-    "river": "__proto__",
-    "tank": "温度 <a href='x'>é</a>",
-    "outflow": "2024-01-01",
+SERIES = tank().assign(inlet_turbidity=np.random.default_rng(2).standard_normal(400).cumsum())
+SERIES = SERIES.rename(columns=NAMES)
+GRAPH = [(NAMES[cause], NAMES[effect]) for cause, effect in [*EDGES, ("outflow", "river")]]
+VERDICTS = dict.fromkeys(GRAPH, "supported") | {
+    (NAMES["valve"], NAMES["tank"]): "unsupported",
+    ("<i>other</i>", NAMES["tank"]): "missing",
 }
-FLAGS = [
-    "--disable-gpu",
-    "--disable-quic",
-    "--no-first-run",
-    "--disable-background-networking",
-    "--disable-component-update",
-    "--disable-sync",
-]
-
-
-@pytest.fixture(scope="module")
-def browser():
-    path = next(
-        filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])), None
-    )
-    if path is None:
-        required = os.environ.get("DUALFLOW_REQUIRE_BROWSER") == "1"
-        (pytest.fail if required else pytest.skip)("Chromium is not installed.")
-    root = os.name == "posix" and os.geteuid() == 0
-    with sync_playwright() as driver:
-        yield driver.chromium.launch(executable_path=path, args=FLAGS, chromium_sandbox=not root)
-
-
-@pytest.fixture
-def visit(browser):
-    context = browser.new_context(offline=True, timezone_id="America/Denver")
-    page, problems = context.new_page(), []
-    page.on("console", lambda line: line.type == "error" and problems.append(line.text))
-    page.on("pageerror", problems.append)
-    page.on("dialog", lambda dialog: (problems.append(dialog.message), dialog.dismiss()))
-
-    def open_page(path, width=1366):
-        own = (path.as_uri(), "data:", "blob:")
-        page.on("request", lambda sent: sent.url.startswith(own) or problems.append(sent.url))
-        page.set_viewport_size({"width": width, "height": 900})
-        page.goto(path.as_uri())
-        return page
-
-    yield open_page
-    assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
-    assert page.locator("img, svg a").count() == 0
-    context.close()
-    assert problems == []
 
 
 @pytest.fixture(scope="module")
 def run(browser, tmp_path_factory):
-    edges = [(NAMES[cause], NAMES[effect]) for cause, effect in [*EDGES, ("outflow", "river")]]
+    targets = [NAMES["river"], NAMES["tank"], NAMES["outflow"], "inlet_turbidity"]
     folder = tmp_path_factory.mktemp("browser") / "run"
-    return train(tank().rename(columns=NAMES), edge_list(edges), folder, data={"horizon": 2})
+    return train(SERIES, edge_list(GRAPH), folder, data={"horizon": 3, "targets": targets})
 
 
 @pytest.fixture(scope="module")
-def report_page(run, report):
-    checked = edge_list([(NAMES["valve"], NAMES["tank"]), ("<i>other</i>", NAMES["tank"])])
-    checked = checked.assign(verdict=["unsupported", "missing"], lag=pd.array([None, 2], "Int64"))
-    checked.attrs["notes"] = [f"Doubtful: {NAMES['rain']}."]
-    return report(run, tank().rename(columns=NAMES), checked)
+def path(run, report):
+    return report(run, SERIES, VERDICTS)
 
 
-def test_choosing_sorting_and_names_in_the_report(visit, report_page, run):
-    page = visit(report_page)
-    names, chosen = page.locator("#targets tbody th"), page.locator("#chosen")
-    expect(names).to_have_text(run.targets)
-    expect(page.locator("#causes ul")).to_contain_text(NAMES["rain"])
+@pytest.fixture(scope="module")
+def predicted(run):
+    rows = run.predict(SERIES)
+    return rows[rows["target"] == NAMES["tank"]].set_index(["horizon", "time"])
 
-    metrics = run.evaluate().groupby("target")["r2"].mean().sort_values().index.tolist()
-    for order in (metrics, metrics[::-1]):
+
+def at_tank(page):
+    """The page at the target "tank", 3 steps ahead, over the whole period."""
+    page.locator("#targets tr", has_text=NAMES["tank"]).click()
+    page.get_by_label("Horizon", exact=True).select_option("3 steps ahead")
+    page.get_by_label("Whole period").click()
+    return page
+
+
+def figures(locator):
+    return [float(text.replace("−", "-").split()[0]) for text in locator.all_text_contents()]
+
+
+def test_it_opens_with_the_worst_target_and_says_why(visit, path, run):
+    page = visit(path)
+    squares = (
+        run.evaluate().set_index("target")[["rmse", "rmse_last"]].pow(2).groupby(level=0).sum()
+    )
+    worst_first = (squares["rmse"] / squares["rmse_last"]).sort_values(ascending=False).index
+    expect(page.locator("#targets tbody bdi")).to_have_text(list(worst_first))
+    expect(page.locator("#chosen")).to_have_text("inlet_turbidity")
+    expect(page.locator("#targets tbody th").first).to_contain_text("no cause")
+    expect(page.locator("#weak")).to_contain_text("inlet_turbidity")
+    expect(page.locator("#reads")).to_contain_text("5 edges, as given")
+    coverage = run.evaluate().groupby("target")["coverage"].mean()[worst_first]
+    shown = page.locator("#targets td.coverage").all_text_contents()
+    assert [int(text[:-1]) for text in shown] == pytest.approx(list(100 * coverage), abs=0.51)
+
+
+def test_sorting_searching_and_choosing_by_keyboard(visit, path, run):
+    page = visit(path)
+    names, scroller = page.locator("#targets tbody bdi"), page.locator("#targets .scroll")
+    order = run.evaluate().groupby("target")["r2"].mean().sort_values().index.tolist()
+    for wanted in (order, order[::-1]):
+        scroller.evaluate("box => { box.style = 'flex: none; height: 70px'; box.scrollTop = 50 }")
         page.get_by_role("button", name="R²").press("Enter")
-        expect(names).to_have_text(order)
+        expect(names).to_have_text(wanted)
+        expect(scroller).to_have_js_property("scrollTop", 0)
+    scroller.evaluate("box => box.style = ''")
     names.first.click()
     page.keyboard.press("ArrowDown")
-    expect(chosen).to_have_text(metrics[-2])
+    expect(page.locator("#chosen")).to_have_text(order[-2])
 
-    page.locator("#filter").fill("温")
-    page.keyboard.press("Enter")
-    expect(chosen).to_have_text(NAMES["tank"])
-    expect(page.locator("#forecast .annotation", has_text=NAMES["valve"])).to_have_count(1)
-    assert page.evaluate("byId('forecast').lastChild.data[1].x.at(-1)").startswith(
-        tank().index[-1].isoformat()
-    )
-    page.locator("#forecast .nsewdrag").first.hover(force=True)
-    expect(page.locator("#forecast .hoverlayer")).to_contain_text(NAMES["valve"])
+    search = page.get_by_label("Find a target")
+    for words, name in {"Inlet turbidity": "inlet_turbidity", "温 E": NAMES["tank"]}.items():
+        search.fill(words)
+        expect(names).to_have_text([name])
+        search.press("Enter")
+        expect(page.locator("#chosen")).to_have_text(name)
+    search.fill("")
+
+
+def test_figures_and_causes_follow_the_horizon_and_the_zoom_survives(visit, path, run):
+    page = at_tank(visit(path))
+    horizon = page.get_by_label("Horizon", exact=True)
+    expect(horizon.locator("option")).to_have_text([re.compile(f"{n} step") for n in (1, 2, 3)])
+    page.get_by_label("Zoom in").click()
+    zoomed, sizes = ranges(page, "#forecast")[0], []
+    for row in run.evaluate().query("target == @NAMES['tank']").itertuples():
+        horizon.select_option(index=row.horizon - 1)
+        expect(page.locator("#facts")).to_contain_text(f"RMSE {row.rmse:.3g} ")
+        expect(page.locator("#by-horizon .legend")).to_contain_text(f"value {row.rmse_last:.3g}")
+        expect(page.locator("#inputs-title")).to_contain_text(f"{row.horizon} step")
+        sizes.append(tuple(page.locator("#inputs td.number").all_text_contents()))
+        assert ranges(page, "#forecast")[0] == zoomed
+    assert len(set(sizes)) == 3
+
+
+def test_dragging_zooms_and_rescales_the_values(visit, path):
+    page = at_tank(visit(path))
+    page.locator("#forecast .plot").first.hover(position={"x": 300, "y": 50})
+    (start, end), (low, high) = ranges(page, "#forecast")
+    page.mouse.down()
+    page.locator("#forecast .plot").first.hover(position={"x": 340, "y": 50})
+    page.mouse.up()
+    (first, last), (bottom, top) = ranges(page, "#forecast")
+    assert start < first < last < end
+    assert top - bottom < 0.9 * (high - low)
+    assert first.startswith(page.get_by_label("From", exact=True).input_value())
+
+
+def test_the_keyboard_zooms_to_dates_and_reads_values_that_add_up(visit, path, predicted):
+    page = at_tank(visit(path))
+    page.get_by_label("From", exact=True).fill("2024-03-03T10:00")
+    page.get_by_label("To", exact=True).fill("2024-03-03T12:00")
+    assert ranges(page, "#forecast")[0] == ["2024-03-03T10:00:00.000", "2024-03-03T12:00:00.000"]
+    chart = page.locator("#forecast .chart")
+    chart.press("ArrowLeft")
+    expect(chart.locator(".moment")).to_have_text("2024-03-03 11:50")
+    actual, forecast, lower, _, *parts = figures(chart.locator(".legend b"))
+    row = predicted.loc[(3, "2024-03-03 11:50")]
+    wanted = row[["actual", "prediction", "lower"]].tolist()
+    assert [actual, forecast, lower] == pytest.approx(wanted, abs=0.01)
+    constant = re.search(r"constant of (\S+)", chart.locator("h4").text_content())[1]
+    assert float(constant.replace("−", "-")) + sum(parts) == pytest.approx(forecast, abs=0.03)
+    expect(chart).to_contain_text(NAMES["valve"])
+
+    chart.press("Enter")
+    expect(page.locator("#fan-title")).to_have_text("The forecast from 2024-03-03 11:20")
+    assert figures(page.locator("#fan .legend b")) == pytest.approx(wanted, abs=0.01)
+    page.get_by_label("Origin").press("ArrowRight")
+    expect(page.locator("#fan-title")).to_have_text("The forecast from 2024-03-03 11:30")
+
+
+def test_every_edge_has_its_verdict_in_a_table(visit, path):
+    page = visit(path)
+    rows = page.locator("#verdicts tbody tr")
+    expect(rows).to_have_count(len(VERDICTS))
+    expect(page.locator("#edges ul")).to_contain_text(NAMES["rain"])
+    page.get_by_label("Find an edge").fill("other")
+    expect(rows.locator(".verdict")).to_have_text(["missing"])
+    page.get_by_label("Find an edge").fill("")
+    page.get_by_label("Verdict").select_option("unsupported (1)")
+    expect(rows.locator("th")).to_have_text([NAMES["valve"]])
+
+
+def test_choosing_a_node_brings_its_chart_into_view(visit, path):
+    page = at_tank(visit(path))
     expect(page.locator("#graph .edge.unsupported")).to_contain_text(NAMES["valve"])
     expect(page.locator("#graph .edge.missing")).to_contain_text("<i>other</i>")
-
     page.get_by_label("Part of the graph").select_option("The whole graph")
     nodes = page.locator("#graph .node")
     assert set(nodes.all_text_contents()) == {*NAMES.values(), "<i>other</i>"}
-    top = {name: nodes.filter(has_text=text).bounding_box()["y"] for name, text in NAMES.items()}
-    assert top["rain"] < top["river"] < top["tank"] < top["outflow"]
+    nodes.last.hover()
+    expect(page.locator("#chosen")).not_to_be_in_viewport()
     nodes.filter(has_text="__proto__").click()
-    expect(chosen).to_have_text("__proto__")
+    expect(page.locator("#chosen")).to_have_text("__proto__")
+    expect(page.locator("#forecast .plot").first).to_be_in_viewport(ratio=1)
 
 
-def test_the_report_fits_a_phone(visit, report_page):
-    page = visit(report_page, 390)
-    count = "byId('forecast').lastChild.data[1].x.length"
-    assert page.evaluate(count) == 80
-    page.get_by_label("period").select_option("Part 3 of 6")
-    page.get_by_label("horizon").select_option("1 step ahead")
-    assert page.evaluate(count) == 14
-    expect(page.locator("#val_error .scatterlayer")).to_be_visible()
+def test_the_heat_map_follows_the_target_and_can_be_searched(visit, path):
+    page = at_tank(visit(path))
+    expect(page.locator("#heat .effect").first).to_have_text(NAMES["tank"])
+    page.locator("#heat .cell").first.hover()
+    expect(page.locator("#heat .moment")).to_have_text(re.compile(r"→ 温度.*: [+−]?\d+%"))
+    page.get_by_label("What the heat map shows").select_option("Attention")
+    page.get_by_label("Find a cause or effect").fill("inlet turbidity")
+    expect(page.locator("#heat .cell")).to_have_text(["1.00"])
 
 
-def test_the_heat_map_names_its_cells(visit, run):
+def test_a_finger_reads_and_zooms_on_a_phone(visit, path, predicted):
+    page = at_tank(visit(path, phone=True))
+    page.locator("#forecast .plot").first.tap()
+    moment = page.locator("#forecast .moment").text_content()
+    assert "2024-03-03 10" < moment < "2024-03-03 12"
+    actual = figures(page.locator("#forecast .legend b"))[0]
+    assert actual == pytest.approx(predicted["actual"][3, moment], abs=0.01)
+    for _ in range(3):
+        page.get_by_label("Zoom in").tap()
+    first, last = ranges(page, "#forecast")[0]
+    assert "2024-03-03T09" < first < moment.replace(" ", "T") < last < "2024-03-03T13"
+
+    cell = page.locator("#heat .cell").first
+    width = cell.bounding_box()["width"]
+    page.get_by_label("Smaller cells").tap()
+    assert cell.bounding_box()["width"] < width
+    cell.tap()
+    expect(page.locator("#heat .moment")).to_contain_text("→ 温度")
+
+
+def test_the_exported_heat_map_names_its_cells(visit, run):
     page = visit(run.folder / "attention" / "heatmap.html")
-    page.get_by_label("Layer and head").select_option("Output layer, head 2")
-    expect(page.locator(".xtick")).to_have_count(3)
-    assert set(page.locator(".xtick").all_text_contents()) == set(run.targets)
-    page.locator(".nsewdrag").hover(position={"x": 5, "y": 5}, force=True)
-    hovered = page.locator(".hoverlayer")
-    expect(hovered).to_contain_text(f"cause: {NAMES['rain']}effect: __proto__")
-
-
-def test_the_what_if_page(visit, run, tmp_path):
-    write_what_if(run.what_if({NAMES["rain"]: 1}, "2024-03-03", 20), {}, tmp_path / "page.html")
-    page = visit(tmp_path / "page.html", 390)
-    expect(page.locator("h1")).to_have_text(f"Holding {NAMES['rain']} at 1")
-    expect(page.locator(".scatterlayer .trace")).to_have_count(8)
-
-
-def test_the_root_cause_page(visit, run, tmp_path):
-    ranking = run.root_cause(start="2024-03-03", out=tmp_path / "page.html")
-    page = visit(tmp_path / "page.html", 390)
-    expect(page.locator("tbody th")).to_have_text(ranking["node"].tolist())
-    expect(page.locator(".js-plotly-plot")).to_have_count(5)
+    page.get_by_label("What the heat map shows").select_option("Output layer, head 2")
+    assert set(page.locator(".effect").all_text_contents()) == set(run.targets)
+    expect(page.get_by_label(f"{NAMES['rain']} → __proto__: 0.")).to_have_count(1)

@@ -1,6 +1,6 @@
 import numpy as np
 
-from dualflow.report.thinning import kept_rows
+from dualflow.report.thinning import joined, kept_rows
 
 
 def test_short_series_are_kept_whole():
@@ -21,3 +21,9 @@ def test_rare_readings_survive():
     actual[123::1000] = 0
     rows = kept_rows(actual, np.sin(np.arange(10_000.0)), 90)
     assert set(range(123, 10_000, 1000)) <= set(rows)
+
+
+def test_a_line_crosses_only_rows_that_are_mostly_present():
+    present = np.ones(40, bool)
+    present[[2, 11, *range(21, 29)]] = False
+    assert joined(np.array([0, 1, 3, 10, 20, 30]), present).tolist() == [0, 1, 0, 1, 1, 0]

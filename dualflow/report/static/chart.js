@@ -1,167 +1,177 @@
-// Line charts, and the look that every plot shares.
+// Lanes over one period, to be read and zoomed with a mouse, a finger or the keyboard.
 
-const INK = "#1b2533",
-  BLUE = "#1f62c9",
-  ORANGE = "#d9660b",
-  GREY = "#8793a3",
-  GRID = "#edf0f4";
-const BAND = `${BLUE}33`;
+const DRAG = 10; // pixels from which a press selects a stretch
+const HOW_TO_READ =
+  "Point, tap or use the arrow keys to read values. Drag sideways or press + and − to zoom.";
 
-/** A name as plotly shows it literally: not as tags, entities, templates or formulas. */
-function literal(name, longest = 60) {
-  const letters = [...name];
-  const short = letters.length > longest ? letters.slice(0, longest - 1).join("") + "…" : name;
-  return short.replace(/[&<>%$]/g, (letter) => `&#${letter.charCodeAt(0)};`);
-}
+class Chart {
+  lanes = [];
+  x = [];
+  moment = element("p", { className: "moment" });
+  frame = element("div", { className: "chart", role: "slider", tabIndex: 0 });
 
-/** A range with room for a line that runs along its ends. */
-const padded = ([low, high]) => [low - (high - low) / 40, high + (high - low) / 40];
+  /** `pick` is called with the time of a click, a tap or Enter. */
+  constructor(box, period, pick = () => {}) {
+    Object.assign(this, { period, pick });
+    box.append(this.frame);
+    period.addEventListener("zoom", () => this.drawSoon());
+    period.addEventListener("point", () => this.read());
+    onWidth(this.frame, () => this.drawSoon());
+    this.followPointer();
+    this.frame.onkeydown = (event) => this.press(event);
+  }
 
-function plot(box, traces, layout) {
-  const look = {
-    font: { family: getComputedStyle(document.body).fontFamily, size: 12, color: "#586575" },
-    hoverlabel: { bgcolor: "#fff", bordercolor: "#c5cdd7", font: { color: INK }, namelength: -1 },
-    showlegend: false,
-    dragmode: matchMedia("(pointer: coarse)").matches ? false : "zoom", // a finger scrolls the page
-  };
-  const options = { responsive: true, displayModeBar: false, showTips: false };
-  box.style.height = `${layout.height}px`;
-  return Plotly.newPlot(box, traces, { ...look, ...layout }, options);
-}
+  /** Show `lanes` over `x`, with dotted vertical `marks` and shaded `spans` ([from, to]). */
+  show({ x, lanes, marks = [], spans = [] }) {
+    for (const { plot } of this.lanes) Plotly.purge(plot);
+    // Dates go in as text, because plotly would move a number into the reader's time zone.
+    this.place = (at) => (this.period.axis.dates ? new Date(at).toISOString().slice(0, -1) : at);
+    const places = Array.from(x, this.place);
+    const upright = (from, to) => ({
+      x0: this.place(from),
+      x1: this.place(to),
+      yref: "paper",
+      y0: 0,
+      y1: 1,
+    });
+    const dotted = { type: "line", line: { color: colour("ink"), width: 1, dash: "dot" } };
+    const shade = colour("alarm");
+    const shaded = {
+      type: "rect",
+      layer: "below",
+      fillcolor: shade,
+      line: { color: shade, width: 1 },
+    };
+    this.shapes = [
+      ...marks.map((at) => ({ ...upright(at, at), ...dotted })),
+      ...spans.map((span) => ({ ...upright(...span), ...shaded })),
+    ];
+    this.x = x;
+    this.lanes = lanes.map((spec) => new Lane(spec, places));
+    this.lanes[0].legend.prepend(this.moment);
+    this.frame.ariaLabel = lanes[0].lines.map(({ name }) => name).join(", ");
+    this.frame.replaceChildren(...this.lanes.map(({ box }) => box));
+    this.drawSoon();
+  }
 
-/** Points with a null between those on either side of a break, so that the line stops there. */
-function broken(x, y, breaks) {
-  const points = { x: [], y: [] };
-  let next = 0;
-  x.forEach((time, at) => {
-    const passed = next;
-    while (breaks[next] <= time) next++;
-    if (at && next > passed) (points.x.push(time), points.y.push(null));
-    (points.x.push(time), points.y.push(Number.isFinite(y[at]) ? y[at] : null));
-  });
-  return points;
-}
+  /** Many charts draw one by one, so that the first are soon there and the page stays alive. */
+  drawSoon() {
+    this.frame.ariaBusy = true;
+    this.read();
+    clearTimeout(this.timer);
+    this.timer = setTimeout(() => this.draw());
+  }
 
-/** The traces of a line: the line itself, and dots for the points that have no neighbour. */
-function lineTraces(x, { name, y, colour, width = 1.2 }, breaks) {
-  const points = broken(x, y, breaks);
-  const alone = (_, at) => points.y[at] !== null && (points.y[at - 1] ?? points.y[at + 1]) == null;
-  const dots = { x: points.x.filter(alone), y: points.y.filter(alone) };
-  const traces = [
-    { ...points, name: literal(name, 32), mode: "lines", line: { color: colour, width } },
-    { ...dots, mode: "markers", marker: { color: colour, size: 5 }, hoverinfo: "skip" },
-  ];
-  return traces.filter((trace) => trace.x.length);
-}
-
-/** A band between two lines, as one closed outline for each unbroken stretch. */
-function bandTrace(x, { lower, upper }, breaks) {
-  const [low, high] = [lower, upper].map((y) => broken(x, y, breaks));
-  const outline = { x: [], y: [] };
-  let start = 0;
-  [...low.y, null].forEach((value, at) => {
-    if (value !== null) return;
-    for (const axis of ["x", "y"]) {
-      const back = high[axis].slice(start, at).reverse();
-      outline[axis].push(...low[axis].slice(start, at), ...back, null);
-    }
-    start = at + 1;
-  });
-  return { ...outline, mode: "none", fill: "toself", fillcolor: BAND, hoverinfo: "skip" };
-}
-
-/**
- * Draw `lanes` one below another over the same `x`. A lane has `lines` ({name, y, colour}) and a
- * `height`, and may have a `band` ({name, lower, upper}), a `range`, and `labels` above it, which
- * are plotly's markup. The first lane gets the legend. `marks` are dotted verticals.
- */
-function lineChart(box, { x, axis, lanes, unit = "", marks = [], breaks = [] }) {
-  clearChart(box);
-  const [{ lines, band }] = lanes;
-  const key = (name, style) => element("span", {}, element("i", { style }), name);
-  const keys = lines.map(({ name, colour }) => key(name, `color: ${colour}`));
-  if (band) keys.push(key(band.name, `border-top: 10px solid ${BAND}`));
-  if (keys.length > 1) box.append(element("p", { className: "legend" }, ...keys));
-  const area = element("div", { role: "img", ariaLabel: lines.map(({ name }) => name).join(", ") });
-  box.append(area);
-
-  const title = (text) => ({ text: literal(text), font: { size: 12 }, standoff: 4 });
-  const grid = {
-    gridcolor: GRID,
-    zerolinecolor: "#c5cdd7",
-    automargin: true,
-    tickfont: { size: 11 },
-  };
-  const above = ({ labels = [] }) => 8 + 15 * labels.length;
-  const total = lanes.reduce((sum, lane) => sum + lane.height + above(lane), 0);
-  // Dates go in as text, because plotly would move a number into the reader's time zone.
-  const place = (at) => (axis.dates && at !== null ? new Date(at).toISOString().slice(0, -1) : at);
-  const brief = formatter({ maximumSignificantDigits: 2, notation: "compact" });
-  const line = { color: INK, width: 1, dash: "dot" };
-  const layout = {
-    height: total + 48,
-    margin: { l: 48, r: 8, t: 6, b: 42 },
-    hovermode: "x unified",
-    hoversubplots: "axis",
-    xaxis: {
-      ...grid,
+  /** Draw the period, with each lane's range fitted to what lies within it. */
+  draw() {
+    const { axis, shown } = this.period;
+    const visible = [...this.x.keys()].filter((at) => this.period.includes(this.x[at]));
+    const extents = this.lanes.map((lane) => lane.extent(visible));
+    const reach = (scale) =>
+      Math.max(
+        0,
+        ...extents
+          .filter((_, at) => this.lanes[at].scale === scale)
+          .flatMap(([low, high]) => [-low, high]),
+      );
+    const xaxis = {
       type: axis.dates ? "date" : "linear",
-      title: title(axis.title),
-      anchor: "free",
-      position: 0,
+      range: shown.map(this.place),
       zeroline: false,
       tickangle: 0,
       exponentformat: "none",
-      spikethickness: 1,
-      spikecolor: GREY,
-    },
-    shapes: marks
-      .map(place)
-      .map((at) => ({ type: "line", x0: at, x1: at, yref: "paper", y0: 0, y1: 1, line })),
-    annotations: [],
-  };
-  let used = 0;
-  const traces = lanes.flatMap((lane, at) => {
-    const top = 1 - (used += above(lane)) / total,
-      bottom = 1 - (used += lane.height) / total;
-    const id = at ? at + 1 : "";
-    layout[`yaxis${id}`] = {
-      ...grid,
-      domain: [bottom, top],
-      title: title(at ? "" : unit),
-      fixedrange: true,
-      hoverformat: ".6~g",
-      exponentformat: "e",
-      ticklabelstandoff: 3,
-      ...(lane.range && {
-        range: padded(lane.range),
-        tickvals: lane.range,
-        ticktext: lane.range.map(brief),
-      }),
+      ...(!axis.dates && shown[1] - shown[0] <= 8 * axis.step && { dtick: axis.step }),
     };
-    if (lane.labels) {
-      layout.annotations.push({
-        text: lane.labels.join("<br>"),
-        showarrow: false,
-        align: "left",
-        borderpad: 0,
-        font: { color: INK },
-        xref: "paper",
-        x: 0,
-        xanchor: "left",
-        yref: "paper",
-        y: top,
-        yanchor: "bottom",
-      });
-    }
-    const drawn = lane.lines.flatMap((one) => lineTraces(x, one, breaks));
-    if (lane.band) drawn.unshift(bandTrace(x, lane.band, breaks));
-    return drawn.map((trace) => ({ ...trace, x: trace.x.map(place), yaxis: `y${id}` }));
-  });
-  plot(area, traces, layout);
+    this.lanes.forEach((lane, at) => {
+      const range = lane.scale ? [-reach(lane.scale), reach(lane.scale)] : extents[at];
+      const showticklabels = at === 0 || at === this.lanes.length - 1;
+      lane.draw(range, { ...xaxis, showticklabels }, this.shapes);
+    });
+    this.frame.ariaBusy = null;
+  }
+
+  /** Give the values at the cursor, or else at the end of the period. */
+  read() {
+    if (!this.x.length) return;
+    const { cursor, shown } = this.period;
+    const time = this.x[(this.at = nearest(this.x, cursor ?? shown[1]))];
+    this.moment.textContent = this.period.describe(time);
+    for (const lane of this.lanes) lane.read(this.at);
+    this.frame.classList.toggle("pointing", cursor !== null && this.period.includes(time));
+    this.frame.style.setProperty("--cursor", `${this.pixelOf(time)}px`);
+    this.frame.ariaValueNow = time;
+    this.frame.ariaValueText = this.lanes.map(({ legend }) => legend.textContent).join("");
+  }
+
+  get width() {
+    return this.frame.clientWidth - MARGIN.left - MARGIN.right;
+  }
+
+  pixelOf(time) {
+    const [from, to] = this.period.shown;
+    return MARGIN.left + ((time - from) / (to - from)) * this.width;
+  }
+
+  timeOf({ clientX }) {
+    const [from, to] = this.period.shown;
+    const pixel = clientX - this.frame.getBoundingClientRect().left - MARGIN.left;
+    return from + clamp(pixel / this.width, 0, 1) * (to - from);
+  }
+
+  followPointer() {
+    const { frame, period } = this;
+    let start = null;
+    const dragged = (event) =>
+      period.zoomable && start && Math.abs(event.clientX - start.clientX) > DRAG
+        ? [this.timeOf(start), this.timeOf(event)].sort((a, b) => a - b)
+        : null;
+    const select = (span) => {
+      const [left, right] = span?.map((time) => this.pixelOf(time)) ?? [0, 0];
+      frame.style.setProperty("--from", `${left}px`);
+      frame.style.setProperty("--span", `${right - left}px`);
+    };
+    frame.onpointerdown = (event) => {
+      if (event.button) return;
+      start = event;
+      frame.setPointerCapture(event.pointerId);
+    };
+    frame.onpointermove = (event) => {
+      period.point(this.timeOf(event));
+      select(dragged(event));
+    };
+    frame.onpointerup = (event) => {
+      const span = dragged(event);
+      if (span) return period.show(...span);
+      period.point(this.timeOf(event));
+      this.pick(this.x[this.at]);
+    };
+    frame.onlostpointercapture = () => select((start = null));
+    frame.ondblclick = () => period.show(...period.whole);
+  }
+
+  press(event) {
+    const { period, x, at } = this;
+    const go = (to) => period.point(x[clamp(to, 0, x.length - 1)]);
+    const page = Math.ceil(x.filter((time) => period.includes(time)).length / 10);
+    const action = {
+      ArrowLeft: () => go(at - 1),
+      ArrowRight: () => go(at + 1),
+      PageUp: () => go(at - page),
+      PageDown: () => go(at + page),
+      Home: () => go(0),
+      End: () => go(Infinity),
+      "+": () => period.zoom(0.5),
+      "=": () => period.zoom(0.5),
+      "-": () => period.zoom(2),
+      Escape: () => period.show(...period.whole),
+      Enter: () => this.pick(x[at]),
+    }[event.key];
+    if (!action || event.ctrlKey || event.metaKey || event.altKey) return;
+    event.preventDefault();
+    action();
+  }
 }
 
-function clearChart(box) {
-  box.querySelectorAll(".js-plotly-plot").forEach((old) => Plotly.purge(old));
-  box.replaceChildren();
-}
+/** A chart over whole numbers, such as epochs or steps ahead, that needs no zoom. */
+const countChart = (box, title, x, pick) =>
+  new Chart(box, new Period({ title, step: 1 }, [x[0] - 0.2, x.at(-1) + 0.2]), pick);

@@ -1,28 +1,33 @@
-// The causal graph: around one target from left to right, or the whole of it from top to bottom.
+// A causal graph from left to right: around one node, or the whole of it.
 
-const MOST_NEAR = 12,
-  MOST_FAR = 5; // edges drawn at the target, and into each of its causes
-const BOX_HEIGHT = 42;
+const MOST_NEAR = 12; // edges drawn into the chosen node, and out of it
+const MOST_FAR = 5; // and into each of its causes
+const NEAR_BOX = { height: 42, gap: 6, narrowest: 80 };
+const WHOLE_BOX = { height: 28, gap: 3, narrowest: 96 };
 
-/** The layers and edges around `target`: up to two steps upstream and one downstream. */
-function neighbourhood(target, edges, steps) {
-  const seen = new Set([target]),
-    drawn = [];
+/** The places and edges around `centre`: up to two `steps` upstream, and one downstream. */
+function neighbourhood(centre, edges, steps) {
+  const seen = new Set([centre]);
+  const drawn = new Set();
   let omitted = 0;
   function step(from, near, far, most) {
     const found = from.flatMap((node) => {
-      const all = edges.filter((edge) => edge[near] === node && !drawn.includes(edge));
+      const all = edges.filter((edge) => edge[near] === node && !drawn.has(edge));
       omitted += Math.max(0, all.length - most);
       return all.slice(0, most);
     });
-    drawn.push(...found);
+    found.forEach((edge) => drawn.add(edge));
     return found.map((edge) => edge[far]).filter((node) => !seen.has(node) && seen.add(node));
   }
-  const causes = step([target], "effect", "cause", MOST_NEAR);
-  const effects = step([target], "cause", "effect", MOST_NEAR);
+  const causes = step([centre], "effect", "cause", MOST_NEAR);
+  const effects = step([centre], "cause", "effect", MOST_NEAR);
   const far = steps > 1 ? step(causes, "effect", "cause", causes.length > 6 ? 1 : MOST_FAR) : [];
-  const layers = [far, causes, [target], effects].filter((nodes) => nodes.length);
-  return { layers, edges: drawn, omitted };
+  const layers = [far, causes, [centre], effects].filter((nodes) => nodes.length);
+  const rows = Math.max(...layers.map((nodes) => nodes.length));
+  const places = layers.flatMap((nodes, layer) =>
+    nodes.map((node, at) => ({ node, layer, across: ((at + 0.5) * rows) / nodes.length - 0.5 })),
+  );
+  return { places, edges: [...drawn], omitted };
 }
 
 function shape(tag, attributes, ...children) {
@@ -32,85 +37,55 @@ function shape(tag, attributes, ...children) {
   return made;
 }
 
-/** An arrow between two boxes, in coordinates `along` and `across` the flow. */
-function arrow(edge, from, to, depth, point) {
-  const width = 1 + 3 * Math.min(1, Math.max(0, edge.importance ?? 0) / 2) ** 0.7;
-  const leaves = to.along >= from.along ? 1 : -1,
-    arrives = to.along > from.along ? 1 : -1;
+/** An arrow between the centres ({x, y}) of two boxes of this `size`. */
+function arrow({ cause, effect, strength, style, about }, from, to, size) {
+  const width = 1 + 3 * clamp(strength, 0, 1) ** 0.7;
+  const leaves = to.x >= from.x ? 1 : -1;
+  const arrives = to.x > from.x ? 1 : -1;
   const aside = (other, own) =>
-    own.across + 14 * Math.tanh((other.across - own.across) / 90) + 4 * (1 - arrives);
+    own.y + (size.height / 3) * Math.tanh((other.y - own.y) / 90) + 3 * (1 - arrives);
   const [a, b] = [aside(to, from), aside(from, to)];
-  const start = from.along + (leaves * depth) / 2,
-    tip = to.along - (arrives * depth) / 2;
-  const end = tip - arrives * 7,
-    bend = Math.min(70, Math.abs(end - start) / 2 + (leaves === arrives ? 0 : 24));
-  const line = `M${point(start, a)} C${point(start + leaves * bend, a)} ${point(end - arrives * bend, b)} ${point(end, b)}`;
+  const start = from.x + (leaves * size.width) / 2;
+  const tip = to.x - (arrives * size.width) / 2;
+  const end = style === "undirected" ? tip : tip - arrives * 7;
+  const bend = Math.min(70, Math.abs(end - start) / 2 + (leaves === arrives ? 0 : 24));
+  const line = `M${start},${a} C${start + leaves * bend},${a} ${end - arrives * bend},${b} ${end},${b}`;
   const wing = 3 + width / 2;
-  const about = [`importance ${change(edge.importance)}`, edge.verdict].filter(Boolean).join(", ");
   return shape(
     "g",
-    { class: `edge ${edge.verdict ?? ""}` },
-    shape("title", {}, `${data.names[edge.cause]} → ${data.names[edge.effect]}: ${about}`),
+    { class: `edge ${style}` },
+    shape("title", {}, `${cause} ${end === tip ? "–" : "→"} ${effect}: ${about}`),
     shape("path", { class: "line", d: line, "stroke-width": width }),
-    shape("path", {
-      class: "tip",
-      d: `M${point(end, b - wing)} L${point(tip, b)} L${point(end, b + wing)}`,
-    }),
+    shape("path", { class: "tip", d: `M${end},${b - wing} L${tip},${b} L${end},${b + wing}` }),
   );
 }
 
-/** Draw `layers` of nodes into `box`. `button(node)` gives a target's button, or null. */
-function drawGraph(box, { layers, edges }, sideways, button) {
-  const room = box.clientWidth;
-  const slots = sideways
-    ? Math.max(...layers.map((nodes) => nodes.length))
-    : Math.max(1, Math.floor(room / 96));
-  const rows = wrapped(layers, slots),
-    places = arrange(rows, edges, slots);
-  const width = sideways
-    ? Math.min(170, (room - 30 * (rows.length - 1)) / rows.length)
-    : room / slots - 6;
-  const pitch = sideways
-    ? {
-        along: Math.min(320, (room - width) / Math.max(1, rows.length - 1)),
-        across: BOX_HEIGHT + 6,
-      }
-    : { along: BOX_HEIGHT + 46, across: room / slots };
-  const depth = sideways ? width : BOX_HEIGHT;
-  const point = (along, across) => (sideways ? [along, across] : [across, along]);
-  const centre = (node) => ({
-    along: places.get(node).layer * pitch.along + depth / 2,
-    across: (places.get(node).across + 0.5) * pitch.across,
-  });
-
+/** A drawing for `room` pixels, or wider if it must be. `make` gives a node's element. */
+function drawing({ places, edges }, room, { height, gap, narrowest }, make) {
+  const layers = 1 + Math.max(...places.map(({ layer }) => layer));
+  const width = clamp((room - 36 * (layers - 1)) / layers, narrowest, 170);
+  const pitch = clamp((room - width) / Math.max(1, layers - 1), width + 30, 320);
+  const centres = new Map(
+    places.map(({ node, layer, across }) => [
+      node,
+      { x: layer * pitch + width / 2, y: (across + 0.5) * (height + gap) },
+    ]),
+  );
   const arrows = edges.map((edge) =>
-    arrow(edge, centre(edge.cause), centre(edge.effect), depth, point),
+    arrow(edge, centres.get(edge.cause), centres.get(edge.effect), { width, height }),
   );
-  const boxes = new Map(
-    rows.flat().map((node) => {
-      const [x, y] = point(centre(node).along, centre(node).across),
-        name = data.names[node];
-      const made = Object.assign(button(node) ?? element("span"), {
-        className: "node",
-        title: name,
-      });
-      made.style = `left: ${x - width / 2}px; top: ${y - BOX_HEIGHT / 2}px; width: ${width}px; height: ${BOX_HEIGHT}px`;
-      made.append(
-        element("bdi", {}, ...name.split(/(?<=[_.|/:])/).flatMap((part) => [part, element("wbr")])),
-      );
-      made.onpointerenter = () => trace(node);
-      made.onfocus = () => made.matches(":focus-visible") && trace(node);
-      made.onpointerleave = made.onblur = () => trace(null);
-      return [node, made];
-    }),
-  );
-  const [wide, high] = point((rows.length - 1) * pitch.along + depth, slots * pitch.across);
-  const drawing = element("div", {
-    className: "drawing",
-    style: `width: ${wide}px; height: ${high}px`,
-  });
-  drawing.append(shape("svg", { "aria-hidden": true }, ...arrows), ...boxes.values());
-  box.replaceChildren(drawing);
+  const boxes = new Map();
+  for (const [node, { x, y }] of centres) {
+    const box = Object.assign(make(node), { className: "node", title: node });
+    box.style = `left: ${x - width / 2}px; top: ${y - height / 2}px; width: ${width}px; height: ${height}px`;
+    box.onpointerenter = ({ pointerType }) => pointerType !== "touch" && trace(node);
+    box.onfocus = () => box.matches(":focus-visible") && trace(node);
+    box.onpointerleave = box.onblur = () => trace(null);
+    boxes.set(node, box);
+  }
+  const made = div("drawing", shape("svg", { "aria-hidden": true }, ...arrows), ...boxes.values());
+  const bottom = Math.max(...[...centres.values()].map(({ y }) => y)) + height / 2 + gap;
+  made.style = `width: ${(layers - 1) * pitch + width}px; height: ${bottom}px; --lines: ${Math.floor(height / 13)}`;
 
   /** Fade all but a node's own edges and neighbours. */
   function trace(node) {
@@ -119,7 +94,70 @@ function drawGraph(box, { layers, edges }, sideways, button) {
       const touches = arrows[at].classList.toggle("near", cause === node || effect === node);
       if (touches) near.add(cause).add(effect);
     });
-    boxes.forEach((made, other) => made.classList.toggle("near", near.has(other)));
-    drawing.classList.toggle("tracing", node !== null);
+    boxes.forEach((box, other) => box.classList.toggle("near", near.has(other)));
+    made.classList.toggle("tracing", node !== null);
+  }
+  return made;
+}
+
+/**
+ * `edges` have a `cause`, an `effect`, a `strength` from 0 to 1, a `style` and words `about` them.
+ * `places` lay out the whole graph, if it is small enough. `keys` are [style, meaning]. Nodes that
+ * are `choosable` call `pick`.
+ */
+class Graph {
+  area = div("scroll wide");
+  note = hint();
+
+  constructor(box, { edges, places, keys, choosable, pick }) {
+    Object.assign(this, { edges, places, choosable, pick });
+    const scopes = ["Around the chosen node", "The whole graph"];
+    this.scope = chooser("Part of the graph", scopes, () => this.show(this.centre));
+    const used = new Set(["thick", ...edges.map(({ style }) => style)]);
+    const legend = keys
+      .filter(([style]) => used.has(style))
+      .map(([className, meaning]) => element("span", {}, element("i", { className }), meaning));
+    const top = div(
+      "top",
+      element("p", { className: "legend" }, ...legend),
+      places ? this.scope : "",
+    );
+    box.append(top, this.area, this.note);
+    onWidth(this.area, () => this.show(this.centre));
+  }
+
+  show(centre) {
+    this.centre = centre;
+    const { area, places } = this;
+    const room = area.clientWidth - 32; // edges within a layer bulge at the side
+    const entire = this.scope.selectedIndex > 0;
+    const placed = new Set(places?.map(({ node }) => node));
+    const graph = entire
+      ? {
+          places,
+          edges: this.edges.filter(
+            ({ cause, effect, indirect }) => !indirect && placed.has(cause) && placed.has(effect),
+          ),
+        }
+      : neighbourhood(centre, this.edges, room > 600 ? 2 : 1);
+    const make = (node) =>
+      this.choosable(node)
+        ? element(
+            "button",
+            { ariaCurrent: node === centre, onclick: () => this.pick(node) },
+            named(node),
+          )
+        : element("span", {}, named(node));
+    const focused = area.contains(document.activeElement);
+    area.replaceChildren(drawing(graph, room, entire ? WHOLE_BOX : NEAR_BOX, make));
+    const current = area.querySelector("[aria-current=true]");
+    if (focused) current?.focus({ preventScroll: true });
+    if (current) area.scrollLeft = current.offsetLeft - room / 2 + current.offsetWidth / 2;
+    this.note.textContent = [
+      graph.omitted && `Weaker edges that are not drawn: ${whole(graph.omitted)}.`,
+      !places && this.edges.length && "The whole graph is too large to draw.",
+    ]
+      .filter(Boolean)
+      .join(" ");
   }
 }

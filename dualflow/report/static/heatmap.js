@@ -1,86 +1,112 @@
-// The attention heat map: a row for each cause and a column for each effect, as in matrix.csv.
+// A heat map of edges: a row for each cause and a column for each effect, as in matrix.csv.
 
-const MOST_GRID = 250_000; // cells; a larger map has a dot for each edge in place of a grid
+const MOST_COLUMNS = 200;
+const MOST_CELLS = 4000;
+const FEW_CELLS = 20; // that open at the largest size
+const CELL_SIZES = [8, 12, 16, 24, 40]; // pixels; the largest has room for its value
 
-function drawHeatMap(area, hint, { cause, effect, attention, count }, tallest) {
-  const [rows, columns] = [cause, effect].map((ends) => [...new Set(ends.toSorted())]);
-  const narrow = area.parentNode.clientWidth < 600;
-  area.style.maxWidth = `${280 + 56 * columns.length}px`;
-  const key = (node) => `node ${node}`; // names never serve as keys: they may look like dates
-  const axis = (nodes, text) => ({
-    type: "category",
-    categoryarray: nodes.map(key),
-    title: { text, standoff: 6 },
-    labelalias: Object.fromEntries(
-      nodes.map((node) => [key(node), literal(data.names[node], narrow ? 14 : 26)]),
-    ),
-    tickfont: { size: 10 },
-    automargin: true,
-    showgrid: false,
-    ticks: "",
+/** Each of the `views` has a `title`, words `about` it, a `format` and `cells` ({cause, effect, value}). */
+class HeatMap {
+  area = element("div", {
+    className: "scroll heat",
+    tabIndex: 0,
+    role: "group",
+    ariaLabel: "Heat map",
   });
-  const name = (node) => literal(data.names[node]);
-  const cells = {
-    x: Array.from(effect, key),
-    y: Array.from(cause, key),
-    text: Array.from(
-      attention,
-      (weight, at) =>
-        `cause: ${name(cause[at])}<br>effect: ${name(effect[at])}<br>attention: ${number(weight)}`,
-    ),
-    hoverinfo: "text",
-  };
-  const trace =
-    rows.length * columns.length <= MOST_GRID
-      ? { type: "heatmap", z: [...attention], coloraxis: "coloraxis", hoverongaps: false }
-      : {
-          mode: "markers",
-          marker: { color: attention, coloraxis: "coloraxis", symbol: "square", size: 4 },
-        };
-  plot(area, [{ ...cells, ...trace }], {
-    height: Math.min(tallest, 240 + 13.5 * rows.length),
-    margin: { l: 8, r: 8, t: 8, b: 8 },
-    plot_bgcolor: "#fafbfc",
-    xaxis: { ...axis(columns, "effect"), side: "top", tickangle: -90 },
-    yaxis: { ...axis(rows, "cause"), autorange: "reversed" },
-    coloraxis: {
-      cmin: 0,
-      cmax: attention[0],
-      colorscale: [
-        [0, "#d3e2f8"],
-        [0.4, "#4d88df"],
-        [1, "#0b2a5e"],
-      ],
-      colorbar: {
-        thickness: 8,
-        lenmode: "pixels",
-        len: 110,
-        y: 1,
-        yanchor: "top",
-        outlinewidth: 0,
-        xpad: 2,
-      },
-    },
-  });
-  hint.textContent =
-    "Mean attention; each effect's column sums to 1. Where the axes name only some " +
-    "nodes, point at a cell for its names, or drag to zoom in; a double click zooms out." +
-    (count > cause.length
-      ? ` The highest ${whole(cause.length)} of ${whole(count)} weights are drawn.`
-      : "");
-}
+  reading = element("p", { className: "moment", ariaLive: "polite" });
+  note = hint();
 
-{
-  const box = byId("heat"),
-    hint = element("p", { className: "hint" });
-  const area = element("div", { role: "img", ariaLabel: "Heat map of attention" });
-  const draw = () => drawHeatMap(area, hint, data.heat[views.selectedIndex], +box.dataset.tallest);
-  const views = chooser(
-    "Layer and head",
-    data.heat.map(({ title }) => title),
-    0,
-    draw,
-  );
-  box.append(data.heat.length > 1 ? views : "", hint, area);
-  setTimeout(() => fitWidth(box, draw)); // after what lies above it on the page
+  constructor(box, views) {
+    this.views = views;
+    this.size = views[0].cells.length > FEW_CELLS ? 2 : CELL_SIZES.length - 1;
+    this.search = searchBox("Find a cause or effect", () => this.draw());
+    this.view = chooser(
+      "What the heat map shows",
+      views.map(({ title }) => title),
+      () => this.draw(),
+    );
+    const zoom = div(
+      "group",
+      tool("−", "Smaller cells", () => this.zoom(-1)),
+      tool("+", "Larger cells", () => this.zoom(1)),
+    );
+    this.area.onpointerover = ({ target }) =>
+      target.matches(".cell") && (this.reading.textContent = target.ariaLabel);
+    box.append(div("tools", this.search, this.view, zoom), this.reading, this.area, this.note);
+    this.zoom(0);
+  }
+
+  zoom(by) {
+    this.size = clamp(this.size + by, 0, CELL_SIZES.length - 1);
+    this.area.style.setProperty("--cell", `${CELL_SIZES[this.size]}px`);
+    this.area.classList.toggle("valued", this.size === CELL_SIZES.length - 1);
+  }
+
+  /** Put the `chosen` effect first, and mark it. */
+  show(chosen) {
+    this.chosen = chosen;
+    this.draw();
+  }
+
+  /** Whole columns of the effects that the search finds, or that have a cause which it finds. */
+  columns(cells) {
+    const found = [...Map.groupBy(cells, ({ effect }) => effect)].filter(
+      ([effect, own]) =>
+        this.search.finds(effect) || own.some(({ cause }) => this.search.finds(cause)),
+    );
+    const rank = (effect) => 2 * !this.search.finds(effect) + (effect !== this.chosen);
+    found.sort(([a], [b]) => rank(a) - rank(b) || a.localeCompare(b, "en", { numeric: true }));
+    let count = 0;
+    const fits = ([, own], at) => !at || (at < MOST_COLUMNS && (count += own.length) <= MOST_CELLS);
+    return { shown: found.filter(fits), total: found.length };
+  }
+
+  draw() {
+    const { cells, about, format } = this.views[this.view.selectedIndex];
+    const { shown, total } = this.columns(cells);
+    const highest = cells.reduce((most, { value }) => Math.max(most, value), 0);
+    // Rows come as they are first needed, so that each effect's causes lie together.
+    const rows = new Map();
+    const parts = [];
+    const put = (className, area, text, properties) =>
+      parts.push(element("span", { className, style: `grid-area: ${area}`, ...properties }, text));
+    const mark = (name) => (this.search.value && this.search.finds(name) ? " found" : "");
+    shown.forEach(([effect, own], at) => {
+      const current = effect === this.chosen;
+      if (current) put("stripe", `2 / ${at + 2} / -1`, "");
+      put(`effect${mark(effect)}`, `1 / ${at + 2}`, element("bdi", {}, effect), {
+        title: effect,
+        ariaCurrent: current,
+      });
+      for (const { cause, value } of own.toSorted((a, b) => b.value - a.value)) {
+        if (!rows.has(cause)) {
+          rows.set(cause, rows.size + 2);
+          put(`cause${mark(cause)}`, `${rows.get(cause)} / 1`, element("bdi", {}, cause), {
+            title: cause,
+          });
+        }
+        const depth = Math.sqrt(Math.max(0, value) / highest) || 0;
+        const ariaLabel = `${cause} → ${effect}: ${format(value)}`;
+        const area = `${rows.get(cause)} / ${at + 2}; --depth: ${percent(depth)}`;
+        put(depth > 0.55 ? "cell deep" : "cell", area, format(value), {
+          ariaLabel,
+          title: ariaLabel,
+          role: "img",
+        });
+      }
+    });
+    put("corner", "1 / 1", "cause ↓ effect →");
+    const grid = div("grid", ...parts);
+    grid.style = `--rows: ${rows.size || 1}; --columns: ${shown.length || 1}`;
+    this.area.replaceChildren(grid);
+    this.area.scrollTo(0, 0);
+    this.reading.textContent = total
+      ? "Point at a cell or tap it to read it."
+      : "Nothing was found.";
+    this.note.textContent =
+      `${about} The darkest is ${format(highest)}.` +
+      (shown.length < total
+        ? ` ${whole(shown.length)} of ${whole(total)} effects are drawn: search for the others.`
+        : "");
+  }
 }

@@ -1,133 +1,180 @@
-// The report's controls: choosing a target changes the charts, the graph and the table of causes.
+// The report's controls: the charts, the causes, the graph and the heat map follow one target.
 
-const WHOLE_GRAPH = { nodes: 400, edges: 1500 }; // the most that can still be read
 const targets = new Map(data.targets.map((target) => [target.target, target]));
-const arrows = data.edges.filter(({ cause, effect }) => cause !== effect);
-let chosen = data.targets[0].target;
+const charts = new Map(data.charts.map((chart) => [chart.target, chart]));
+const checked = data.edges.filter(({ verdict }) => verdict);
+let chosen;
 
-const against = (title, field) => ({
-  title,
-  value: (target) => target[field],
-  show: (ratio) => change(ratio === null ? null : ratio - 1),
-  tone: (ratio) => (ratio > 1 + data.tie ? "bad" : (ratio ?? 1) < 1 - data.tie ? "good" : ""),
-});
-const rows = sortableTable(
-  byId("targets"),
-  [
-    { title: "Target", value: ({ target }) => data.names[target] },
-    against(data.baseline.includes("mean") ? "vs mean" : "vs last", "naive"),
-    against("vs linear", "linear"),
-    { title: "R²", value: ({ r2 }) => r2, show: (r2) => (r2 < -9 ? "<−9" : decimal(r2)) },
+const horizon = chooser("Horizon", data.shown.map(ahead), showHorizon);
+horizon.selectedIndex = data.shown.length - 1;
+const step = () => data.shown[horizon.selectedIndex];
+byId("horizon").append(data.shown.length > 1 ? horizon : hint(ahead(step())));
+
+const period = new Period(data.axis, data.period);
+byId("forecast").append(period.controls());
+const forecast = new Chart(byId("forecast"), period, (time) => horizons?.aimAt(time, step()));
+const horizons =
+  data.steps.length > 1
+    ? new Horizons((wanted) => {
+        horizon.selectedIndex = nearest(data.shown, wanted);
+        showHorizon();
+      })
+    : null;
+
+const list = new Table(byId("targets"), {
+  columns: [
+    ["target", "Target", "text"],
+    ["naive", data.soft ? "vs mean" : "vs last", "ratio"],
+    ["linear", "vs linear", "ratio"],
+    ["r2", "R²", "decimal"],
+    ["coverage", "Cover", "coverage"],
   ],
-  data.targets,
+  order: ["naive", -1],
+  search: "Find a target",
+  tag: ({ caused }) => !caused && "no cause",
+  pick: ({ target }, look) => choose(target, look),
+});
+
+const causes = new Table(byId("inputs-table"), {
+  columns: [
+    ["name", "Cause", "text"],
+    ["importance", "Importance", "change"],
+    ["verdict", "Verdict", "verdict"],
+    ["contribution", "Contribution", "number"],
+    ["attention", "Attention", "decimal"],
+    ["lag", "Lag", "whole"],
+  ],
+  order: ["importance", -1],
+  search: "Find a cause",
+});
+
+const graph = new Graph(byId("graph"), {
+  edges: data.edges
+    .filter(({ cause, effect }) => cause !== effect)
+    .map(({ cause, effect, importance, verdict }) => ({
+      cause,
+      effect,
+      strength: importance / 2,
+      style: verdict ?? "",
+      indirect: !verdict,
+      about: [importance !== null && `importance ${change(importance)}`, verdict]
+        .filter(Boolean)
+        .join(", "),
+    })),
+  places: data.places,
+  keys: [
+    ["thick", "Thicker: more important"],
+    ["unsupported", "Not supported by the data"],
+    ["untested", "Untested"],
+    ["missing", "Likely missing from the graph"],
+  ],
+  choosable: (node) => targets.has(node),
+  pick: (node) => choose(node, true),
+});
+
+const cellsOf = (field) =>
+  data.edges
+    .filter((edge) => edge[field] !== null)
+    .map((edge) => ({ ...edge, value: edge[field] }));
+const views = [
+  {
+    title: "Importance",
+    about: "How much the effect's error rises without the cause. The chosen target comes first.",
+    format: change,
+    cells: cellsOf("importance").filter(({ cause, effect }) => cause !== effect),
+  },
+  {
+    title: "Attention",
+    about: "Mean attention; each effect's column sums to 1. The chosen target comes first.",
+    format: decimal,
+    cells: cellsOf("attention"),
+  },
+];
+const heat = new HeatMap(
+  byId("heat"),
+  views.filter(({ cells }) => cells.length),
 );
 
-function showCauses() {
-  const { unit } = targets.get(chosen),
-    field = (name) => (edge) => edge[name];
-  const columns = [
-    {
-      title: "Cause",
-      value: ({ cause }) => (cause === chosen ? "Its own past" : data.names[cause]),
-    },
-    { title: "Importance", value: field("importance"), show: change },
-    {
-      title: `Contribution (RMS${unit && `, ${unit}`})`,
-      value: field("contribution"),
-      show: number,
-    },
-    { title: "Attention", value: field("attention"), show: decimal },
-    { title: "Check", value: field("verdict"), tone: (verdict) => verdict },
-    { title: "Lag", value: field("lag"), show: whole },
-  ];
-  const wide = byId("graph").clientWidth > 600,
-    checked = "verdict" in data.edges[0];
-  const shown = columns.filter((_, at) => (at < 4 || checked) && (wide || (at !== 2 && at !== 5)));
-  byId("inputs-title").replaceChildren("Causes of ", element("bdi", {}, data.names[chosen]));
-  sortableTable(
-    byId("inputs"),
-    shown,
-    data.edges.filter(({ effect }) => effect === chosen),
-  );
+/** Make `name` the target. If the reader wants to `look`, its chart comes into view. */
+function choose(name, look) {
+  chosen = name;
+  byId("chosen").textContent = name;
+  list.mark(targets.get(name));
+  showHorizon();
+  graph.show(name);
+  heat.show(name);
+  if (look) reveal(byId("target"));
 }
 
-function showGraph() {
-  const box = byId("graph"),
-    wide = box.clientWidth > 600,
-    near = !wide || !scope.selectedIndex;
-  const given = arrows.filter((edge) => edge.given);
-  const graph = near
-    ? neighbourhood(chosen, arrows, wide ? 2 : 1)
-    : {
-        layers: flowLayers([...data.names.keys()], given),
-        edges: arrows.filter((e) => e.given || e.verdict),
-      };
-  const focused = box.contains(document.activeElement);
-  drawGraph(box, graph, near, (node) =>
-    targets.has(node)
-      ? element("button", { ariaCurrent: node === chosen, onclick: () => choose(node) })
-      : null,
-  );
-  if (graph.omitted) {
-    box.append(
-      element(
-        "p",
-        { className: "hint" },
-        `Less important edges not drawn: ${whole(graph.omitted)}.`,
-      ),
-    );
+/** All that follows both the target and the horizon. The period stays as it is. */
+function showHorizon() {
+  const target = targets.get(chosen);
+  const chart = charts.get(chosen);
+  for (const id of ["horizon", "forecast", "horizons"]) byId(id)?.toggleAttribute("hidden", !chart);
+  showCauses(target, chart);
+  if (!chart) {
+    byId("facts").textContent = `RMSE ${number(target.rmse)} ${target.unit}`;
+    byId("caveats").textContent =
+      `To keep the page small, only the ${whole(charts.size)} targets that gain least on ` +
+      `${data.baseline} are charted. The predict command gives the forecasts of all.`;
+    return;
   }
-  if (focused) box.querySelector("[aria-current=true]").focus({ preventScroll: true });
-  showCauses();
+  byId("facts").textContent = targetFacts(target, chart, step());
+  byId("caveats").textContent = `${HOW_TO_READ} ${omissions()}`;
+  forecast.show(targetChart(target, chart, step()));
+  horizons?.show(target, chart, step(), period);
 }
 
-function choose(node) {
-  chosen = node;
-  rows.forEach((row, at) => {
-    const current = data.targets[at].target === node;
-    Object.assign(row, { ariaCurrent: current, tabIndex: current ? 0 : -1 });
+function showCauses({ unit }, chart) {
+  const at = step() - data.steps[0];
+  const rows = data.edges
+    .filter(({ effect }) => effect === chosen)
+    .map((edge) => {
+      const sizes = chart?.sizes[chart.links.indexOf(edge.cause)];
+      const here = sizes && { contribution: sizes[0][at], importance: sizes[1][at] };
+      return { ...edge, ...here, name: edge.cause === chosen ? OWN : edge.cause };
+    });
+  causes.search.value = "";
+  causes.fill(rows);
+  const when = !horizons ? "" : chart ? `, ${ahead(step())}` : ", over all horizons";
+  byId("inputs-title").replaceChildren("Causes of ", named(withUnit(chosen, unit)), when);
+}
+
+function showVerdicts() {
+  const groups = [["All verdicts", checked], ...Map.groupBy(checked, ({ verdict }) => verdict)];
+  const fill = () => table.fill(groups[filter.selectedIndex][1], checked.length);
+  const options = groups.map(([verdict, edges]) => `${verdict} (${whole(edges.length)})`);
+  const filter = chooser("Verdict", options, fill);
+  const table = new Table(byId("verdicts"), {
+    columns: [
+      ["cause", "Cause", "text"],
+      ["effect", "Effect", "text"],
+      ["verdict", "Verdict", "verdict"],
+      ["importance", "Importance", "change"],
+      ["lag", "Lag", "whole"],
+      ["p_value", "p-value", "chance"],
+    ],
+    order: ["p_value", -1],
+    search: "Find an edge",
+    tools: [filter],
   });
-  showTarget(targets.get(node));
-  showGraph();
+  fill();
 }
 
-const scope = chooser(
-  "Part of the graph",
-  ["Around the chosen target", "The whole graph"],
-  0,
-  showGraph,
-);
-if (data.names.length <= WHOLE_GRAPH.nodes && arrows.length <= WHOLE_GRAPH.edges)
-  byId("scope").append(scope);
-
-rows.forEach((row, at) => (row.onclick = () => choose(data.targets[at].target)));
-byId("targets").tBodies[0].onkeydown = byId("filter").onkeydown = (event) => {
-  const visible = [...byId("targets").tBodies[0].rows].filter((row) => !row.hidden);
-  const at = visible.indexOf(event.target);
-  const next = visible[{ ArrowDown: at + 1, ArrowUp: at - 1, Enter: Math.max(0, at) }[event.key]];
-  if (!next) return;
-  event.preventDefault();
-  next.click();
-  next.focus();
-};
-byId("filter").oninput = ({ target: { value } }) => {
-  const wanted = value.trim().toLowerCase();
-  for (const row of rows) row.hidden = !row.cells[0].textContent.toLowerCase().includes(wanted);
-};
-
-fitWidth(byId("graph"), () => choose(chosen));
-
-const epochs = data.history.map(({ epoch }) => epoch);
-for (const [field, name] of [
-  ["train_loss", "Training loss"],
-  ["val_error", "Validation error"],
-]) {
-  const lines = [{ name, y: data.history.map((entry) => entry[field]), colour: BLUE, width: 2 }];
-  const chart = {
-    x: epochs,
-    lanes: [{ lines, height: 160 }],
-    axis: { title: "epoch" },
+function showTraining(field, name) {
+  const x = data.history.map(({ epoch }) => epoch);
+  const lines = [
+    { name, y: data.history.map((entry) => entry[field] ?? NaN), tone: "blue", width: 2 },
+  ];
+  countChart(byId(field), "epoch", x).show({
+    x,
+    lanes: [{ lines, height: 150 }],
     marks: [data.best],
-  };
-  setTimeout(() => lineChart(byId(field), chart));
+  });
 }
+
+list.fill(data.targets);
+choose(data.targets[0].target, false);
+showVerdicts();
+showTraining("train_loss", "Training loss");
+showTraining("val_error", "Validation error");

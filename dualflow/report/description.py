@@ -1,0 +1,116 @@
+"""What the report says in words: where the model is weak, what it read, and its data."""
+
+import os
+from collections.abc import Collection
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from dualflow.config import dump_config
+from dualflow.errors import listing
+from dualflow.evaluation.metrics import TIE, Verdict
+from dualflow.model.model import Model
+from dualflow.report.render import SHORTFALL, Tile
+
+MOST_NOTES = 500
+
+
+def tiles(verdict: Verdict, targets: pd.DataFrame) -> list[Tile]:
+    """The verdict in figures. `targets` is the report's table of them."""
+    ratios = {verdict.baseline: verdict.vs_baseline, "the linear flow": verdict.vs_linear}
+    found = [Tile.against(ratio, name) for name, ratio in ratios.items() if ratio is not None]
+    if verdict.vs_baseline is not None:
+        winners = (targets["naive"] < 1 - TIE).sum()
+        found.append(Tile(f"{winners:,} of {len(targets):,}", f"targets beat {verdict.baseline}"))
+    if verdict.coverage is not None:
+        found.append(Tile.coverage(verdict.coverage, verdict.level))
+    return found
+
+
+def weaknesses(verdict: Verdict, targets: pd.DataFrame) -> list[str]:
+    """Where the model is no good, from the table of `targets`, which has the worst first."""
+    ties, alone = (targets["naive"] - 1).abs() <= TIE, ~targets["caused"]
+    floor = verdict.level - SHORTFALL
+    narrow = targets[targets["coverage"] < floor].sort_values("coverage")
+    why = "There is no cause to read, only their own past, so it"
+    kinds: dict[str, Collection[str]] = {
+        f"It loses to {verdict.baseline}": verdict.loses_to_baseline,
+        f"It only ties with {verdict.baseline}": targets["target"][ties & ~alone],
+        f"{why} only ties with {verdict.baseline}": targets["target"][ties & alone],
+        "It loses to the linear flow": verdict.loses_to_linear,
+        f"The {verdict.level:.0%} intervals hold under {floor:.0%} of readings": narrow["target"],
+        "There are no readings or no movement to score": verdict.unscored,
+    }
+    found = [
+        f"{what} on {len(names):,} of {len(targets):,} targets: {listing(names, 4)}."
+        for what, names in kinds.items()
+        if len(names)
+    ]
+    if not found:
+        worst = targets.iloc[0]
+        found.append(
+            f"No target loses to a baseline. The smallest gain on {verdict.baseline} is "
+            f"{1 - worst['naive']:.0%}, for {worst['target']}."
+        )
+    if verdict.coverage is None:
+        found.append("There were too few validation labels for intervals.")
+    if verdict.split != "test":
+        found.append("The run may have seen these rows, so it may do worse on new ones.")
+    return found
+
+
+def choices(model: Model) -> dict[str, str]:
+    """What the model reads, and who decided that, by heading."""
+    task, settings, summary = model.task, model.config.model, model.provenance.summary
+    lags = task.lags
+
+    def chosen(setting: object) -> str:
+        return " (chosen on the validation rows)" * (setting == "auto" and settings.kind != "gat")
+
+    means = "".join(f", and means back to {rows:,} rows" for rows in lags.blocks[-1:])
+    origin = "discovered on the training rows" if model.provenance.discovered else "as given"
+    lines = {
+        "Graph": f"{len(task.graph.edges):,} edge{'s' * (len(task.graph.edges) != 1)}, {origin}",
+        "Window": f"{lags.window} reading{'s' * (lags.window > 1)}{means}{chosen(settings.nfeat)}",
+        "Seasons": ", ".join(map(str, lags.seasons)) + chosen(settings.seasons)
+        if lags.seasons
+        else "none",
+        "Known ahead": summary.get("Known", ""),
+        "Late": summary.get("Late", ""),
+    }
+    return {heading: line for heading, line in lines.items() if line}
+
+
+def provenance(model: Model, source: str) -> dict[str, Any]:
+    """The data summary, its notes and the config, with files named but not their folders."""
+    known, data = model.provenance, model.config.data
+    sources = f"{known.summary['Data'].rpartition(': ')[0]}, {source}".split(", ")
+    files = [Path(file) for file in (*data.series, data.graph, *sources) if file]
+    folders = sorted({f"{f.parent}{os.sep}" for f in files if f.parent.name}, key=len, reverse=True)
+
+    def public(text: str) -> str:
+        for folder in folders:
+            text = text.replace(folder, "")
+        return text
+
+    series = tuple(Path(file.name) for file in data.series)
+    graph = data.graph and Path(data.graph.name)
+    local = data.model_copy(update={"series": series, "graph": graph})
+    aside = model.conditioning.notes
+    others = [note for note in known.notes if note not in aside]
+    notes = [public(note) for note in others[-MOST_NOTES:]]
+    if more := len(others) - len(notes):
+        notes.append(f"{more:,} more notes on single columns are left out.")
+    return {
+        "source": public(source),
+        "summary": {heading: public(line) for heading, line in known.summary.items()},
+        "aside": aside,
+        "notes": notes,
+        "config": dump_config(model.config.model_copy(update={"data": local})),
+    }
+
+
+def file_names(source: str) -> str:
+    """A table's `source` without its folders, for a page that is sent to others."""
+    return ", ".join(Path(part).name or part for part in source.split(", "))

@@ -1,0 +1,34 @@
+"""Where the nodes of a whole graph go: in layers along the flow (Sugiyama and others, 1981)."""
+
+from collections.abc import Iterable
+
+import pandas as pd
+from fast_sugiyama import from_edges
+
+from dualflow.report.render import Json, records
+
+MOST_NODES, MOST_EDGES = 400, 800  # more cannot be read, and would take seconds to lay out
+
+
+def places(edges: Iterable[tuple[str, str]]) -> Json | None:
+    """Each `node`'s `layer`, and its place `across` it in rows; None if there is no such drawing.
+
+    Of two opposite edges, the earlier sets the direction.
+    """
+    pairs: dict[frozenset[str], tuple[str, str]] = {}
+    for edge in edges:
+        pairs.setdefault(frozenset(edge), edge)
+    nodes = list(dict.fromkeys(name for edge in pairs.values() for name in edge))
+    if not 0 < len(pairs) <= MOST_EDGES or len(nodes) > MOST_NODES:
+        return None
+    number = {name: at for at, name in enumerate(nodes)}
+    numbered = [(number[cause], number[effect]) for cause, effect in pairs.values()]
+    found, used = [], 0.0
+    components = from_edges(numbered, vertex_spacing=100, dummy_vertices=False)
+    for positions, *_ in sorted(components, key=lambda component: -len(component[0])):
+        part = pd.DataFrame([(nodes[int(at)], x, y) for at, (x, y) in positions])
+        layer = part[2].rank(method="dense", ascending=False).astype(int) - 1
+        across = used + (part[1] - part[1].min()) / 100
+        found.append(pd.DataFrame({"node": part[0], "layer": layer, "across": across}))
+        used = across.max() + 1.5
+    return records(pd.concat(found))

@@ -1,0 +1,59 @@
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from dualflow.data.conditioning import Conditioning
+from dualflow.data.lags import DAY, Lags, Season
+from dualflow.evaluation.metrics import Verdict
+from dualflow.report.description import choices, file_names, provenance, weaknesses
+
+VERDICT = Verdict("test", "the last value", 4, 0.9, 1.0, ["a"], [], [], 0.9, 0.88)
+TARGETS = pd.DataFrame(
+    {
+        "target": list("abcd"),
+        "naive": [1.3, 1.005, 0.995, 0.5],
+        "coverage": [0.9, 0.9, np.nan, 0.6],
+        "caused": [True, False, True, False],
+    }
+)
+
+
+def test_losses_ties_and_narrow_intervals_are_named():
+    loses, ties, alone, narrow = weaknesses(VERDICT, TARGETS)
+    assert loses == "It loses to the last value on 1 of 4 targets: a."
+    assert ties == "It only ties with the last value on 1 of 4 targets: c."
+    assert "no cause" in alone
+    assert alone.endswith(": b.")
+    assert narrow == "The 90% intervals hold under 80% of readings on 1 of 4 targets: d."
+
+
+def test_a_model_without_losses_names_its_smallest_gain():
+    [line] = weaknesses(replace(VERDICT, loses_to_baseline=[]), TARGETS[3:].assign(coverage=0.9))
+    assert line.endswith("is 50%, for d.")
+
+
+def test_what_was_chosen_found_and_set_aside_is_told(tank_run):
+    model = tank_run.model
+    assert choices(model)["Graph"] == "4 edges, as given"
+    assert "chosen" not in choices(model)["Window"]
+
+    settings = model.config.model.model_copy(update={"nfeat": "auto"})
+    model = replace(
+        model,
+        config=model.config.model_copy(update={"model": settings}),
+        task=replace(model.task, lags=Lags(12, 8, (20, 40), (Season(144, DAY, (1,)),))),
+        provenance=replace(model.provenance, discovered=True, notes=["Flat: x.", "Shutdowns: y."]),
+        conditioning=Conditioning(notes=("Shutdowns: y.",)),
+    )
+    assert choices(model) == {
+        "Graph": "4 edges, discovered on the training rows",
+        "Window": "12 readings, and means back to 40 rows (chosen on the validation rows)",
+        "Seasons": "day (chosen on the validation rows)",
+    }
+    text = provenance(model, "the table")
+    assert (text["aside"], text["notes"]) == (("Shutdowns: y.",), ["Flat: x."])
+
+
+def test_file_names_lose_their_folders():
+    assert file_names("/home/ann/a.csv, data/b.csv") == "a.csv, b.csv"
