@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import torch
 
-from dualflow.data.series import Samples
+from dualflow.data.series import Samples, Series
 from dualflow.errors import listing
 from dualflow.model.forecast import bounded
 from dualflow.model.model import Model
@@ -20,20 +20,30 @@ def scores(model: Model, samples: Samples, level: float = 0.9) -> pd.DataFrame:
 
     `_linear` columns are the linear flow alone. `_last` columns are the last value or, for soft
     sensors, `_mean` columns are the training mean. `interval_score` is the mean of the width plus
-    2 / (1 − level) times the miss (Gneiting and Raftery, 2007).
+    2 / (1 − level) times the miss (Gneiting and Raftery, 2007). Upset rows count in all of
+    these; `n_upset` says how many there are, and `rmse_healthy` is the RMSE of the others.
     """
     series = samples.series
-    sums = torch.zeros(11, *model.network.scale.shape[:2], dtype=torch.float64)
+    sums = torch.zeros(13, *model.network.scale.shape[:2], dtype=torch.float64)
     for origins, forecast, lower, upper in bounded(model, series, samples.origins, level):
         actual = series.labels(origins, samples.rows).contiguous()
         errors = [series.errors(actual, values) for values in forecast]
         miss = torch.maximum(lower - forecast.model - errors[0], errors[0] - upper + forecast.model)
         score = upper - lower + 2 / (1 - level) * miss.clamp(min=0)
-        terms = [~actual.isnan(), miss <= 0, score, actual, actual.double().square()]
+        healthy = errors[0].masked_fill(_upset(model, series, origins), torch.nan).square()
+        terms = [
+            ~actual.isnan(),
+            ~healthy.isnan(),
+            healthy,
+            miss <= 0,
+            score,
+            actual,
+            actual.double().square(),
+        ]
         terms += [term for error in errors for term in (error.square(), error.abs())]
         sums += torch.stack([term.nansum(2, dtype=torch.float64) for term in terms])
-    count = sums[0].numpy()
-    covered, score, mean, square, *losses = (sums[1:] / sums[0]).numpy()
+    count, healthy_count = sums[:2].numpy()
+    covered, score, mean, square, *losses = (sums[3:] / sums[0]).numpy()
     variance = np.where(square - mean**2 > 1e-12 * square, square - mean**2, np.nan)
     scale = model.target_scale[:, None]
     columns = {"n": count.astype(int)}
@@ -49,9 +59,22 @@ def scores(model: Model, samples: Samples, level: float = 0.9) -> pd.DataFrame:
     unbounded = model.intervals.offsets(level)[0][..., 0].isnan()
     columns["coverage"] = np.where(unbounded, np.nan, covered)
     columns["interval_score"] = np.where(unbounded, np.nan, score * scale)
+    columns["n_upset"] = (count - healthy_count).astype(int)
+    columns["rmse_healthy"] = (sums[2] / sums[1]).sqrt().numpy() * scale
     keys = [list(model.task.targets), samples.series.steps.tolist()]
     index = pd.MultiIndex.from_product(keys, names=["target", "horizon"])
     return pd.DataFrame({name: v.ravel() for name, v in columns.items()}, index).reset_index()
+
+
+def _upset(model: Model, series: Series, origins: torch.Tensor) -> torch.Tensor:
+    """(targets, horizons, batch) where the label, or an input at the origin, is upset."""
+    if series.aside is None:
+        return torch.tensor(False)
+    cause, effect = map(torch.from_numpy, model.task.link_ends)
+    inputs = (~series.aside[origins].isnan()).T[cause].float()
+    inputs = torch.zeros(len(series.own), len(origins)).index_add_(0, effect, inputs) > 0
+    own = series.aside.index_select(1, torch.from_numpy(model.task.target_nodes))
+    return inputs[:, None] | ~own[series.ahead(origins)[0]].isnan().permute(2, 0, 1)
 
 
 def _baseline(soft: bool) -> str:
@@ -161,7 +184,14 @@ def evaluate(model: Model, samples: Samples, split: str, level: float = 0.9) -> 
     """`scores`, with the verdict's figures and sentences in the result's `attrs`."""
     metrics = scores(model, samples, level)
     verdict = Verdict.of(metrics, split, level)
-    metrics.attrs.update(verdict=asdict(verdict), notes=verdict.sentences())
+    notes = verdict.sentences()
+    if upset := metrics["n_upset"].sum():
+        ratios = (metrics["rmse_healthy"] / metrics["rmse"]).clip(1e-3, 1e3)
+        notes.append(
+            f"These figures include {upset:,} forecasts of {metrics['n'].sum():,} in shutdowns and "
+            f"other upsets. Without them the RMSE is {np.exp(np.log(ratios).mean()):.0%} as large."
+        )
+    metrics.attrs.update(verdict=asdict(verdict), notes=notes)
     return metrics
 
 

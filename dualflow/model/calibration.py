@@ -1,9 +1,10 @@
 """What is set after the weights: the contributions' centres, and the intervals."""
 
 from dualflow.data.series import Samples
-from dualflow.model.corrections import corrected, fit_outages
+from dualflow.model.corrections import corrected
 from dualflow.model.forecast import forecast
 from dualflow.model.intervals import ErrorSize, Intervals
+from dualflow.model.mending import fit_corrections
 from dualflow.model.model import Model
 from dualflow.model.problem import Problem
 
@@ -24,9 +25,7 @@ def calibrate(problem: Problem, finished: bool) -> None:
     _fit_centres(model, affordable(problem.train, 4 * MOST_SAMPLES if finished else 256))
     size, memory, held_out = None, 0, affordable(problem.val, 4 * MOST_SAMPLES)
     if finished:
-        model.outages = fit_outages(
-            model, Samples.within(series, problem.train.rows | problem.val.rows)
-        )
+        fit_corrections(model, series, problem.train.rows | problem.val.rows)
     mended = corrected(model, series, held_out.origins, model.run_network(series, held_out.origins))
     point = mended.forecast
     errors = series.errors(held_out.labels(), point.model)

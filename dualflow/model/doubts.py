@@ -10,7 +10,7 @@ from dualflow.model.model import Model
 
 PATIENCE = 1.5  # times its usual wait, after which a sparse tag's reading is overdue
 # In training ranges beyond that range: where a tag is named, distrusted, and taken for wild.
-MARGIN, STRANGE, WILD = 0.1, 0.5, 2.0
+MARGIN, STRANGE, WILD = 0.1, 0.25, 2.0
 
 
 class Doubts(NamedTuple):
@@ -19,7 +19,8 @@ class Doubts(NamedTuple):
     Attributes:
         age: rows since the last reading that the model took, or 0 unless the next is overdue.
         upset: the standardised reading that was set aside in the origin's row, or else NaN.
-        beyond: how far the latest readings went outside the training range, in ranges.
+        beyond: how far the latest readings went outside the training range, in ranges; 0 if
+            by less than the `MARGIN`.
     """
 
     age: np.ndarray
@@ -52,21 +53,24 @@ def training_ranges(model: Model) -> tuple[np.ndarray, np.ndarray]:
 
 
 def doubts(model: Model, series: Series, origins: Tensor) -> Doubts:
-    """Reads no row after an origin."""
+    """At each of the sorted `origins`, from its own row and earlier ones."""
     rows, (middle, width) = origins.numpy(), training_ranges(model)
     values, first = series.values.numpy(), series.first.numpy()[rows]
     ages = None if series.age is None else series.age.numpy()
     upset = np.full((len(rows), len(middle)), np.nan, np.float32)
     if series.aside is not None:
         upset = series.aside.numpy()[rows]
-    farthest = np.zeros_like(upset)
-    middle = middle.astype(np.float32)
-    for back in range(series.lags.least):
-        at = np.maximum(rows - back, first)
-        away = abs(values[at] - middle)
-        np.fmax(farthest, away if ages is None else away * (ages[at] == 0), out=farthest)
-    beyond = ((farthest - width / 2) / np.where(width > 0, width, 1)).clip(0)
+    beyond, read = np.zeros_like(upset), values[max(0, rows[0] - series.lags.least) : rows[-1] + 1]
+    reach = np.maximum(read.max(0) - middle, middle - read.min(0)) - width / 2
+    if len(taps := np.flatnonzero(reach > MARGIN * width)):
+        window = np.maximum(rows - np.arange(series.lags.least)[:, None], first)[..., None]
+        away = abs(values[window, taps] - middle[taps]) - width[taps] / 2
+        away *= True if ages is None else ages[window, taps] == 0
+        away = away.max(0) / np.where(width > 0, width, 1)[taps]
+        beyond[:, taps] = away * (away > MARGIN)
     if ages is None:
         return Doubts(np.zeros(upset.shape, np.int32), upset, beyond)
     age = ages[rows]
-    return Doubts(age * (age > PATIENCE * (usual_gaps(model) - 1)), upset, beyond)
+    return Doubts(
+        age * ((age > PATIENCE * (usual_gaps(model) - 1)) | ~np.isnan(upset)), upset, beyond
+    )

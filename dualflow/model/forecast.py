@@ -10,7 +10,7 @@ from dualflow.data.inputs import Inputs
 from dualflow.data.series import Series
 from dualflow.model.corrections import corrected
 from dualflow.model.intervals import Misses, probes
-from dualflow.model.limits import within_limits
+from dualflow.model.limits import bounds_within_limits
 from dualflow.model.model import Model
 from dualflow.nn.flow import Attention
 from dualflow.nn.forecaster import Explanation, Forecast
@@ -76,7 +76,9 @@ def bounded(model: Model, series: Series, origins: Tensor, level: float) -> Iter
             factor = intervals.factor(level, *counts[..., at])[:, None]
             chunk, point = chunk[at], Forecast(*(part[..., at] for part in point))
             lower, upper = lower[..., at] * factor, upper[..., at] * factor
-        bounds = within_limits(model, series, chunk, point.model + lower, point.model + upper)
+        bounds = bounds_within_limits(
+            model, series, chunk, point.last, point.model + lower, point.model + upper
+        )
         yield Bounded(chunk, point, *bounds)
 
 

@@ -22,6 +22,7 @@ from dualflow.data.task import Task
 from dualflow.model.intervals import Intervals
 from dualflow.model.normal import NormalBehaviour
 from dualflow.model.outages import Outages
+from dualflow.model.sparse import SparseTargets
 from dualflow.nn.decoder import StepDecoder
 from dualflow.nn.flow import Sizes, Wiring
 from dualflow.nn.forecaster import Forecast, Forecaster
@@ -71,6 +72,7 @@ class Model:
     same_row: Tensor | None = None
     conditioning: Conditioning = field(default_factory=Conditioning)
     outages: Outages | None = None
+    sparse: SparseTargets | None = None
 
     @property
     def inputs(self) -> tuple[str, ...]:

@@ -125,8 +125,8 @@ class Outages:
 
         Args:
             usable: (count, 3) which of the three can be read.
-            boost: (count,) whether the change may be enlarged, as it should be when only the
-                target itself is out: its causes have been pulling at it ever since.
+            boost: (count,) whether the change is to be enlarged rather than shrunk, as when the
+                target itself is out while healthy causes have been pulling at it ever since.
         """
         healthy, usable = self.healthy[targets].double(), usable[:, None]
         gram = (healthy + added)[..., :ERROR, :ERROR] * usable[..., None] * usable[..., None, :]
@@ -135,8 +135,8 @@ class Outages:
         diagonal.clamp_(min=healthy.diagonal(dim1=2, dim2=3)[..., :ERROR] / 4)
         diagonal += 1e-9 * diagonal + 0.01 * noise[:, :1, None]
         gains = torch.linalg.solve_ex(gram, cross).result.nan_to_num_(0.0, 0.0, 0.0)
-        most = torch.where(boost, torch.inf, 0.0)[:, None]
-        gains[..., CHANGE] = gains[..., CHANGE].clamp(min=-1).minimum(most)
+        change = gains[..., CHANGE]
+        change.copy_(torch.where(boost[:, None], change.clamp(min=0), change.clamp(-1, 0)))
         gains[..., LATEST:].clamp_(min=0)
         won = ((2 * cross - (gram @ gains[..., None])[..., 0]) * gains).sum(2)
         gains *= (won > 0)[..., None]

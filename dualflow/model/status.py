@@ -24,7 +24,8 @@ def statuses(model: Model, series: Series, origins: Tensor) -> "pd.Categorical[s
     lacking = np.zeros(found.age.shape, bool)
     if task.known and task.horizon:
         rows, inside = series.ahead(origins)
-        lacking[:, series.known] = (series.future[rows].isnan() | ~inside[..., None]).any(0)
+        unknown = (series.future[rows].isnan() | ~inside[..., None]).any(0)
+        lacking[:, series.known.numpy()] = unknown.numpy()
     upset, outside = _upset_and_outside(model, found)
     cases = [upset & (outside > 0), outside > STRANGE, upset, found.age > 0, lacking, outside > 0]
     if any(case.any() for case in cases):

@@ -14,7 +14,9 @@ def summarise(
 ) -> dict[str, str]:
     """A line for each heading."""
     index = table.frame.index
-    step = "no time column" if table.step is None else f"a row every {describe_step(table.step)}"
+    step = "no time column"
+    if table.step is not None:
+        step = f"a row every {table.calendar or describe_step(table.step)}"
     if len(table.starts) > 1:
         step += f", in {len(table.starts):,} unbroken stretches"
     counts = np.bincount(parts, minlength=len(Part))
@@ -48,6 +50,7 @@ def _history(task: Task) -> str:
     lags = task.lags
     parts = [f"means back to {rows:,} rows" for rows in lags.blocks[-1:]]
     parts += [f"seasons: {', '.join(map(str, lags.seasons))}"] if lags.seasons else []
+    parts += ["a step decoder"] * task.decoded
     if lags.reach == lags.least:
         return "; ".join([*parts, f"a forecast needs {task.span} rows"])
     wish = f"a forecast needs {task.span} rows, would like {lags.enough:,}"

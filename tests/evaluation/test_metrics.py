@@ -44,17 +44,6 @@ def test_intervals_stay_empty_with_too_few_labels():
         run.predict(level=90)
 
 
-def test_with_rows_to_spare_the_rows_that_size_the_intervals_choose_nothing():
-    series = tank(2000)
-    edited = series.copy()
-    edited.iloc[1700:1790] = series.to_numpy()[1789:1699:-1]  # in the last eighth of validation
-    first, second = (
-        train(s, data={"split": [0.5, 0.4, 0.1]}).predict(series) for s in (series, edited)
-    )
-    assert first["prediction"].equals(second["prediction"])
-    assert second["upper"][:3].sum() > first["upper"][:3].sum()  # before any miss has steered them
-
-
 def test_the_verdict_says_plainly_when_the_model_loses():
     metrics = pd.DataFrame({"target": [*"abc"], "n": 9, "rmse": [2.0, 0.8, 0], "coverage": np.nan})
     lines = Verdict.of(

@@ -1,0 +1,18 @@
+"""Every trouble through the command, on one seed; `python -m scripts.troubles` runs three."""
+
+import pytest
+
+from scripts.troubles.cases import CASES
+from scripts.troubles.harness import Bench
+
+
+@pytest.fixture(scope="module")
+def bench(tmp_path_factory):
+    return Bench(tmp_path_factory.mktemp("troubles"))
+
+
+@pytest.mark.parametrize("case", CASES, ids=lambda case: case.__name__)
+def test_the_command_copes(case, bench):
+    measures = list(case(bench, 1))
+    assert measures
+    assert [measure for measure in measures if not measure.holds] == []
