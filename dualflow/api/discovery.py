@@ -21,6 +21,7 @@ from dualflow.io.reading import Sources, read_inputs, read_series
 from dualflow.io.writing import table_format, write_table
 from dualflow.model.devices import plain_torch
 from dualflow.model.subset import select
+from dualflow.report.discovery import write_discovery
 from dualflow.runs.folders import Location
 
 
@@ -64,7 +65,9 @@ def discover(
         fdr=fdr,
         progress=verbose,
     )
-    if out is not None:
+    if out is not None and is_page(out):
+        write_discovery(found, table.source, Path(out).expanduser())
+    elif out is not None:
         write_graph(found.edges, found.graph.nodes, out)
     if scores is not None:
         write_table(found.scores, scores)

@@ -3,10 +3,15 @@
 import argparse
 from pathlib import Path
 
-from scripts.causal import graph_check, root_cause, what_if
+from scripts.causal import discovery, graph_check, root_cause, what_if
 from scripts.tables import markdown
 
-PARTS = {"check-graph": graph_check, "what-if": what_if, "root-cause": root_cause}
+PARTS = {
+    "discover": discovery,
+    "check-graph": graph_check,
+    "what-if": what_if,
+    "root-cause": root_cause,
+}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

@@ -17,7 +17,7 @@ LAGS = {
     "petshop_low": 2,
     "causrca": 4,
 }
-RECORDINGS = 20  # of causrca's 170: as many as the peers get through in minutes
+RECORDINGS = 20  # of causrca's 170: the first ones, to keep the benchmark short
 
 
 @dataclass
@@ -72,3 +72,21 @@ def independent(seed: int, columns: int = 50, rows: int = 3600) -> pd.DataFrame:
         values[start : start + 50] = 0
     time = pd.date_range("2025-03-03", periods=rows, freq="5min", name="time")
     return pd.DataFrame(values, time, [f"tag_{i:02}" for i in range(columns)])
+
+
+def same_row(seed: int, memory: float, nodes: int = 20, rows: int = 2000) -> Known:
+    """A linear system in which half the edges act within a row; all do, without `memory`."""
+    rng = np.random.default_rng([seed, 31])
+    weights = np.zeros((3, nodes, nodes))  # (lag, cause, effect)
+    for effect in range(3, nodes):
+        causes = rng.choice(effect, rng.integers(1, 3), replace=False)
+        lags = rng.choice([0, 0, 1, 2], len(causes)) * (memory > 0)
+        weights[lags, causes, effect] = rng.uniform(0.3, 0.8) * rng.choice([-1, 1], len(causes))
+    truth = (weights != 0).any(0).astype(int)
+    weights[1] += np.diag(rng.uniform(memory / 3, memory, nodes))
+    values, within = rng.standard_normal((rows, nodes)), np.linalg.inv(np.eye(nodes) - weights[0])
+    for t in range(2, rows):
+        values[t] = (values[t] + values[t - 1] @ weights[1] + values[t - 2] @ weights[2]) @ within
+    names = [f"node_{i:02}" for i in rng.permutation(nodes)]
+    series = pd.DataFrame(values[2:], columns=names)
+    return Known("same row", series, np.zeros(len(series), int), pd.DataFrame(truth, names, names))

@@ -3,10 +3,10 @@
 import networkx as nx
 import numpy as np
 
-from dualflow.causal.discovery.evidence import DISMISSED, Evidence, eliminate
 from dualflow.causal.discovery.granger import window_rises
 from dualflow.causal.discovery.sample import Pair, Sample
 from dualflow.model.model import Model
+from dualflow.stats.evidence import DISMISSED, Evidence, eliminate
 from dualflow.stats.input_search import Search, search_inputs
 from dualflow.stats.spline_fit import Response, SplineFit
 
@@ -15,14 +15,14 @@ def gather_evidence(model: Model, sample: Sample) -> tuple[dict[Pair, Evidence],
     """Evidence by (cause, effect), and how many pairs were searched for missing edges."""
     horizon, names, columns = model.task.horizon, sample.names, sample.columns
     searches = _searches(model, sample)
-    searched = sum(int(search.untried.sum()) + len(search.found) for search in searches)
+    searched = sum(int(search.offered.sum()) for search in searches)
     search_inputs(columns, searches, horizon == 0)
     found = {}
     for search in searches:
         effect, given, rows = search.response.column, search.given, search.response.rows
         if not given + search.found:
             continue
-        fit = SplineFit(columns, search.response, given + search.found, search.errors)
+        fit = SplineFit(columns, search.response, given + search.found, search.root)
         tests = eliminate(fit, given, sample.window)
         others = [cause for cause in tests if cause not in given]
         for group in filter(None, (others, given)):  # no newcomer weakens a given cause
@@ -48,17 +48,19 @@ def _searches(model: Model, sample: Sample) -> list[Search]:
     graph, read = nx.DiGraph(task.graph.edges), nx.DiGraph(k[:2] for k in task.links if k.hops == 1)
     for network in (graph, read):
         network.add_nodes_from(task.nodes)
-    searches, everyone = [], set(range(len(usable)))
+    searches = []
     for name in task.nodes:
         if (at := sample.place.get(name, -1)) not in sample.rows:
             continue
         given = sample.places(graph.pred[name], usable)
-        present = set(given)
+        present = np.full(len(usable), task.horizon == 0)
         if task.horizon == 0:
-            present |= everyone.difference(sample.places(nx.descendants(graph, name), usable))
+            present[sample.places(nx.descendants(graph, name), usable)] = False
+        present[given] = True
+        response = Response(at, sample.rows[at], np.flatnonzero(present).astype(np.int32))
         open_ = offered & (name not in task.known)
         tried = sample.places(
             {*graph.succ[name], *read.pred[name]}.difference(graph.pred[name]), open_
         )
-        searches.append(Search(Response(at, sample.rows[at], present), open_, given, tried))
+        searches.append(Search(response, open_, given, tried))
     return searches

@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 from tqdm import tqdm
 
-from dualflow.causal.discovery.evidence import DISMISSED, require_rate
 from dualflow.causal.discovery.granger import SHORT, PairTests
 from dualflow.causal.discovery.result import Discovery
 from dualflow.causal.discovery.sample import Pair, Sample
@@ -18,6 +17,7 @@ from dualflow.data.graph import CausalGraph
 from dualflow.data.limits import within_limit
 from dualflow.data.table import Table
 from dualflow.errors import DualFlowError, listing
+from dualflow.stats.evidence import DISMISSED, require_rate
 from dualflow.stats.input_search import ROUNDS, Search, search_inputs
 from dualflow.stats.spline_fit import Response
 
@@ -75,8 +75,9 @@ def discover_graph(
     scores = np.where(chosen, 1 + scores, scores / (1 + scores))
 
     edges = _edge_list(names, structure, chosen, kept, scores)
-    causes, effects = np.nonzero(~np.eye(len(names), dtype=bool))
-    ranking = {"cause": names[causes], "effect": names[effects], "score": scores[causes, effects]}
+    others, labels = ~np.eye(len(names), dtype=bool), pd.Index(sample.names)
+    causes, effects = (pd.Categorical.from_codes(ends, labels) for ends in np.nonzero(others))
+    ranking = {"cause": causes, "effect": effects, "score": scores[others]}
     pairs = sorted(zip(edges["cause"], edges["effect"], strict=True))
     notes = summarise(edges, sample, fdr)
     edges.attrs["notes"] = list(notes)

@@ -85,7 +85,7 @@ class PairTests:
         The first is given the effect's own past alone, the second also its lagged causes, and the
         third also its `same_row` causes, whose own tests then include their present.
         """
-        rows, root = search.response.rows, root_weights(search.errors)
+        rows, root = search.response.rows, search.root
         if not np.array_equal(rows, self.rows):
             back = self.columns.back(rows)[1 : SHORT + 1]
             self.rows, self.past = rows, self.columns.values.take(back, axis=1)

@@ -10,18 +10,18 @@ import pandas as pd
 
 from dualflow.causal.assumptions import assumes
 from dualflow.causal.discovery.edge_tests import gather_evidence
-from dualflow.causal.discovery.evidence import (
-    LEAST_GAIN,
-    Evidence,
-    benjamini_hochberg,
-    require_rate,
-)
 from dualflow.causal.discovery.sample import Pair, Sample
 from dualflow.causal.discovery.summary import arrows
 from dualflow.data.splits import Part
 from dualflow.errors import listing
 from dualflow.model.model import Model
 from dualflow.model.subset import Subset
+from dualflow.stats.evidence import (
+    LEAST_GAIN,
+    Evidence,
+    benjamini_hochberg,
+    require_rate,
+)
 
 VERDICTS = ("supported", "unsupported", "untested", "missing")
 CLEAR = 1e-4  # the p-value below which an edge's direction and lag are trusted

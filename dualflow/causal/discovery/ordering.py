@@ -1,84 +1,109 @@
 """A sparse acyclic graph from the cost of each regression, and which of its arrows are fixed."""
 
-from collections.abc import Callable, Mapping
+import random
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cache
 from itertools import combinations
+from typing import NamedTuple
 
 import networkx as nx
-import numpy as np
 
-PASSES = 4  # over all variables, at most
+PASSES = 6  # over all variables, at most
+DEPTH = 3  # reversals that may be chained, if all but the last leave the cost as it is
+RESTARTS = 5  # from random orders, if the past is no guide: 3 in 12 such searches got stuck
+TIE = 1.0  # a change in the cost that counts as none
 
 Arrow = tuple[int, int]
 
 
-def best_order(
-    offered: Mapping[int, list[int]], cost: Callable[[int, frozenset[int]], float]
-) -> dict[int, frozenset[int]]:
-    """For each variable, those `offered` to it that precede it in the order of the lowest cost.
+class Fit(NamedTuple):
+    """A variable's regression: whose present it reads, whose past, and its BIC."""
 
-    This is the best order score search (BOSS; Andrews and others, 2023): each variable in turn
-    moves to its best place. `cost` is that of a variable, given which others it may read.
+    present: tuple[int, ...]
+    past: tuple[int, ...]
+    cost: float
+
+
+def sparsest_order(
+    offered: Mapping[int, list[int]],
+    regress: Callable[[int, frozenset[int]], Fit],
+    start: Sequence[int],
+) -> dict[int, Fit]:
+    """Each variable's fit on those `offered` to it that precede it, in the cheapest order found.
+
+    This is GRaSP (Lam, Andrews and Ramsey, 2022). From the order `start`, an arrow is reversed by
+    tucking its head, with the head's ancestors, in front of its tail.
     """
     near = nx.Graph((other, node) for node, others in offered.items() for other in others)
-    place, cached = {node: float(rank) for rank, node in enumerate(sorted(near))}, cache(cost)
+    fit = cache(regress)
 
-    def earlier(node: int) -> frozenset[int]:
-        return frozenset(other for other in offered.get(node, ()) if place[other] < place[node])
+    def refit(order: list[int], nodes: Iterable[int]) -> dict[int, Fit]:
+        place = dict(zip(order, range(len(order)), strict=True))
+        return {
+            node: fit(node, frozenset(o for o in offered[node] if place[o] < place[node]))
+            for node in nodes
+            if node in offered
+        }
 
-    def loss(other: int, node: int) -> float:
-        """What it costs `other` if `node` comes after it."""
-        if node not in offered.get(other, ()):
-            return 0
-        return cached(other, earlier(other) - {node}) - cached(other, earlier(other) | {node})
+    def improve(
+        order: list[int], fits: dict[int, Fit], arrows: Iterable[Arrow], done: list[set[int]]
+    ) -> tuple[list[int], dict[int, Fit]] | None:
+        for tail, head in (arrow for arrow in arrows if set(arrow) not in done):
+            first, last, moved = order.index(tail), order.index(head) + 1, {head}
+            for node in order[first + 1 : last][::-1]:
+                moved.update(fits[node].present if node in moved and node in fits else ())
+            moved &= set(order[first + 1 : last])
+            middle = sorted(order[first:last], key=lambda node: node not in moved)
+            tucked = order[:first] + middle + order[last:]
+            new = refit(tucked, sorted(moved.union(*(near[node] for node in moved))))
+            change = sum(new[node].cost - fits[node].cost for node in new)
+            if change < -TIE * (1 + len(done)):
+                return tucked, fits | new
+            if change < TIE and len(done) + 1 < DEPTH:
+                beside = [(a, b) for b in new for a in new[b].present if {a, b} & {tail, head}]
+                if found := improve(tucked, fits | new, beside, [*done, {tail, head}]):
+                    return found
+        return None
 
-    def move(node: int) -> bool:
-        line, mine = sorted(near[node], key=place.__getitem__), frozenset(offered.get(node, ()))
-        costs = np.cumsum([0.0, *(loss(other, node) for other in line)])
-        if mine:
-            costs += [cached(node, mine.intersection(line[:at])) for at in range(len(costs))]
-        best = int(costs.argmin())
-        if costs[best] > costs[sum(place[other] < place[node] for other in line)] - 1:
-            return False
-        marks = [place[line[0]] - 1, *(place[other] for other in line), place[line[-1]] + 1]
-        place[node] = (marks[best] + marks[best + 1]) / 2
-        place.update({at: rank for rank, at in enumerate(sorted(place, key=place.__getitem__))})
-        return True
+    def descend(order: list[int]) -> dict[int, Fit]:
+        fits = refit(order, order)
+        for _ in range(PASSES):
+            before = order
+            for node in sorted(fits):
+                arrows = [(cause, node) for cause in fits[node].present]
+                order, fits = improve(order, fits, arrows, []) or (order, fits)
+            if order is before:
+                break
+        return fits
 
-    for _ in range(PASSES):
-        if not sum(map(move, sorted(near))):
-            break
-    return {node: earlier(node) for node in offered}
+    result: dict[int, Fit] = {}
+    for component in nx.connected_components(near):
+        order, shuffle = [node for node in start if node in component], random.Random(0).sample
+        trials = [descend(order)]
+        if 2 * sum(bool(found.past) for found in trials[0].values()) < len(order):
+            trials += [descend(shuffle(order, len(order))) for _ in range(RESTARTS)]
+        result |= min(trials, key=lambda fits: round(sum(f.cost for f in fits.values()) / TIE))
+    return result
 
 
 def compelled(arrows: set[Arrow], settled: set[Arrow]) -> set[Arrow]:
-    """The `settled` directions, the colliders of `arrows` that agree, and all that follows.
+    """Those `arrows` of an acyclic graph that are `settled` or collide, and all that follow.
 
-    What follows is found by Meek's (1995) first three rules. No arrow closes a loop.
+    What follows is found by Meek's (1995) first three rules.
     """
-    ties, fixed = nx.Graph(sorted(arrows)), nx.DiGraph(sorted(settled))
-    fixed.add_nodes_from(ties)
-    graph = nx.DiGraph(sorted(arrows))
-
-    def fix(cause: int, effect: int) -> bool:
-        if new := not fixed.has_edge(cause, effect) and not nx.has_path(fixed, effect, cause):
-            fixed.add_edge(cause, effect)
-        return new
+    graph, fixed = nx.DiGraph(sorted(arrows)), nx.DiGraph(sorted(settled))
+    fixed.add_nodes_from(graph)
+    tied = graph.to_undirected().has_edge
 
     def follows(a: int, b: int) -> bool:
-        loose = [c for c in fixed.pred[b] if ties.has_edge(a, c) and not fixed.has_edge(a, c)]
+        beside = [c for c in fixed.pred[b] if tied(a, c)]
         return (
-            any(not ties.has_edge(c, b) for c in fixed.pred[a])
+            any(c != a and not tied(c, a) for c in graph.pred[b])
+            or any(not tied(c, b) for c in fixed.pred[a])
             or any(fixed.has_edge(c, b) for c in fixed.succ[a])
-            or any(not ties.has_edge(c, d) for c, d in combinations(loose, 2))
+            or any(not tied(c, d) for c, d in combinations(beside, 2))
         )
 
-    for effect in graph:
-        for pair in combinations(graph.pred[effect], 2):
-            if not ties.has_edge(*pair) and not any(fixed.has_edge(effect, c) for c in pair):
-                for cause in pair:
-                    fix(cause, effect)
-    both_ways = sorted(arrows) + sorted(arrow[::-1] for arrow in arrows)
-    while sum(follows(a, b) and fix(a, b) for a, b in both_ways):
-        pass
+    while new := [arrow for arrow in sorted(arrows - set(fixed.edges)) if follows(*arrow)]:
+        fixed.add_edges_from(new)
     return set(fixed.edges)

@@ -6,13 +6,14 @@ columns, need the fewest terms. The wrong direction fits as well, but needs more
 """
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
-from dualflow.causal.discovery.ordering import Arrow, best_order
+from dualflow.causal.discovery.ordering import Arrow, Fit, sparsest_order
 from dualflow.stats.input_search import Search
 from dualflow.stats.lagged import LaggedColumns
+from dualflow.stats.spline_fit import own_means
 from dualflow.stats.stepwise import ENTRY, penalised_subset, root_weights
 
 POOL = 48  # the most correlated columns, among which a column's Markov blanket is sought
@@ -30,13 +31,15 @@ class _Regression:
     present: np.ndarray
     rows: int
 
-    def fit(self, earlier: Collection[int]) -> tuple[np.ndarray, float]:
-        """The terms taken and their BIC, if only the `earlier` columns have a present."""
+    def fit(self, earlier: Collection[int]) -> Fit:
+        """The best fit, if only the `earlier` columns have a present."""
         offered = ~self.present
         offered[self.present] = [column in earlier for column in self.read[self.present].tolist()]
         terms = np.flatnonzero(offered)
         taken, cost = penalised_subset(self.covariance[terms][:, terms], self.rows)
-        return terms[taken], cost
+        read, present = self.read[terms[taken]], self.present[terms[taken]]
+        now, before = (tuple(sorted(set(read[kind].tolist()))) for kind in (present, ~present))
+        return Fit(now, before, cost)
 
 
 class SameRow:
@@ -58,19 +61,20 @@ class SameRow:
         self.rows = np.flatnonzero(counts >= max(2, counts.max() // 20))
         self.errors = self._aligned({at: searches[at].errors for at in self.nodes})
 
-    def causes(self) -> dict[int, tuple[list[int], list[int]]]:
-        """For each column with a tie, those that it reads in its own row, and in earlier ones."""
+    def causes(self) -> dict[int, Fit]:
+        """The fit of each column that may have a tie."""
         if not len(self.rows):
             return {}
         root = self._root(self.nodes)
-        offered = self._neighbours(root)
+        errors = self.errors * root
+        errors /= np.sqrt(np.vecdot(errors, errors))[:, None] + 1e-15
+        correlations = errors @ errors.T
+        offered = self._neighbours(correlations)
+        # An effect goes with all that its causes go with, so it has at least as many correlates.
+        correlates = np.count_nonzero(correlations**2 * len(root) > ENTRY, axis=0)
+        start = self.nodes[np.argsort(correlates, kind="stable")].tolist()
         fits = {at: self._regression(at, near, (), root) for at, near in offered.items()}
-        found = {}
-        for at, earlier in best_order(offered, lambda at, before: fits[at].fit(before)[1]).items():
-            terms = fits[at].fit(earlier)[0]
-            read, present = fits[at].read[terms], fits[at].present[terms]
-            found[at] = np.unique(read[present]).tolist(), np.unique(read[~present]).tolist()
-        return found
+        return sparsest_order(offered, lambda at, earlier: fits[at].fit(earlier), start)
 
     def lead(self, cause: int, effect: int, others: Sequence[int]) -> float:
         """How much lower the BIC is for this direction than for the reverse, beside `others`."""
@@ -79,15 +83,17 @@ class SameRow:
             self._regression(b, [a], others, root, self._inputs(a))
             for a, b in [(cause, effect), (effect, cause)]
         )
-        return (against.fit([effect])[1] + along.fit([])[1]) - (
-            against.fit([])[1] + along.fit([cause])[1]
-        )
+        reverse = along.fit([]).cost + against.fit([effect]).cost
+        return reverse - against.fit([]).cost - along.fit([cause]).cost
 
     def curved(self, left: Mapping[int, np.ndarray]) -> list[Arrow]:
         """Pairs in which what is `left` of an effect follows a cause's size, the clearest first."""
         if not len(self.rows):
             return []
-        errors, sizes = self._aligned(left), np.abs(self.columns.values[self.nodes][:, self.rows])
+        errors, sizes = (
+            self._aligned(left),
+            np.abs(self.columns.values[self.nodes[:, None], self.rows]),
+        )
         sizes -= sizes.mean(1, keepdims=True)
         for line in errors:
             line *= root_weights(line) ** 2
@@ -115,12 +121,10 @@ class SameRow:
     def _inputs(self, column: int) -> list[int]:
         return self.searches[column].given + self.searches[column].found
 
-    def _neighbours(self, root: np.ndarray) -> dict[int, list[int]]:
+    def _neighbours(self, correlations: np.ndarray) -> dict[int, list[int]]:
         """For each column, the few whose present may act on it."""
         nodes, rows = self.nodes, len(self.rows)
-        errors = self.errors * root
-        errors /= np.sqrt(np.vecdot(errors, errors))[:, None] + 1e-15
-        correlations, entry = errors @ errors.T, ENTRY + 2 * np.log(len(nodes))
+        entry = ENTRY + 2 * np.log(len(nodes))
         near: dict[int, set[int]] = {at: set() for at in range(len(nodes))}
         for at, line in enumerate(correlations):
             pool = np.argsort(-np.abs(line), kind="stable")[: POOL + 1]
@@ -146,16 +150,21 @@ class SameRow:
         root: np.ndarray,
         more: Sequence[int] = (),
     ) -> _Regression:
-        """A column on its own past and the present of `fixed`, and on a choice of other terms."""
+        """A column on the clock and the present of `fixed`, and on a choice of other terms."""
         columns, rows = self.columns, self.rows
         values, back = columns.values, columns.back(rows)[1 : LAGS + 1]
-        lagged = sorted({*near, *fixed, *more, *self._inputs(column)} - {column})
-        own = replace(self.searches[column].response, rows=rows).baseline(columns)[1]
-        terms = [values[np.array([column, *near])[:, None], rows]]
+        lagged = sorted({column, *near, *fixed, *more, *self._inputs(column)})
+        older = own_means(columns, column, rows)[LAGS:]
+        terms = [values[[column, *near]].take(rows, 1), older]
         terms += [values[other].take(back) for other in lagged]
-        x = np.concatenate([*terms, own, *(values[None, c, rows] for c in fixed)], dtype=float)
+        terms += [
+            np.ones((1, len(rows))),
+            columns.clock[:, rows],
+            values[list(fixed)].take(rows, 1),
+        ]
+        x = np.concatenate(terms, dtype=float)
         x *= root
-        read = np.array([column, *near, *np.repeat(lagged, len(back))], int)
+        read = np.array([column, *near, *[column] * len(older), *np.repeat(lagged, len(back))])
         gram, count = x @ x.T, len(read)
         block = gram[count:, count:] + 1e-9 * len(rows) * np.eye(len(x) - count)
         explained = gram[:count, count:] @ np.linalg.solve(block, gram[count:, :count])

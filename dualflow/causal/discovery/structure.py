@@ -7,10 +7,10 @@ from dataclasses import replace
 import networkx as nx
 import numpy as np
 
-from dualflow.causal.discovery.evidence import LEAST_GAIN, Evidence, benjamini_hochberg, eliminate
 from dualflow.causal.discovery.ordering import Arrow, compelled
 from dualflow.causal.discovery.same_row import SameRow
 from dualflow.causal.discovery.sample import Sample
+from dualflow.stats.evidence import LEAST_GAIN, Evidence, benjamini_hochberg, eliminate
 from dualflow.stats.input_search import Search
 from dualflow.stats.spline_fit import SplineFit
 
@@ -44,8 +44,9 @@ class Structure:
         self.same_row = SameRow(sample.columns, searches, instant)
         self.present: dict[int, list[int]] = defaultdict(list)
         self.controls: dict[int, list[int]] = defaultdict(list)
-        for effect, (now, before) in self.same_row.causes().items():
-            self.present[effect], self.controls[effect] = now, before
+        for effect, fit in self.same_row.causes().items():
+            self.present[effect] = list(fit.present)
+            self.controls[effect] = [column for column in fit.past if column != effect]
         self.tests: dict[int, dict[int, Evidence]] = {}
         self.errors: dict[int, np.ndarray] = {}
         for effect in searches:
@@ -58,15 +59,16 @@ class Structure:
             (a, b) for a, b in ties if (a, b) in curved or not instant[b, a] or self._leads(a, b)
         }
         fixed = compelled(ties, settled)
-        kept = {pair: self.tests[pair[1]][pair[0]] for pair in sorted(ties - fixed)}
+        before = self._evidence()
+        kept = {pair: before[pair] for pair in sorted(ties - fixed)}
         for effect in sorted({effect for _, effect in kept}):
             # Either end may be the one that their common causes act on, so both keep them.
             self.present[effect] = [a for a in self.present[effect] if (a, effect) in fixed]
             self._test(effect)
         opposite = {(b, a): evidence for (a, b), evidence in kept.items()}
-        self.undirected = {pair for pair in (*kept, *opposite) if pair not in fixed}
-        self.evidence = self._evidence() | kept | opposite
-        self.edges = self._passing() | ties | fixed | self.undirected
+        self.undirected = {*kept, *opposite}
+        self.evidence = before | self._evidence() | kept | opposite
+        self.edges = self._passing() | ties | self.undirected
 
     def _test(self, effect: int) -> None:
         """Fit an effect on all that it may depend on, and test each cause that the fit reads.
@@ -81,7 +83,7 @@ class Structure:
             return
         inputs = list(dict.fromkeys([*causes, *(self.controls[effect] if now else ())]))
         response = replace(search.response, present=now)
-        fit = SplineFit(self.sample.columns, response, inputs, None if now else search.errors)
+        fit = SplineFit(self.sample.columns, response, inputs, None if now else search.root)
         tests = eliminate(fit, search.given, self.sample.window)
         self.tests[effect] = {cause: tests[cause] for cause in causes if cause in tests}
         self.errors[effect] = fit.errors()
@@ -98,7 +100,7 @@ class Structure:
         p_values = np.array([found.p_value for found in evidence.values()])
         dependence = np.log(max(1, self.pairs)) + np.euler_gamma
         limit = benjamini_hochberg(p_values, self.pairs, self.fdr / max(1, dependence))
-        choices = 2 * np.log(len(columns.lags) * max(1, columns.usable.sum()))
+        choices = 2 * np.log(len(columns.lags) * max(1, self.pairs))
 
         def pays(effect: int, gain: float) -> bool:
             rows = len(self.searches[effect].response.rows)

@@ -6,35 +6,19 @@ from dualflow.api.inputs import read_for
 from dualflow.api.training import read_problem
 from dualflow.causal.discovery.graph_check import check_graph, revised_graph
 from dualflow.config import load_config
+from dualflow.data import plant
 from dualflow.errors import DualFlowError
 from dualflow.model.subset import select
+from tests.causal.discovery.systems import TRUE, independent, system, wander
 
-TRUE = {("a", "x"): 2, ("b", "x"): 1, ("x", "y"): 3, ("c", "y"): 1, ("y", "z"): 1}
 DECOYS = [("a", "y"), ("d", "x"), ("x", "z"), ("z", "x")]
-
-
-def wander(rng, rows, memory=0.8):
-    values = rng.standard_normal(rows) * np.sqrt(1 - memory**2)
-    for t in range(1, rows):
-        values[t] += memory * values[t - 1]
-    return values
-
-
-def system(rows=1200, seed=0):
-    """The edges and lags of TRUE; c acts through its square, and d on nothing."""
-    rng = np.random.default_rng(seed)
-    a, b, c, d = (wander(rng, rows) for _ in range(4))
-    x, y, z = 0.3 * rng.standard_normal((3, rows))
-    for t in range(3, rows):
-        x[t] += 0.5 * x[t - 1] + 0.5 * a[t - 2] - 0.5 * np.tanh(2 * b[t - 1])
-        y[t] += 0.3 * y[t - 1] + 0.6 * x[t - 3] + 0.4 * c[t - 1] ** 2
-        z[t] += 0.7 * y[t - 1]
-    return pd.DataFrame({"a": a, "b": b, "c": c, "d": d, "x": x, "y": y, "z": z})
 
 
 def prepare(series, edges, model=None, **data):
     graph = pd.DataFrame(list(edges), columns=["cause", "effect"])
-    model = read_problem(load_config({"data": data, "model": model or {}}), series, graph)[0].model
+    model = read_problem(
+        load_config({"data": data, "model": {"nfeat": 8} | (model or {})}), series, graph
+    )[0].model
     return model, select(model, read_for(model, series, others=True), "all", True)
 
 
@@ -148,7 +132,7 @@ def test_lags_beyond_the_window_and_within_a_row_are_named():
     series = system()
     series["late"] = series["d"].shift(20) + 0.3 * system(seed=1)["a"]
     series["now"] = series["c"] + 0.3 * system(seed=1)["b"]
-    checked = check(series, [("d", "late"), ("c", "now")], {"nfeat": 8})
+    checked = check(series, [("d", "late"), ("c", "now")])
     assert having(checked, "supported") == {("d", "late"): 20, ("c", "now"): 0}
     assert noted(checked, "model.nfeat to 20") and noted(checked, "direction: c → now")
 
@@ -219,3 +203,30 @@ def test_the_revised_graph_does_not_turn_a_supported_edge_round(tank_run):
     )
     revised = revised_graph(tank_run.model, checked).stack()
     assert set(revised.index[revised == 1]) == {("rain", "river"), ("valve", "rain")}
+
+
+def test_shared_shutdowns_support_no_edge():
+    chain = [(f"n{i}", f"n{i + 1}") for i in range(7)]
+    checked = check_graph(*prepare(independent(day=False), chain))
+    assert checked["verdict"].tolist() == ["unsupported"] * 7
+
+
+def test_an_interpolated_tag_supports_no_backwards_edge():
+    series = plant.record(system(2400), [plant.Interpolated("x", 6)])
+    checked = check(series, [("a", "x"), ("x", "a"), ("x", "b")])
+    assert set(having(checked, "supported")) == {("a", "x")}
+
+
+@pytest.mark.parametrize("dated", [True, False])
+def test_a_later_file_is_tested_whole_and_a_longer_one_without_its_test_rows(dated):
+    series = system(2400)
+    series.iloc[1200:, 6] += series["d"].shift(1).iloc[1200:]
+    if dated:
+        series.index = pd.date_range("2025-01-06", periods=2400, freq="5min", name="time")
+    model, _ = prepare(series[:1200], [*TRUE, ("d", "z")])
+    later, longer = (
+        check_graph(model, select(model, read_for(model, part, others=True), "all", False))
+        for part in (series[1200:], series)
+    )
+    assert having(later, "supported") == TRUE | {("d", "z"): 1}
+    assert having(longer, "supported") == TRUE and noted(longer, "as a new file")

@@ -59,7 +59,8 @@ def eliminate(fit: SplineFit, given: Sequence[int], window: int) -> dict[int, Ev
         errors, partners = partial_out(selection.y, basis), fit.leading(standing)
         products, lags = selection.terms[:0], np.zeros(0, int)
         if needed or at not in fit.factors:  # or else the fit has turned its products down
-            products, _, lags = fit.products(np.array([at]), partners, errors)
+            products, _, both = fit.products(np.array([at]), partners, errors)
+            lags = both[:, 0]
         share = PRODUCT_SHARE / len(partners) / fit.levels.shape[1] ** 2
         features = [selection.terms[at * count : (at + 1) * count], products * selection.root]
         found[cause] = score_tests(
