@@ -1,6 +1,7 @@
 """The command that asks about a change to the plant."""
 
-from typing import Annotated
+from pathlib import Path
+from typing import Annotated, Any
 
 import typer
 from typer import Option
@@ -20,25 +21,47 @@ def what_if(
     hold: Annotated[
         list[str] | None, Option(metavar="NAME=VALUE", help="A tag to hold; repeat for several.")
     ] = None,
-    at: Annotated[str, Option(metavar="TIME", help="The first time, or row number, held.")],
-    steps: Annotated[int, Option(metavar="N", min=1, help="How many rows to follow it for.")],
+    shift: Annotated[
+        list[str] | None, Option(metavar="NAME=DELTA", help="A tag to add to; repeat for several.")
+    ] = None,
+    schedule: Annotated[
+        Path | None,
+        Option(metavar="FILE", help="A table with a column per held tag and a row per step."),
+    ] = None,
+    reach: Annotated[
+        list[str] | None,
+        Option(metavar="NAME=VALUE", help="The value that a tag should have at the last step."),
+    ] = None,
+    by: Annotated[str | None, Option(metavar="NAME", help="The tag to set for --reach.")] = None,
+    at: Annotated[
+        str | None,
+        Option(metavar="TIME", help="The first time or row number. By default, after the last."),
+    ] = None,
+    steps: Annotated[
+        int | None,
+        Option(metavar="N", min=1, help="How many rows. By default, the schedule's, or 30."),
+    ] = None,
     series: OwnSeries = None,
     reading: Reading = None,
     out: Answer,
 ) -> None:
-    """Show what would have happened had some tags been held."""
-    held: dict[str, float] = {}
-    for pair in hold or ():
-        name, _, value = pair.rpartition("=")
-        try:
-            number = float(value)
-        except ValueError:
-            name = ""
-        if not name or name in held:
-            raise DualFlowError(
-                f"--hold {pair}: give each tag once as NAME=VALUE, like valve=42.5."
-            )
-        held[name] = number
-    answer = dualflow.load(run, reading or ()).what_if(held, at, steps, series or None, out=out)
+    """Show what will happen, or would have, if some tags are set; or find a setting."""
+    held, added, goal = _pairs("--hold", hold), _pairs("--shift", shift), _pairs("--reach", reach)
+    answer = dualflow.load(run, reading or ()).what_if(
+        held, at, steps, series or None, shift=added, schedule=schedule, reach=goal, by=by, out=out
+    )
     show.sentences(answer.attrs["notes"])
     show.wrote(out)
+
+
+def _pairs(flag: str, pairs: list[str] | None) -> dict[str, Any]:
+    """The values stay text, in which a plus sign still shows."""
+    found = {}
+    for pair in pairs or ():
+        name, _, value = pair.rpartition("=")
+        if not name or name in found:
+            raise DualFlowError(
+                f"{flag} {pair}: give each tag once as NAME=VALUE, like valve=42.5."
+            )
+        found[name] = value
+    return found

@@ -18,7 +18,6 @@ from dualflow.model.model import wiring_of
 from dualflow.model.normal import describe_errors
 from dualflow.model.problem import Problem
 from dualflow.model.regression import spreads_of
-from dualflow.model.same_row import describe_same_row
 from dualflow.stats.weights import steady_weights
 
 DIVERGED = 1000  # a loss this large is no fit at all: predicting zero gives about 0.5
@@ -57,7 +56,6 @@ def fit(
     learner = Learner(problem, prepare(problem), device)
     if causal:
         model.normal = describe_errors(model, train.series, train.rows | problem.val.rows)
-        model.same_row = describe_same_row(model, train)
     epochs, state = learner.epochs, learner.optimiser.state
     progress = (
         Progress(list(resumed.history), state, resumed.best) if resumed else Progress([], state)

@@ -19,6 +19,7 @@ from dualflow.data.splits import SeenRows
 from dualflow.data.standardising import standardise
 from dualflow.data.table import Table
 from dualflow.data.task import Task
+from dualflow.model.dynamics.excerpt import Excerpt
 from dualflow.model.intervals import Intervals
 from dualflow.model.normal import NormalBehaviour
 from dualflow.model.outages import Outages
@@ -58,7 +59,7 @@ class Model:
 
     Attributes:
         network: in evaluation mode and on the CPU.
-        same_row: see `model.same_row`.
+        excerpt: the readings that `what-if` fits its equations on; format 1 kept none.
     """
 
     config: Config
@@ -69,7 +70,7 @@ class Model:
     intervals: Intervals
     normal: NormalBehaviour
     backcast: Backcast | None = None
-    same_row: Tensor | None = None
+    excerpt: Excerpt | None = None
     conditioning: Conditioning = field(default_factory=Conditioning)
     outages: Outages | None = None
     sparse: SparseTargets | None = None

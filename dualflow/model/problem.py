@@ -21,6 +21,7 @@ from dualflow.data.table import Table
 from dualflow.data.task import Task, build_task
 from dualflow.errors import DualFlowError, listing
 from dualflow.model.healthy import healthy_labels, with_healthy_validation
+from dualflow.model.dynamics.excerpt import Excerpt
 from dualflow.model.intervals import Intervals
 from dualflow.model.lag_choice import choose_lags, decoding_pays, with_lags
 from dualflow.model.model import Model, Provenance, build_network, wiring_of
@@ -96,6 +97,7 @@ def build_problem(
     seen = SeenRows.remember(table, task.inputs, parts)
     normal = describe_nodes(healthy, scaling, training | validation)
     del healthy  # or its columns would stay in memory
+    excerpt = Excerpt.of(table, parts <= Part.VAL, task, scaling, conditioning, upsets)
     whole = standardise(
         table, task, scaling, conditioning, kept=parts != Part.EXCLUDED, consume=True
     )
@@ -141,7 +143,7 @@ def build_problem(
     unknown = Intervals.fit(torch.full((len(task.targets), len(task.steps), 2), torch.nan))
     network = build_network(task, config)
     model = Model(config, task, scaling, provenance, network, unknown, normal, series.backcast)
-    model.conditioning = conditioning
+    model.conditioning, model.excerpt = conditioning, excerpt
     digest = hashlib.sha256(repr((task.nodes, task.links, graph.edges)).encode())
     for array in (series.values, series.readings, series.first, parts, *scaling):
         digest.update(np.asarray(array).data)

@@ -34,7 +34,6 @@ def from_format_1(header: dict[str, Any], tensors: dict[str, Tensor]) -> dict[st
         "network": _network(group("network"), loops, nfeat, task["horizon"]),
         "intervals": {"errors": statistics["errors"], "count": statistics["error_count"]},
         "normal": normal,
-        "same_row": statistics.get("same_row"),
     }
     record = {"model": model, "progress": {"history": header["history"]}}
     return record | {key: header[key] for key in ("digest", "series_nearby")}

@@ -1,0 +1,176 @@
+"""An equation fitted to its own roll-outs: output-error identification by multiple shooting.
+
+Where readings are noisy or a hidden state lies between cause and effect, the best next step leans
+on the node's recent course, which a free run does not have. Each round here linearises the
+roll-outs in the weights (Gauss-Newton), selects terms afresh for that linear problem, and joins
+the running average of such fits.
+"""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from dualflow.model.dynamics.equation import Equation, design
+from dualflow.model.dynamics.fitting import fit_equation
+from dualflow.model.dynamics.record import Signal
+from dualflow.model.dynamics.regression import Regression
+from dualflow.model.dynamics.rollout import CHUNK, Rollout
+
+LENGTHS = (32, 64, 128)  # of the roll-outs, by turns
+ROUNDS = 6  # before the validation rows judge, and as many again on all rows
+VALIDATION = 0.25
+WHITENING = 0.9  # of each error is taken off the next, so that a slow drift does not rule the fit
+MOST_ROWS = 4096
+FEWEST_ROWS = 256
+HIDDEN = 0.1  # the share of the error that the older past must remove to hint at a hidden state
+FENCE = 50.0  # standard deviations within which a trial stays
+
+
+@dataclass(frozen=True, kw_only=True)
+class Shooting(Regression):
+    """Roll-outs of `equation`, with the causes as recorded, as a regression on its terms.
+
+    Attributes:
+        grid: (steps, roll-outs) the rows that they pass, as far as these are `valid`.
+    """
+
+    equation: Equation
+    grid: np.ndarray
+    valid: np.ndarray
+
+    @classmethod
+    def of(cls, task: Regression, equation: Equation, rows: np.ndarray, turn: int) -> "Shooting":
+        """Roll-outs that overlap by about half, within `rows`."""
+        steps, first = LENGTHS[turn % len(LENGTHS)], task.record.first
+        usable = np.zeros(len(first) + steps, bool)
+        usable[rows] = True
+        every = max(steps // 2, steps * len(rows) // MOST_ROWS) + turn
+        grid = rows[::every] + np.arange(steps)[:, None]
+        valid, grid = usable[grid], grid.clip(max=len(first) - 1)
+        valid = np.minimum.accumulate(valid & (first[grid] == first[grid[0]]))
+        known = task.record, task.node, task.causes, task.limits, task.present, task.clock
+        return cls(*known, equation=equation, grid=grid, valid=valid)
+
+    @cached_property
+    def rows(self) -> np.ndarray:
+        return self.grid[self.valid]
+
+    @cached_property
+    def path(self) -> np.ndarray:
+        """Like `grid`: the node's simulated values."""
+        low, high = self.limits
+        fenced = replace(self.equation, limits=(max(low, -FENCE), min(high, FENCE)))
+        weights = {self.node: fenced.weights[:, None]}
+        rollout = Rollout([[fenced]], weights, self.record, self.grid[0])
+        given = np.stack([self.record.filled(node)[self.grid] for node in rollout.nodes], 1)
+        given[:, 0], calm = np.nan, np.zeros((CHUNK, 1, 1), np.float32)
+        parts = np.split(given, range(CHUNK, len(given), CHUNK))
+        return np.concatenate([rollout.advance(part, calm)[0][:, 0] for part in parts])
+
+    @cached_property
+    def misses(self) -> np.ndarray:
+        """Like `grid`: reading minus roll-out; 0 where not valid."""
+        return np.where(self.valid, self.record.values[self.node][self.grid] - self.path, 0)
+
+    @cached_property
+    def errors(self) -> np.ndarray:
+        return _whitened(self.misses.copy()) * self.valid
+
+    @cached_property
+    def labels(self) -> np.ndarray:
+        fitted = self.equation.weights @ self.design(self.equation.terms)
+        return (self.errors[self.valid] + fitted).astype(np.float32)
+
+    @cached_property
+    def redundancy(self) -> float:
+        """The errors' correlation time, by batch means, for each time that a row is passed."""
+        time = 2 * np.sum(self.errors.sum(0) ** 2) / (np.sum(self.errors**2) + 1e-20)
+        passes = len(self.rows) / len(np.unique(self.rows))
+        return float(max(1, min(time * passes, len(self.rows) / 30)))
+
+    @cached_property
+    def _last(self) -> np.ndarray:
+        start = self.record.filled(self.node)[self.grid[0] - 1]
+        return np.vstack([start, self.path[:-1]])[self.valid]
+
+    @cached_property
+    def _free(self) -> np.ndarray:
+        return (self.path > self.limits[0]) & (self.path < self.limits[1])
+
+    @cached_property
+    def gains(self) -> np.ndarray:
+        """Like `grid`: the share of a change in the node's last value that lasts to the next."""
+
+        def nudged(by: float) -> np.ndarray:
+            def read(signal: Signal) -> np.ndarray:
+                return self.read(signal) + by * (signal.node == self.node)
+
+            return self.equation.weights @ design(self.equation.terms, read, len(self.rows))
+
+        gains = np.zeros(self.grid.shape, np.float32)
+        gains[self.valid] = (nudged(0.05) - nudged(-0.05)) / 0.1
+        return gains.clip(-1, 1.02) * self._free
+
+    def read(self, signal: Signal) -> np.ndarray:
+        return self._last if signal in self.own else self.observed(signal)
+
+    def response(self, terms: np.ndarray) -> np.ndarray:
+        carried = np.zeros((*self.grid.shape, len(terms)), np.float32)
+        carried[self.valid] = terms.T
+        carried *= self._free[..., None]
+        for step, gains in enumerate(self.gains[1:, :, None]):
+            carried[step + 1] += gains * carried[step]
+        return np.ascontiguousarray(_whitened(carried)[self.valid].T)
+
+    def censored(self, errors: np.ndarray) -> np.ndarray:
+        return np.zeros(len(errors), bool)
+
+
+def _whitened(values: np.ndarray) -> np.ndarray:
+    values[1:] -= WHITENING * values[:-1]
+    return values
+
+
+def refined(task: Regression, equation: Equation) -> Equation:
+    """A fit to roll-outs in place of the one-step `equation`, if the latest rows show a gain."""
+    if len(task.rows) < FEWEST_ROWS or not task.causes or not _hints_at_a_state(task, equation):
+        return equation
+    cut = int((1 - VALIDATION) * len(task.rows))
+    values = task.record.values.copy()
+    values[task.node, task.rows[cut] :] = np.nan
+    early = replace(task, record=replace(task.record, values=values))
+    trial = _descend(early, fit_equation(early, first_order=True).equation, 0)
+    one_step, rolled = (
+        np.sum(Shooting.of(task, each, task.rows[cut:], len(LENGTHS) - 1).misses ** 2)
+        for each in (fit_equation(early).equation, trial)
+    )
+    if one_step <= rolled:
+        return equation
+    final = Shooting.of(task, _descend(task, trial, 1), task.rows, len(LENGTHS) - 1)
+    spread = np.ones(final.grid.shape)  # the variance that noise of size 1 builds up
+    for step, gains in enumerate(final.gains[1:]):
+        spread[step + 1] += gains**2 * spread[step]
+    noise = np.sqrt(np.sum(final.misses**2) / spread[final.valid].sum())
+    return replace(final.equation, noise=float(noise))
+
+
+def _hints_at_a_state(task: Regression, equation: Equation) -> bool:
+    """Whether the node's older past matters to its next step, by Wald's statistic."""
+    last = np.array([bool(term) and term[0].signal in task.own for term in equation.terms])
+    older = np.flatnonzero(equation.own_line & ~last)
+    weights, covariance = equation.weights[older], equation.covariance[np.ix_(older, older)]
+    return bool(weights @ np.linalg.pinv(covariance) @ weights > HIDDEN * len(task.rows))
+
+
+def _descend(task: Regression, equation: Equation, stage: int) -> Equation:
+    """Rounds with ever smaller steps, each halved until it does little harm."""
+    for turn in range(ROUNDS):
+        now = Shooting.of(task, equation, task.rows, stage * ROUNDS + turn)
+        proposal, share = fit_equation(now, first_order=True).equation, 2 / (2 + stage + turn)
+        for halvings in range(3):
+            trial = replace(now, equation=equation.blended(proposal, share / 2**halvings))
+            if np.sum(trial.errors**2) < 1.1 * np.sum(now.errors**2):
+                equation = trial.equation
+                break
+    return equation

@@ -1,0 +1,95 @@
+"""Small seeded versions of the figures in docs/what-if.md."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import dualflow
+from dualflow.data.plant import Plant
+from dualflow.errors import DualFlowError
+from dualflow.model.dynamics import excerpt
+from scripts.causal import what_if, what_if_loops
+from scripts.causal.control_loops import ControlLoop
+from tests.systems import train
+
+LOOP = ControlLoop(-2.0, 8.0, 1, True, 0.8, 0.03, 0.0, 1, False, True, True)
+LOOPS = {
+    "plain": LOOP,
+    "unrecorded set point": replace(LOOP, recorded=False, valve_noise=0.02),
+    "faster than the rows": replace(LOOP, lag=0.3, dead=0, cycles=8),
+    "slow and noisy": replace(LOOP, lag=40.0, gain=-6.0, sensor_noise=0.1, cycles=4, late=True),
+}
+
+
+def cascade(rows, seed):
+    """A pump fills a tank that nobody measures, which drains into one that overflows at 10."""
+    rng = np.random.default_rng(seed)
+    phases = np.outer(np.arange(1, 30), np.arange(rows)) / 160 + rng.uniform(0, 7, (29, 1))
+    pump, upper, lower, levels = (3 + np.cos(phases).sum(0) / 4).clip(0.2), 5.0, 5.0, []
+    for speed in pump:
+        levels.append(min(10, lower + 0.02 * rng.standard_normal()) if lower < 10 else 10)
+        flow = 0.17 * upper**0.5
+        upper, lower = upper + 0.135 * speed - flow, min(10, lower + 1.1 * flow - 0.17 * lower**0.5)
+    return pd.DataFrame({"pump": pump, "level": levels})
+
+
+def test_the_plant():
+    plant = Plant(1)
+    run = dualflow.fit(
+        plant.simulate(3600, 1), plant.graph, model={"nfeat": 2}, train={"epochs": 1}
+    )
+    sums = what_if.holds(plant, run, 1, ahead=False, count=8).sum()
+    assert (sums["miss"] / sums["effect"]) ** 0.5 < 0.08
+    assert 0.8 < sums["covered"] / sums["cells"] < 0.98
+    assert np.median(what_if.reaches(plant, run, 1, count=3)) < 0.1
+
+
+@pytest.mark.parametrize("loop", LOOPS.values(), ids=LOOPS)
+def test_a_valve_is_answered_only_if_its_set_point_moved(loop):
+    assert what_if_loops.ask(loop, 0)[0] < 0.25
+    assert np.isnan(what_if_loops.ask(replace(loop, moves=False), 0)[0])
+
+
+def test_a_refusal_names_the_loop_and_the_remedy():
+    run = train(replace(LOOP, moves=False).simulate(1000, 0), LOOP.graph)
+    with pytest.raises(DualFlowError, match=r"valve → level → valve.*set-point.*step test"):
+        run.what_if(shift={"valve": 1})
+
+
+def test_a_new_set_point_is_followed_by_its_loop():
+    run = train(LOOP.simulate(3000, 0), LOOP.graph)
+    answer = run.what_if(shift={"set_point": 1}, steps=80).groupby("node").last()
+    change = answer["counterfactual"] - answer["baseline"]
+    np.testing.assert_allclose(change[["level", "valve"]], [1, 1 / LOOP.gain], rtol=0.15)
+
+
+def test_a_hidden_tank_runs_freely_and_stays_bounded():
+    run, test = train(cascade(1024, 0), [("pump", "level")]), cascade(10_050, 1)
+    answer = run.what_if(series=test[:50], schedule=test[50:][["pump"]]).query("node == 'level'")
+    errors = answer["counterfactual"].to_numpy() - test["level"][50:]
+    assert len(errors) == 10_000 and np.mean(errors**2) ** 0.5 < 0.1 * test["level"].std()
+    assert answer["upper"].max() == 10
+
+
+def test_a_setting_that_is_not_held_stays_where_it_is():
+    rng = np.random.default_rng(0)
+    heat = pd.DataFrame(rng.uniform(0, 100, (12, 2)).repeat(50, 0), columns=["left", "right"])
+    warmth = (0.3 * heat["left"] + 0.1 * heat["right"]).shift().ewm(halflife=20).mean()
+    frame = heat.assign(warmth=warmth.ewm(halflife=4).mean() + 0.1 * rng.standard_normal(600))
+    run = train(frame, [("left", "warmth"), ("right", "warmth")])
+    end = run.what_if({"left": 10}, steps=300).groupby("node").last().loc["warmth"]
+    left, right = heat.iloc[-1]
+    assert end["baseline"] == pytest.approx(0.3 * left + 0.1 * right, abs=1)
+    assert end["counterfactual"] == pytest.approx(3 + 0.1 * right, abs=1)
+
+
+def test_a_long_record_is_kept_as_periods_from_all_over_it(monkeypatch):
+    monkeypatch.setattr(excerpt, "MOST_ROWS", 1024)
+    monkeypatch.setattr(excerpt, "PERIOD", 256)
+    frame = cascade(5000, 0)
+    model = train(frame, [("pump", "level")]).model
+    pump = model.excerpt.values[1] * model.scaling.scale[1] + model.scaling.mean[1]
+    assert list(np.unique(model.excerpt.first)) == [0, 256, 512, 768]
+    np.testing.assert_allclose(pump[[0, -1]], frame["pump"][[0, 3999]], rtol=1e-5)
