@@ -11,8 +11,8 @@ from dualflow.model.dynamics.record import Signal
 
 STRAIGHT = 2.0**20  # a factor this wide is a straight line wherever it matters
 # A posterior takes its terms as given, though they were selected. On simulated plants kept for
-# development its 90% bands held 78% of the true effects, and 90% once widened by this much.
-SELECTION = 1.4
+# development its 90% bands held 70% of the true effects, and 90% once widened by this much.
+SELECTION = 1.8
 
 
 class Factor(NamedTuple):
