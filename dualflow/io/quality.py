@@ -40,6 +40,13 @@ def is_usual(text: str) -> bool:
     return bool(re.match(r"[\W\d]*(good|(ok|gut|true|valid)$)", code))
 
 
+def _is_bad(code: str) -> bool:
+    """Whether a code is bad or doubtful: a word, OPC DA's 4 to 95, or Ignition's from 256."""
+    if code.isdecimal():
+        return 4 <= int(code) < 96 or int(code) >= 256
+    return is_state(code) or bool(re.search("uncertain|question|doubt|suspect|stale|false", code))
+
+
 def _good_codes(shown: set[str], column: str, given: set[str]) -> tuple[set[str], str] | None:
     """The good ones among the codes that a column shows, and their scheme; None if unknown."""
     numbers = {code: int(code) for code in shown if code.isdecimal()}
@@ -55,8 +62,10 @@ def _good_codes(shown: set[str], column: str, given: set[str]) -> tuple[set[str]
         return {code for code, n in numbers.items() if n < _OPC_UA_DOUBT}, _OPC_UA
     if given:
         return shown & given, ""
-    bad = all(is_state(code) or re.search("uncertain|question|false", code) for code in shown)
-    return (set(), "") if bad else None
+    if all(map(_is_bad, shown)):
+        return set(), ""
+    lone = len(shown) == 1 and shown != {"0"}  # 0 is good to AVEVA, and bad in OPC DA
+    return (shown, min(shown)) if lone else None
 
 
 def good_rows(

@@ -130,6 +130,24 @@ def test_quality_codes(column, good, bad):
             reader(table.assign(**{column: bad}))
 
 
+@pytest.mark.parametrize(
+    ("column", "good", "bad"), [("Data Quality", "Good", "Bad"), ("Flags", 192, 0), ("q", 192, 24)]
+)
+def test_a_quality_column_under_another_name(column, good, bad):
+    assert_wide(read(LONG.assign(**{column: np.where(SUSPECT, bad, good)})), missing=True)
+
+
+@pytest.mark.parametrize(
+    ("column", "code"), [("Quality", 1), ("Quality", 100), ("Status", "Active")]
+)
+def test_one_unknown_code_throughout_is_good(column, code):
+    table = LONG.assign(**{column: code})
+    assert_wide(read(table))
+    settled = read_series(DataConfig(), table).settled
+    later = LONG.assign(**{column: np.where(SUSPECT, "2", str(code))})
+    assert_wide(read_table(later, DataConfig(), ["flow"], settled=settled).frame, missing=True)
+
+
 def test_aveva_s_opc_column_comes_before_its_own():
     table = LONG.assign(Quality=SUSPECT.astype(int), OPCQuality=np.where(SUSPECT, 0, 192))
     assert_wide(read(table), missing=True)
