@@ -11,7 +11,8 @@ from dualflow.errors import listing
 from dualflow.io.numbers import number
 
 _CODE = re.compile(
-    r"-?9{2,}(\.9+)?|-9\.9+|-999\.25|-200|-127|-?(6999|7777|7999|8888)|"  # loggers and archives
+    r"-?9{2,}(\.9+)?|-9\.9+|-9{3,}0+|-999\.25|-200|-127|"  # loggers and archives
+    r"-?(6999|7999|7777(\.7+)?|8888(\.8+)?)|-777|-888|"
     r"-?32\.?7\.?6\.?[78]|65\.?5\.?3\.?5|-?214748364[78]|4294967295|"  # the ends of integer types
     r".*e\+([2-9]\d|\d{3})"  # and of float types
 )
@@ -26,8 +27,9 @@ def code_text(code: float) -> str:
 
 def equals(values: np.ndarray, code: float) -> np.ndarray:
     """Where `values` hold `code`, which may have passed through float32."""
-    with np.errstate(over="ignore"):
-        single = float(np.float32(code))
+    if abs(code) >= 1e15:  # programs print the end of a float type to six digits, or to seventeen
+        return abs(values / code - 1) < 1e-5
+    single = float(np.float32(code))
     return values == code if single == code else (values == code) | (values == single)
 
 

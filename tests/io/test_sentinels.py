@@ -101,3 +101,10 @@ def test_codes_are_blanked_before_resampling_and_in_later_files():
     assert_frame_equal(read(dirty, resample="1h").frame, read(expected, resample="1h").frame)
     for settled, wanted in ((read(dirty).settled, expected), (read(CLEAN).settled, dirty)):
         assert_values(read_table(dirty[:3], DataConfig(), list(CLEAN), settled=settled), wanted[:3])
+
+
+@pytest.mark.parametrize("code", [3.4028235e38, -3.4028234663852886e38, -999000, -888])
+def test_a_code_is_blanked_however_many_digits_it_has(code):
+    values = np.where(np.arange(200) % 20 == 5, code, 10 + np.arange(200) / 100)
+    table = read_series(DataConfig(), pd.DataFrame({"a": values}))
+    np.testing.assert_array_equal(table.frame.a.isna(), values == code)
