@@ -12,8 +12,8 @@ from dualflow.io.sheets import Row
 
 InTable = Callable[[Sequence[str]], set[str]]  # which of these names the table has
 
-_CAUSES = ("cause", "source", "from", "parent", "src")
-_EFFECTS = ("effect", "target", "to", "child", "dst")
+_CAUSES = ("cause", "source", "from", "parent", "src", "upstream")
+_EFFECTS = ("effect", "target", "to", "child", "dst", "downstream")
 _WEIGHTS = ("weight", "coefficient", "coef", "strength", "value")
 _NO_WEIGHT = r"lag|delay|tau|dist|cost|length|time|score|p.?val|directed|given"
 _ARROW = r"[<ox+-][-?][>ox+-]|->|<-|--|→|←"  # with a mark at each end, as tigramite writes
@@ -30,7 +30,7 @@ class EdgeColumns:
 
 
 def _key(cell: str) -> str:
-    return re.sub(r"[ _]?(tag|node|name|id|variable)$", "", fold(cell))
+    return re.sub(r"[ _]?(tag|node|name|id|var(iable)?)$", "", fold(cell))
 
 
 def directions(cause: str, effect: str, arrow: str) -> Pairs:
@@ -87,6 +87,9 @@ def find_columns(rows: list[Row], in_table: InTable) -> EdgeColumns | None:
     ]
     if len(ends) < 2:
         return _between_numbers(rows, in_table)
+    if ends[2:]:  # the others may hold an edge's id or kind
+        nodes = in_table([body[0][at] for at in ends])
+        ends = named if len(named := [at for at in ends if body[0][at] in nodes]) == 2 else ends
     least = min(filled[start:])
     start = next(at for at, row in enumerate(rows) if filled[at] + (not row[0]) >= least)
     cause, effect = (rows[start][at] for at in ends[:2])

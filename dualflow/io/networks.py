@@ -32,6 +32,10 @@ _FORMATS = {
     "Bayesian network": (".bif .xmlbif .xdsl", r"network \S+ \{"),
     "JSON": (".json .cyjs", r'\{\s*"|\[\s*[\[{]'),
     "networkx adjacency list": (".adjlist", "(?!)"),
+    "Matrix Market": (".mtx", "(?!)"),
+    "Cytoscape": (".sif .xgmml .cx", "(?!)"),
+    "Trivial Graph Format": (".tgf", "(?!)"),
+    "YAML": (".yaml .yml", "(?!)"),
     "pickle": (".pkl .pickle .gpickle .pt .pth", "(?!)"),
     "NumPy or SciPy archive": (".npz", "(?!)"),
     "R data": (".rds .rda .rdata", "(?!)"),
@@ -43,7 +47,8 @@ _EXPORTS = {
 }
 _READ = ("DOT", "GML", "GraphML", "networkx")
 _DOT_BYTES, _DOT_DEPTH = 1_000_000, 8  # pydot takes a minute for so many; twice as long per level
-_DOT_ARROWS = {"forward": "->", "back": "<-", "both": "--", "none": "--"}
+_ZERO_WEIGHT = r"'weight': (np\.\w+\()?-?0(\.0)?[,)}]"  # networkx cannot read numpy's numbers back
+_NO_ARROWHEAD = {"none", "odot"}  # a tail, or the circle of a partial ancestral graph
 
 
 @runtime_checkable
@@ -78,19 +83,28 @@ def _unquoted(text: object) -> str:
     return re.sub(r'\\(["\\])', r"\1", quoted[1]) if quoted else str(text).partition(":")[0]
 
 
-def _dot_into(network: Any, dot: Any, arrow: str) -> Iterator[str]:
+def _dot_arrow(style: Mapping[str, str]) -> str:
+    """An edge's arrow as it is drawn. A plain dir=both is an edge each way."""
+    if style["dir"] == "both" and not {"arrowtail", "arrowhead"} & {*style}:
+        return "--"
+    tail = style["dir"] in {"back", "both"} and style.get("arrowtail") not in _NO_ARROWHEAD
+    head = style["dir"] in {"forward", "both"} and style.get("arrowhead") not in _NO_ARROWHEAD
+    return f"{'<' if tail else '-'}{'>' if head else '-'}"
+
+
+def _dot_into(network: Any, dot: Any, style: dict[str, str]) -> Iterator[str]:
     """Add a pydot graph and its subgraphs to `network`, and yield the nodes that it names."""
     import pydot
 
     def ends(end: Any) -> list[str]:
         if isinstance(end, Mapping):
-            return list(_dot_into(network, pydot.Subgraph(obj_dict=dict(end)), arrow))
+            return list(_dot_into(network, pydot.Subgraph(obj_dict=dict(end)), style))
         return [_unquoted(end)]
 
     for node in dot.get_nodes():
         shown = {key: _unquoted(value) for key, value in node.get_attributes().items()}
         if node.get_name() == "edge":
-            arrow = _DOT_ARROWS.get(shown.get("dir", ""), arrow)
+            style = style | shown
         elif node.get_name() not in {"node", "graph", '"\\n"'}:
             network.add_node(_unquoted(node.get_name()), label=shown.get("label"))
             yield _unquoted(node.get_name())
@@ -99,11 +113,11 @@ def _dot_into(network: Any, dot: Any, arrow: str) -> Iterator[str]:
         causes, effects = ends(edge.get_source()), ends(edge.get_destination())
         network.add_nodes_from(causes + effects)
         yield from causes + effects
-        own = _DOT_ARROWS.get(shown.get("dir", ""), arrow)
+        own = _dot_arrow(style | shown)
         for cause in causes if "invis" not in shown.get("style", "") else ():
             network.add_edges_from(pair for e in effects for pair in directions(cause, e, own))
     for subgraph in dot.get_subgraphs():
-        yield from _dot_into(network, subgraph, arrow)
+        yield from _dot_into(network, subgraph, style)
 
 
 def parse_network(form: str, content: bytes, encoding: str) -> Network:
@@ -114,11 +128,15 @@ def parse_network(form: str, content: bytes, encoding: str) -> Network:
         return nx.read_graphml(io.BytesIO(content))
     text = content.decode(encoding).removeprefix("\ufeff")
     if form == "GML":
-        return nx.parse_gml(text, label=None)
+        several = re.sub(r"\bgraph\s*\[", "graph [ multigraph 1 ", text, count=1)  # one per lag
+        return nx.parse_gml(several, label=None)
     if form == "networkx":
         gap = re.findall(r"([ ,\t])\{", text)[0]
         lines = [line for line in text.splitlines() if not line.startswith("#")]
-        return nx.parse_edgelist(lines, None, gap, nx.DiGraph, data=False)
+        listed = nx.parse_edgelist(lines, None, gap, nx.DiGraph, data=False)
+        zeros = [line for line in lines if re.search(_ZERO_WEIGHT, line)]
+        listed.remove_edges_from(nx.parse_edgelist(zeros, None, gap, nx.DiGraph, data=False).edges)
+        return listed
     import pydot
 
     braces = re.findall(r'"(?:[^"\\]|\\.)*+"|([{}])', text[:_DOT_BYTES])
@@ -133,7 +151,8 @@ def parse_network(form: str, content: bytes, encoding: str) -> Network:
     if not graphs:
         raise ValueError(complaint.getvalue().strip().rpartition("\n")[2])
     network = nx.DiGraph()
-    list(_dot_into(network, graphs[0], "->" if graphs[0].get_type() == "digraph" else "--"))
+    direction = "forward" if graphs[0].get_type() == "digraph" else "none"
+    list(_dot_into(network, graphs[0], {"dir": direction}))
     return network
 
 
