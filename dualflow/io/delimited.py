@@ -7,7 +7,7 @@ from collections import Counter, deque
 from collections.abc import Collection, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
-from itertools import islice
+from itertools import islice, starmap
 from typing import Any
 
 import pyarrow as pa
@@ -86,9 +86,9 @@ def _pieces(stream: pa.NativeFile, name: str) -> Iterator[bytearray]:
 
 
 def _parse(
-    text: bytearray, separator: str, width: int, numeric: Collection[int], decimal: str, name: str
-) -> Block:
-    """A piece as columns: with floats if it is clean, as text if not, and padded if ragged."""
+    text: bytearray, separator: str, width: int, numeric: Collection[int], decimal: str
+) -> Block | None:
+    """A piece as columns: with floats if it is clean, and as text if not. None if it is ragged."""
     names, content = [str(at) for at in range(width)], pa.py_buffer(text)
     read = pa.csv.ReadOptions(column_names=names, use_threads=False, block_size=1 << 20)
     parse = pa.csv.ParseOptions(delimiter=separator, newlines_in_values=b'"' in text)
@@ -102,6 +102,17 @@ def _parse(
         with suppress(pa.ArrowInvalid):
             columns = pa.csv.read_csv(content, read, parse, convert).columns
             return [c.chunk(0) if c.num_chunks == 1 else c.combine_chunks() for c in columns]
+    return None
+
+
+def _padded(text: bytearray, separator: str, width: int, name: str) -> Block:
+    """A ragged piece as columns of text. It is slow, so it runs only when its turn has come."""
+    lines = max(text.count(b"\n"), text.count(b"\r"))
+    if lines > max(_BLOCK_BYTES // 8, 10 * text.count(separator.encode())):
+        raise DualFlowError(
+            f"{name} has over a million short lines without a separator, which are no rows of its "
+            'table. Remove them, and look for a quote (") that is not closed.'
+        )
     rows = filter(None, _split(io.StringIO(text.decode(), newline=""), separator))
     batches = iter(lambda: list(islice(rows, _BATCH_CELLS // width + 1)), [])
     blocks = [as_block([], width, name), *(as_block(batch, width, name) for batch in batches)]
@@ -139,16 +150,18 @@ def open_delimited(file: File, encoding: str, key: str) -> Sheet:
             list(islice(above, first))
             stream.read(len((mark + "".join(lines[: above.line_num])).encode()))
 
-            def parse(text: bytearray) -> Block:
-                block = _parse(text, separator, width, numeric, decimal, file.name)
+            def finished(text: bytearray, parsed: Future[Block | None]) -> Block:
+                block = parsed.result() or _padded(text, separator, width, file.name)
                 return _no_rows_in_cells(block, separator, file.name) if b'"' in text else block
 
-            pending: deque[Future[Block]] = deque()
+            pending: deque[tuple[bytearray, Future[Block | None]]] = deque()
             for text in filter(None, _pieces(stream, file.name)):
-                pending.append(pool.submit(parse, text))
+                pending.append(
+                    (text, pool.submit(_parse, text, separator, width, numeric, decimal))
+                )
                 if len(pending) > _THREADS:
-                    yield pending.popleft().result()
-            yield from (future.result() for future in pending)
+                    yield finished(*pending.popleft())
+            yield from starmap(finished, pending)
 
     with reading(file.name, encoding, key), io.TextIOWrapper(opened(), "utf-8", newline="") as text:
         lines = _first_lines(text, file.name)

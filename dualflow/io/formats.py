@@ -3,6 +3,7 @@
 import io
 import math
 import os
+import re
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -105,6 +106,11 @@ def _plain(cells: pa.Array) -> pa.Array:
     return pa.repeat("unreadable", len(cells))
 
 
+def _counting_order(path: str) -> str:
+    """A key by which part-2 comes before part-10."""
+    return re.sub(r"\d+", lambda digits: digits[0].zfill(20), path)
+
+
 def _parquet(file: File) -> Sheet:
     """A Parquet file, or a folder of them whose subfolders may be named like `year=2024`."""
     from pyarrow import dataset
@@ -123,7 +129,12 @@ def _parquet(file: File) -> Sheet:
     with reading(file.name):
         if isinstance(file.content, str):
             whole = dataset.dataset(file.content, format=form, partitioning="hive")
-            parts, schema = list(whole.get_fragments()), whole.schema
+            parts = sorted(whole.get_fragments(), key=lambda part: _counting_order(part.path))
+            schemas = [whole.schema, *(part.physical_schema for part in parts)]
+            alike = all({*own} <= {*whole.schema} for own in schemas)
+            schema = (
+                whole.schema if alike else pa.unify_schemas(schemas, promote_options="permissive")
+            )
         else:
             parts = [form.make_fragment(file.content)]
             schema = parts[0].physical_schema
