@@ -109,7 +109,7 @@ def find_calendar(times: pd.DatetimeIndex, stored: Calendar | None, later: bool)
     if monthly := _monthly(days):
         return monthly
     lengths = np.diff(days).astype(np.int64)
-    weekdays = np.bincount(pd.DatetimeIndex(days).weekday, minlength=7)
+    weekdays = np.bincount(pd.DatetimeIndex(days).day_of_week, minlength=7)
     usual = weekdays > weekdays.max() / 10
     weeks = lengths.sum() / 7
     if not later and 1 < usual.sum() < 7 and weeks > 2 and np.mean(lengths < 7) > 0.9:

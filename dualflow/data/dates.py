@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from dualflow.config.reading import NeedsKey
 
 DATE = (
-    r"(?:[a-z]{3,9},? )?(?:\d{1,4}[-/.年] ?\d{1,2}[-/.月] ?\d{1,4}[.日]?|"
+    r"(?:[a-z]{3,9},? )?(?:\d{1,4}[-/._年] ?\d{1,2}[-/._月] ?\d{1,4}[.日]?|"
     r"\d{1,4} \d\d? (?:\d{4}|\d\d?)|"
     r"\d{1,4}\.?[- /]?[a-z]{3,9}\.?[- /,]*\d{1,4}|[a-z]{3,9}\.?[- /]\d{1,2}[- /,]+\d{2,4})"
 )
@@ -20,13 +20,25 @@ CLOCK = r"\d{1,2}:\d\d(?::\d\d(?:[.,]\d+)?)? ?(?:[ap]\.?m\.?)?"
 _YEAR, _MONTH = r"(?:1[6-9]|2[01])\d\d", r"(?:0[1-9]|1[0-2])"
 MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 MONTH_NAME = rf"(?:{'|'.join(MONTHS)})[a-z]*\.?"
-_DAY = rf"(?:1[89]|20)\d\d{_MONTH}(?:0[1-9]|[12]\d|3[01])"
+_OF_MONTH, _HOUR = r"(?:0[1-9]|[12]\d|3[01])", r"(?:[01]\d|2[0-4])"
+_OF_YEAR = r"(?:00[1-9]|0[1-9]\d|[12]\d\d|3[0-5]\d|36[0-6])"
+_DAY = rf"(?:1[89]|20)\d\d{_MONTH}{_OF_MONTH}"
 COMPACT = (  # dates that look like numbers
-    rf"(?:{_DAY}(?:(?:[01]\d|2[0-4])(?:[0-5]\d){{0,2}})?|(?:1[89]|20)\d\d\.?{_MONTH}|"
+    rf"(?:{_DAY}(?:{_HOUR}(?:[0-5]\d){{0,2}})?|(?:1[89]|20)\d\d\.?{_MONTH}|"
     rf"{_MONTH}\.{_YEAR})$"
 )
-PERIOD = (  # months, quarters and weeks
-    rf"(?:{_YEAR}(?:[-/ _]?[mqw]|[-/年])\d\d?月?|(?:\d\d?[-/]|q[1-4][-/ ]?){_YEAR}|"
+SHORT_DATE_NAMES = "dat[eu]|yymmdd|ddmmyy"
+_DIGIT_DATES = (  # the column's name, the form of all its cells, and that form set apart
+    ("week|^kw|wk$", rf"({_YEAR})(0[1-9]|[1-4]\d|5[0-3])", r"\1w\2"),
+    ("", COMPACT, r"\0"),
+    ("dat[eu]|day|doy|ddd", rf"({_YEAR})({_OF_YEAR})", r"\1-\2"),
+    ("time|stamp|dat|yymm", rf"2[1-9]{_MONTH}{_OF_MONTH}{_HOUR}(?:[0-5]\d){{1,2}}", r"20\0"),
+    (SHORT_DATE_NAMES, rf"([0-3]\d)({_OF_MONTH})({_YEAR})", r"\1/\2/\3"),
+    (SHORT_DATE_NAMES, rf"(\d\d)({_OF_MONTH})(\d\d)({_HOUR})?", r"\1/\2/\3 \4"),
+)
+PERIOD = (  # months, quarters, weeks and days of the year
+    rf"(?:{_YEAR}(?:[-/ _:]?[mqw]|[-/_年])\d\d?月?|{_YEAR}(?::{_MONTH}|-{_OF_YEAR})|"
+    rf"(?:\d\d?[-/]|(?:q[1-4]|[1-4]q)[-/ ]?){_YEAR}|"
     rf"{MONTH_NAME}[- /,']*(?:{_YEAR}|\d\d)|{_YEAR}[- /]{MONTH_NAME})"
 )
 YEARLESS = rf"(\d\d?[-/.]\d\d?\.?|{MONTH_NAME} +\d\d?|\d\d?[- ]{MONTH_NAME}) +(\d\d?:\d\d)"
@@ -37,7 +49,10 @@ _STAMP = (
 )
 _REWRITES = {
     rf"^({_DAY})(\d{{2,6}}z?)$": r"\1 \2",
-    r"([ t_]\d\d)-(\d\d)-(\d\d)$": r"\1:\2:\3",
+    r"^(\d{4}.\d\d.\d\d)[- t_](\d\d)[-_](\d\d)$": r"\1 \2:\3",
+    r"^(.{8,}[- t_]\d\d)[-_](\d\d)[-_](\d\d)$": r"\1:\2:\3",
+    r"^(?:[a-z]{3} )?([a-z]{3} \d\d?) (\d\d:.*) (\d{4})$": r"\1 \3 \2",  # as C and Java print
+    rf"^({CLOCK}),? ({DATE})$": r"\2 \1",
     r"^(\d{4}-\d\d-\d\d[^/]*)/(?:\d{4}-|p).*": r"\1",  # a period is read as its start
     rf"^(.*\d) (?:-|–|to) (?:{DATE})(?:\D.*)?$": r"\1",
     r"^(.*\d:\d\d) [-–] \d\d?:\d\d$": r"\1",
@@ -70,16 +85,27 @@ def run_on(values: np.ndarray, cycle: float) -> np.ndarray:
     return values - cycle * np.rint(jumps / cycle).cumsum()
 
 
+def digit_date(name: str, digits: list[str]) -> tuple[str, str] | None:
+    """The pattern of dates that are written as bare digits, and a replacement with separators.
+
+    Only the column's name tells 240305 from a count.
+    """
+    forms = (form for form in _DIGIT_DATES if digits and re.search(form[0], name.lower()))
+    return next((f[1:] for f in forms if all(re.fullmatch(f[1], cell) for cell in digits)), None)
+
+
 def _period_start(cell: str | None) -> str | None:
     """The first day of a month, quarter or ISO week, and any other text as it is."""
     if not cell or not re.fullmatch(f"{PERIOD}|{COMPACT}", cell) or re.fullmatch(r"\d{7,}", cell):
         return cell
-    numbers = sorted(re.findall(r"\d{4}|\d\d?", cell), key=len)
+    numbers = sorted(re.findall(r"\d{1,4}", cell), key=len)
     year, first = int(numbers[-1]), int(numbers[0])
     year += 0 if year > 99 else 2000 if year < 69 else 1900
     with suppress(ValueError):
         if name := re.search("[a-z]{3}", cell):
             return str(date(year, MONTHS.index(name[0]) + 1, 1))
+        if len(numbers[0]) == 3:
+            return str(date(year, 1, 1) + timedelta(first - 1))
         if "w" in cell:
             return str(date.fromisocalendar(year, first, 1))
         return str(date(year, 3 * first - 2 if "q" in cell else first, 1))

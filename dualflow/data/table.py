@@ -36,6 +36,7 @@ class Table:
     step: its usual length; None without a time column or with a single row.
     calendar: the rule of steps of a day or more, whose length may vary.
     settled: the reading options that this file made evident, to be stored with a run.
+    in_digits: the dates were written like 199001, which format-1 runs took for numbers.
     """
 
     frame: pd.DataFrame
@@ -47,6 +48,7 @@ class Table:
     source: str = "the table"
     settled: Settled = field(default_factory=Settled)
     calendar: Calendar | None = None
+    in_digits: bool = False
 
     @property
     def step_seconds(self) -> float | None:
@@ -62,6 +64,9 @@ class Table:
                 "them out, or train on data that has them."
             )
         if self.step is None or stored is None or abs((self.step_seconds or 0) / stored - 1) < 0.02:
+            return
+        last_digits = (Calendar("month").nominal.total_seconds(), 3600)
+        if self.in_digits and (self.step_seconds or 0) / stored in last_digits:
             return
         wanted = pd.Timedelta(seconds=stored) if isinstance(self.step, pd.Timedelta) else stored
         raise DualFlowError(

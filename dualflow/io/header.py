@@ -8,12 +8,13 @@ from itertools import takewhile
 from dualflow.config.reading import NeedsKey
 from dualflow.data.names import Names, fold, letters, match_name, spelled
 from dualflow.errors import DualFlowError
+from dualflow.io.date_parts import TimeColumns
 from dualflow.io.long_layout import LongColumns, find_long, has_long_words
 from dualflow.io.numbers import is_state, number, unit_in_cells
 from dualflow.io.options import Options
 from dualflow.io.quality import is_usual
 from dualflow.io.sheets import Head, Row, Sheet
-from dualflow.io.time_columns import TimeColumns, chosen_time, find_time, is_dated
+from dualflow.io.time_columns import chosen_time, find_time, is_dated
 
 
 @dataclass

@@ -11,10 +11,11 @@ import pyarrow as pa
 from dualflow.config.reading import NeedsKey
 from dualflow.data.names import Names, letters, spelled
 from dualflow.errors import listing
+from dualflow.io.date_parts import named_parts
 from dualflow.io.numbers import is_state, number, unit_in_cells
-from dualflow.io.quality import COLUMN_NAMES
+from dualflow.io.quality import COLUMN_NAMES, is_usual
 from dualflow.io.sheets import Head, Row, distinct
-from dualflow.io.time_columns import is_dated, may_tell_time, named_parts
+from dualflow.io.time_columns import is_dated, may_tell_time
 
 # The shape decides the layout. These names, the likeliest first, choose among columns that fit it.
 _TAGS = (
@@ -68,6 +69,13 @@ def _value_columns(head: Head, free: list[int]) -> list[int]:
     return varied or numeric
 
 
+def _quality_columns(head: Head, spare: list[int]) -> list[int]:
+    """Those under a vendor's name, then any whose name suggests one and whose codes bear it out."""
+    likely = [at for at in spare if re.search("qualit|flag|^q[cf]?$", letters(head.names[at]))]
+    usual = [at for at in likely if any(map(is_usual, head.cells(at)))]
+    return _called(head.names, COLUMN_NAMES) + usual
+
+
 def find_long(
     head: Head, free: list[int], wanted: Names, tag: list[int] | None, value: list[int] | None
 ) -> LongColumns | None:
@@ -79,7 +87,7 @@ def find_long(
     in_header = len({wanted.find(name) for name in names} - {None})
     if not tag and (in_header > 1 or len(names) < 3):
         return None
-    quality, unit = (_called(names, words)[:1] for words in (COLUMN_NAMES, _UNITS))
+    unit = _called(names, _UNITS)[:1]
     worded = [at for at in _called(names, _VALUES) if at in free]
     free = [at for at in free if at not in (*_called(names, COLUMN_NAMES), *(value or worded))]
     free = [at for at in free if head.is_plain(at) or not is_dated(head.cells(at, 20))]
@@ -111,6 +119,8 @@ def find_long(
     elif len(values) != 1:
         return None
     unit = [at for at in unit if at not in tags]
+    quality = _quality_columns(head, [at for at in free if at not in (*values, *(tag or hits))])[:1]
+    tags = [at for at in tags if at not in quality] or tags
     return LongColumns(
         tags, list(dict.fromkeys(values)), quality, unit[0] if unit else None, evident
     )

@@ -115,7 +115,7 @@ def merge(
     `seen` gives the rows from which training may learn, for a table that has only its times yet.
     """
     table = Table(pd.DataFrame(columns=list(labels)), source=source_of(sheets))
-    table.settled = options.settled
+    table.settled, table.in_digits = options.settled, sheets[0].in_digits
     for sheet in sheets:
         table.settled |= sheet.settled
     line = timeline(table, sheets, options)

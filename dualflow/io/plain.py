@@ -10,10 +10,11 @@ from dualflow.data.calendar import find_calendar
 from dualflow.data.names import Names
 from dualflow.data.table import Table
 from dualflow.io import grid
+from dualflow.io.date_parts import named_parts
 from dualflow.io.formats import EPOCH_FROM
 from dualflow.io.options import Options
 from dualflow.io.sentinels import equals, listed_codes
-from dualflow.io.time_columns import may_tell_time, named_parts
+from dualflow.io.time_columns import may_tell_time
 
 
 @lru_cache(maxsize=16)

@@ -40,6 +40,7 @@ class Readings:
     columns: dict[str, tuple[np.ndarray, np.ndarray | None]] = field(default_factory=dict)
     spellings: dict[str, str] = field(default_factory=dict)  # of `columns`, in the sheet
     times: pd.Index | None = None
+    in_digits: bool = False  # the times are dates written like 199001
     episodes: pd.Series | None = None
     states: dict[str, Counter[str]] = field(default_factory=lambda: defaultdict(Counter))
     units: dict[str, str] = field(default_factory=dict)
@@ -215,6 +216,7 @@ def read_sheet(
         times = read_times(head, header.time, cells, options)
         samples.times, samples.notes = times.index, samples.notes + times.notes
         samples.settled |= Settled(time_format=times.format)
+        samples.in_digits = times.in_digits
     if header.episode is not None:  # a label may stand on the first row of its episode only
         text, rows = distinct(cells[header.episode])
         labels = text.to_pandas().take(rows).reset_index(drop=True)

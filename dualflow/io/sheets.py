@@ -79,6 +79,12 @@ class Head:
         return len({tuple(row[at] for at in columns) for row in self.sample})
 
 
+def mostly(cells: Row, pattern: str) -> bool:
+    """Whether most of these cells, in lower case, begin with the pattern."""
+    some = cells[:: len(cells) // 20 + 1]  # an export may have thousands of columns to look through
+    return 2 * sum(bool(re.match(pattern, cell.lower())) for cell in some) > len(some)
+
+
 def text_of(value: Any, decimal: str = ".") -> str:
     """A cell as a CSV file with this decimal mark would hold it."""
     if value is None or (np.isscalar(value) and value != value) or value is pd.NaT:

@@ -3,38 +3,30 @@
 import re
 from collections.abc import Sequence
 from itertools import pairwise
-from typing import Literal
 
 from dualflow.config.reading import NeedsKey
-from dualflow.data.dates import CLOCK, COMPACT, DATE, MONTH_NAME, PERIOD, YEARLESS
+from dualflow.data.dates import CLOCK, DATE, PERIOD, SHORT_DATE_NAMES, YEARLESS, digit_date
 from dualflow.data.names import letters
 from dualflow.errors import listing
+from dualflow.io.date_parts import (
+    IN_ORDER,
+    Part,
+    TimeColumns,
+    by_name,
+    by_order,
+    fits,
+    named_parts,
+    turns,
+)
 from dualflow.io.numbers import number
-from dualflow.io.sheets import Head, Row
+from dualflow.io.sheets import Head, Row, mostly
 
-Part = Literal[
-    "stamp", "clock", "year", "quarter", "month", "week", "day", "hour", "minute", "second"
-]
-TimeColumns = dict[Part, int]
-
-SHORT_DATE_NAMES = "dat[eu]|yymmdd|ddmmyy"
 _NAMES = (  # the likeliest first
     r"(date)?time(stamp|string)?|t?stamp|zeit(stempel)?",
     r"date|datum|ds|ts|t|epoch|unix(time)?|"
     r"(time(stamp)?|t|epoch|elapsed)(ms|s|secs?|seconds|min|h|utc)",
     r"elapsed(time)?|seconds|(utc|local|sample)time|period",
 )
-_PARTS: dict[Part, tuple[str, int, int]] = {  # names and range, from the coarsest
-    "year": ("y{2,4}|yr|year|jahr|año|ano|anno|année|annee", 0, 2200),
-    "quarter": ("quarter|qtr|quartal", 1, 4),
-    "month": ("mm|mo|mon|mnth|month|monat|mes|mês|mese|mois", 1, 12),
-    "week": ("week|wk|kw", 1, 53),
-    "day": ("dd|dy|day(ofmonth|ofyear)?|doy|jday|julianday|tag|d[ií]a|giorno|jour", 0, 9999),
-    "hour": ("hh|hr|hour(ofday|ending)?|stunde|h?ora|heure", 0, 24),
-    "minute": ("mm|mi|mn|min|minut[eo]", 0, 59),
-    "second": ("ss|sec|second|sekunde|segundo", 0, 61),
-}
-_IN_ORDER: tuple[Part, ...] = ("year", "month", "day", "hour", "minute", "second")
 _CLOCK_NAMES = r"(local|utc)?time(utc|ofday)?|(uhr)?zeit|hhmm(ss)?|hrmn|hour|h?ora|heure"
 _DATED = (
     rf"{DATE}(\D|$)|{PERIOD}$|{YEARLESS}|\d{{8}}[t _:-]\d\d|"
@@ -45,20 +37,16 @@ _NOT_TIME = r"TS?|DS|.*\d"  # as numbers, these are temperatures, solids or time
 _UNKNOWN = len(_NAMES)
 
 
-def mostly(cells: Row, pattern: str) -> bool:
-    some = cells[:: len(cells) // 20 + 1]  # an export may have thousands of columns to look through
-    return 2 * sum(bool(re.match(pattern, cell.lower())) for cell in some) > len(some)
-
-
 def is_dated(cells: Row) -> bool:
     return mostly(cells, _DATED)
 
 
 def _is_compact(name: str, cells: Row) -> bool:
-    """Whether these are dates that look like numbers. Only a name tells 240305 from a count."""
-    pattern = rf"{COMPACT}|\d{{5,8}}$" if re.search(SHORT_DATE_NAMES, name.lower()) else COMPACT
-    numbers = [cell for cell in cells if cell[0].isdigit()] if mostly(cells, pattern) else []
-    return max(map(len, numbers), default=0) > 5 and all(re.match(pattern, n) for n in numbers)
+    """Whether these are dates that look like numbers."""
+    numbers = [cell.removesuffix(".0") for cell in cells if cell[0].isdigit()]
+    width = max(map(len, numbers), default=0)
+    padded = [cell.zfill(width) for cell in numbers]
+    return width > 5 and 2 * len(numbers) > len(cells) and bool(digit_date(name, padded))
 
 
 def _plain(name: str) -> str:
@@ -69,11 +57,6 @@ def _rank(name: str) -> int:
     return next(
         (n for n, known in enumerate(_NAMES) if re.fullmatch(known, _plain(name))), _UNKNOWN
     )
-
-
-def named_parts(name: str) -> list[Part]:
-    """The parts of a date that this name may stand for."""
-    return [part for part, (names, _, _) in _PARTS.items() if re.fullmatch(names, letters(name))]
 
 
 def may_tell_time(name: str) -> bool:
@@ -100,45 +83,10 @@ def several_times(head: Head, columns: list[int]) -> NeedsKey:
     )
 
 
-def _fits(cells: Row, part: Part, named: bool = True) -> bool:
-    """Whether these cells can be that part of a date."""
-    if part == "month" and mostly(cells, MONTH_NAME + "$"):
-        return True
-    _, low, high = _PARTS[part]
-    low, high = {"year": (1900, 2100), "day": (1, 31)}.get("" if named else part, (low, high))
-    values = [v for v in map(number, cells) if v is not None and low <= v <= high]
-    fitting = sum(part == "second" or value.is_integer() for value in values)
-    return fitting > 0.9 * len(cells) - (len(cells) > 3)  # a total or a footer may be among them
-
-
-def _named(head: Head, columns: Sequence[int]) -> TimeColumns:
-    """The parts of a date that these columns' names and cells show."""
-    found: TimeColumns = {}
-    for at in columns:
-        parts = named_parts(head.names[at])
-        for part in parts[::-1] if "hour" in found else parts:  # mm is the month, or the minute
-            if part not in found and _fits(head.cells(at), part):
-                found[part] = at
-                break
-    return found
-
-
-def _in_order(head: Head, columns: Sequence[int]) -> TimeColumns:
-    """Neighbouring columns that hold a year, a month, a day and so on, whatever their names."""
-    for first in (at for at in columns if mostly(head.cells(at, 3), r"(19|20)\d\d(\.0)?$")):
-        found: TimeColumns = {}
-        for at, part in enumerate(_IN_ORDER, first):
-            if at not in columns or not _fits(head.cells(at), part, named=False):
-                break
-            found[part] = at
-            if len(found) > 2 and head.distinct(found.values()) == len(head.sample):
-                return found
-    return {}
-
-
 def _is_clock(name: str, cells: Row, undivided: bool) -> bool:
     """Whether a column holds times of day. Numbers such as 1830 need a name and a day to divide."""
-    if mostly(cells, CLOCK + "$") and max(int(re.sub(r"\D.*", "", c) or 0) for c in cells) <= 24:
+    clocks = mostly(cells, rf"({CLOCK}( [-–] {CLOCK})?|\d\d? ?[ap]m)$")
+    if clocks and max(int(re.sub(r"\D.*", "", cell) or 0) for cell in cells) <= 24:
         return True
     written = r"(([01]?\d|2[0-4])(\.?[0-5]\d){0,2}|[0-5]?\d|0\.\d+)$"
     numbers = bool(cells) and all(re.match(written, cell) for cell in cells)
@@ -155,7 +103,7 @@ def _with_time_of_day(
     others = [at for at in free if at not in date.values()]
     clocks = [at for at in others if _is_clock(head.names[at], head.cells(at), undivided)]
     if "hour" in parts and undivided and not set(clocks) - {parts["hour"]}:
-        finer = _IN_ORDER[3 : 4 + ("minute" in parts) * (1 + ("second" in parts))]
+        finer = IN_ORDER[3 : 4 + ("minute" in parts) * (1 + ("second" in parts))]
         return date | {part: parts[part] for part in finer}
     if clocks[1:] and undivided:
         clocks = [at for at in clocks if _rank(head.names[at]) == 0] or clocks
@@ -172,11 +120,13 @@ def _from_parts(
     found = {part: parts[part] for part in wanted if part in parts}
     found = _with_time_of_day(head, found, parts, free) if "day" in found else found
     if "year" not in found and not ("day" in found and len(found) > 1):
-        return {}
+        return by_order(head, free)
     if 2 * head.distinct([*found.values(), *keys]) > len(head.sample):
         return found
-    moments = [[number(row[at]) or 0 for at in found.values()] for row in head.sample]
-    if sum(a > b for a, b in pairwise(moments)) > 2 * sum(a < b for a, b in pairwise(moments)) + 1:
+    if finer := by_order(head, free):
+        return finer
+    on, back = turns(head, found)
+    if back > 2 * on + 1:
         names = listing(head.names[at] for at in found.values())
         raise NeedsKey(
             f"{head.source} runs newest first, but {names} cannot tell its rows apart. Add the "
@@ -211,6 +161,8 @@ def _stamp_columns(head: Head, free: Sequence[int], long: bool) -> tuple[list[in
     counts = [at for at in counts if at in varied or not stamped]
     epochs = [at for at in free if mostly(cells[at], r"1\d{9}(\d{3}){0,3}$") and at in varied]
     epochs = [at for at in epochs if may_tell_time(head.names[at]) or not head.names[at]]
+    years = [at for at in varied if re.search("dat[eu]|year", head.names[at].lower())]
+    epochs += [at for at in years if mostly(cells[at], r"(19|20)\d\d\.\d*[1-9]")]
     elapsed = [at for at in free if mostly(cells[at], _ELAPSED)]
     steady = [at for at in stamped if constant or rank[at] < _UNKNOWN]
     return dates or ([] if set(counts) - set(clocks) else steady), counts or elapsed or epochs
@@ -236,18 +188,18 @@ def _completed(head: Head, stamp: int, parts: TimeColumns, free: Sequence[int]) 
 def chosen_time(head: Head, chosen: list[int], free: Sequence[int]) -> TimeColumns:
     """The time from the columns that the user named. A date and its time of day need each other."""
     if len(chosen) == 1:
-        parts = _named(head, [*chosen, *free])
+        parts = by_name(head, [*chosen, *free])
         dates = [at for at in free if at not in chosen and mostly(head.cells(at), f"{DATE}$")]
         paired = _completed(head, dates[0], parts, chosen) if len(dates) == 1 else {}
         if chosen[0] in paired.values():
             return paired
         return _completed(head, chosen[0], parts, free)
-    if len(named := _named(head, chosen)) == len(chosen) and named.keys() & {"year", "day"}:
+    if len(named := by_name(head, chosen)) == len(chosen) and named.keys() & {"year", "day"}:
         return named
-    if not _fits(head.cells(chosen[0]), "year"):
-        rest: Sequence[Part] = _IN_ORDER[3:] if chosen[2:] else ["clock"]
+    if not fits(head.cells(chosen[0]), "year"):
+        rest: Sequence[Part] = IN_ORDER[3:] if chosen[2:] else ["clock"]
         return dict(zip(["stamp", *rest], chosen, strict=False))
-    order: Sequence[Part] = [*_IN_ORDER[:3], "clock"] if len(chosen) == 4 else _IN_ORDER
+    order: Sequence[Part] = [*IN_ORDER[:3], "clock"] if len(chosen) == 4 else IN_ORDER
     return dict(zip(order, chosen, strict=False))
 
 
@@ -259,11 +211,11 @@ def find_time(
     A date's parts may be readings as well. `keys` are the columns of episodes and tags.
     """
     dates, counts = _stamp_columns(head, free, long)
-    parts = _named(head, [at for at in range(len(head.names)) if at not in keys])
+    parts = by_name(head, [at for at in range(len(head.names)) if at not in keys])
     if dates:
         stamp, *twins = _best(head, dates)
         return _completed(head, stamp, parts, free), twins
-    if found := _from_parts(head, parts, free, keys) or _in_order(head, free):
+    if found := _from_parts(head, parts, free, keys):
         return found, []
     if head.indexed and 0 in free and head.names[0] and not counts:
         unique = head.distinct([0, *keys]) == len(head.sample)

@@ -2,7 +2,7 @@
 
 import re
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import timedelta, timezone
 from typing import Any
 
@@ -12,11 +12,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from dualflow.config.reading import NeedsKey
-from dualflow.data.dates import CLOCK, COMPACT, MONTHS, YEARLESS, any_year, parse_dates, run_on
-from dualflow.io.numbers import decimal_mark, number, to_numbers
+from dualflow.data.dates import CLOCK, PERIOD, YEARLESS, any_year, digit_date, parse_dates, run_on
+from dualflow.io.date_parts import Part, TimeColumns, part_number
+from dualflow.io.numbers import decimal_mark, is_state, number, to_numbers
 from dualflow.io.options import Options
 from dualflow.io.sheets import Head, distinct, trimmed
-from dualflow.io.time_columns import SHORT_DATE_NAMES, Part, TimeColumns
 
 _ELAPSED = (
     r"^(?:(?P<d>\d+)(?: days?,? |\.))?(?P<h>\d+):(?P<m>[0-5]\d)(?::(?P<s>[0-5]\d(?:[.,]\d+)?))?$"
@@ -33,6 +33,7 @@ class Times:
     index: pd.Index
     format: str | None = None
     notes: list[str] = field(default_factory=list)
+    in_digits: bool = False
 
 
 def _from_numbers(values: np.ndarray, name: str, zone: str | None) -> pd.Index:
@@ -67,19 +68,18 @@ def _elapsed(text: pa.Array, rows: np.ndarray, where: str) -> pd.Index:
     return pd.Index(seconds if (seconds > 86_400).any() else run_on(seconds, 86_400))
 
 
-def _short_dates(text: pa.Array, name: str) -> pa.Array:
-    """Numbers such as 240305 or 05032024, in a column of dates, with their parts set apart."""
-    digits = text.filter(pc.ascii_is_decimal(text)).unique().to_pylist()
-    width = max(map(len, digits), default=0)
-    if not re.search(SHORT_DATE_NAMES, name) or width not in (6, 8):
-        return text
-    if all(re.match(COMPACT, cell) for cell in digits):
-        return text
-    pairs = np.array([[int(d.zfill(width)[at : at + 2]) for at in (0, 2)] for d in digits])
-    if pairs[:, 1].min() < 1 or pairs[:, 1].max() > 31:
-        return text
-    padded = pc.if_else(pc.ascii_is_decimal(text), pc.utf8_lpad(text, width, "0"), text)
-    return pc.replace_substring_regex(padded, r"^(\d\d)(\d\d)(\d\d|\d{4})$", r"\1/\2/\3")
+def _set_apart(text: pa.Array, name: str) -> pa.Array | None:
+    """Dates that are written as numbers, such as 240305, with separators; None for other cells."""
+    text = pc.replace_substring_regex(text, r"^(\d+)\.0$", r"\1")
+    numeric = pc.match_substring_regex(text, r"^\d+(\.\d+)?$")
+    width = pc.max(pc.utf8_length(text.filter(numeric))).as_py()
+    if width in (6, 8):  # a leading zero may have been lost
+        text = pc.if_else(numeric, pc.utf8_lpad(text, width, "0"), text)
+    digits = text.filter(numeric)
+    if not digit_date(name, digits[:50].to_pylist()):  # most numbers are no dates
+        return None
+    form = digit_date(name, digits.unique().to_pylist())
+    return pc.replace_substring_regex(text, f"^(?:{form[0]})$", form[1]) if form else None
 
 
 def _parse(cells: pa.Array, name: str, options: Options, where: str) -> Times:
@@ -94,22 +94,21 @@ def _parse(cells: pa.Array, name: str, options: Options, where: str) -> Times:
 
     pattern = "%" in (options.time_format or "")
     dotted = mostly(r"\d\d?\.\d\d\.\d\d$") and any(".00" in cell for cell in sample)
-    if not pattern and (dotted or mostly(rf"(\d+ days?,? |\d+\.)?\d*{CLOCK}$")):
+    if not pattern and (dotted or mostly(rf"(?!{PERIOD}$)(\d+ days?,? |\d+\.)?\d*{CLOCK}$")):
         return Times(_elapsed(text, rows, where))
-    if 2 * sum(number(cell) is not None for cell in sample) > len(sample) and not _fits(
-        text, options
-    ):
-        numbers = text.filter(pc.match_substring_regex(text, r"^\d"))
-        if not pc.all(pc.match_substring_regex(numbers, f"^(?:{COMPACT})")).as_py():
-            if (dates := _short_dates(text, name)) is text:
-                values = to_numbers(text, decimal_mark(sample), where)[0]
-                return Times(_from_numbers(values[rows], name, options.timezone))
-            text = dates
+    numeric = 2 * sum(number(cell) is not None for cell in sample) > len(sample)
+    if numeric and not _fits(text, options):
+        if (dates := _set_apart(text, name)) is None:
+            values = to_numbers(text, decimal_mark(sample), where)[0]
+            return Times(_from_numbers(values[rows], name, options.timezone))
+        text = dates
     zones = pc.extract_regex(text, _ZONE).drop_null().field(0).unique() if options.timezone else []
     if len(zones) == 1 and str(zones[0]) not in {"UTC", "GMT"}:  # a label kept all year round
         text = pc.replace_substring_regex(text, _ZONE, "")
     times, found = parse_dates(text, options.time_format, where, options.later)
-    return Times(times[rows], found, [_NO_YEAR] if mostly(YEARLESS) and not pattern else [])
+    return Times(
+        times[rows], found, [_NO_YEAR] if mostly(YEARLESS) and not pattern else [], numeric
+    )
 
 
 def _fits(text: pa.Array, options: Options) -> bool:
@@ -123,13 +122,18 @@ def _fits(text: pa.Array, options: Options) -> bool:
 
 
 def _amounts(cells: pa.Array, where: str) -> np.ndarray:
-    """A part of a date as numbers. Months may be given by name."""
+    """A part of a date as numbers. A few rows, such as a total, may hold something else."""
     text, rows = distinct(cells)
-    months = [
-        MONTHS.index(w) + 1 if w in MONTHS else np.nan
-        for w in (c[:3].lower() for c in text.to_pylist())
-    ]
-    return np.fmax(to_numbers(text, ".", where)[0], months)[rows]
+    words = text.to_pylist()
+    values = np.array([part_number(word) for word in words], float)
+    odd = np.isnan(values) & ~np.array([is_state(word) for word in words])
+    if odd[rows].sum() > 2 + len(rows) / 100:
+        raise NeedsKey(
+            f"{where}: '{words[odd.argmax()]}' is not understood. Write the parts of the date as "
+            "numbers, or set data.time to none for row numbers.",
+            "time",
+        )
+    return values[rows]
 
 
 def _dates_of(parts: dict[Part, np.ndarray]) -> pa.Array:
@@ -160,9 +164,8 @@ def _dates_of(parts: dict[Part, np.ndarray]) -> pa.Array:
 
 
 def _clock_of(hours: np.ndarray, minutes: Any = 0, seconds: Any = 0) -> pa.Array:
-    parts = [
-        np.nan_to_num(np.broadcast_to(part, hours.shape)) for part in (hours, minutes, seconds)
-    ]
+    whole = np.rint(60 * np.nan_to_num(hours) + np.nan_to_num(minutes))
+    parts = [whole // 60, whole % 60, np.broadcast_to(np.nan_to_num(seconds), hours.shape)]
     text = [pc.cast(pa.array(part), pa.string()) for part in parts]
     padded = [pc.replace_substring_regex(part, r"^(\d)(\.|$)", r"0\1\2") for part in text]
     return pc.binary_join_element_wise(*padded, ":")
@@ -174,7 +177,8 @@ def _time_of_day(cells: pa.Array, where: str) -> pa.Array:
     numeric = pc.match_substring_regex(text, r"^(\d+|0\.\d{3,}|0\.\d)$")
     if 2 * numeric.true_count <= pc.not_equal(text, "").true_count:
         return text
-    values, width = _amounts(text, where), pc.max(pc.utf8_length(text.filter(numeric))).as_py()
+    values = to_numbers(text, ".", where)[0]
+    width = pc.max(pc.utf8_length(text.filter(numeric))).as_py()
     if np.nanmax(values) < 1:
         seconds = np.rint(values * 86_400)
         return _clock_of(seconds // 3600, seconds // 60 % 60, seconds % 60)
@@ -198,7 +202,7 @@ def read_times(
         else:
             clock = _clock_of(parts["hour"], parts.get("minute", 0), parts.get("second", 0))
         dates = pc.replace_substring_regex(trimmed(stamps), r"[ T]00:00(:00)?[.0]*$", "")
-        dates = _short_dates(dates, names[0].lower())
+        dates = pc.ascii_rtrim_whitespace(_set_apart(dates, names[0]) or dates)
         alone = trimmed(cells[columns["clock"]]) if "clock" in columns else ""
         joined = pc.binary_join_element_wise(dates, clock, " ")
         stamps = pc.if_else(pc.equal(dates, ""), alone, joined)
@@ -216,7 +220,7 @@ def read_times(
         )
     yearless = "stamp" not in columns and "year" not in columns
     name = names[0] or None if "stamp" in columns else "time"
-    return Times(index.rename(name), times.format, [_NO_YEAR] if yearless else times.notes)
+    return replace(times, index=index.rename(name), notes=[_NO_YEAR] if yearless else times.notes)
 
 
 def in_zone(times: pd.DatetimeIndex, zone: str, series: np.ndarray, where: str) -> pd.DatetimeIndex:

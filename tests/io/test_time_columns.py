@@ -65,6 +65,19 @@ FORMS = [
     *((MONTHS, {"x": form}) for form in ("%Y%m", "%Y-%m", "%YM%m", "%m/%Y", "%b %Y", "%b-%y")),
     *((MONTHS, {"x": form}) for form in ("%d/%m/%Y", "%m/%d/%Y")),
     (YEARS, {"Year": "%Y"}),
+    *((HOURS, {"x": form}) for form in ("%Y_%m_%d_%H", "%a %b %d %H:%M:%S %Y", "%H:%M %d/%m/%Y")),
+    (HOURS, {"date": "%y%m%d%H"}),
+    (HOURS, {"Date": "%m/%d/%Y", "Time": "%I %p"}),
+    (HOURS, {"Date": "%Y-%m-%d", "Time": "%H:00 - %H:59"}),
+    (MINUTES, {"timestamp": "%y%m%d%H%M"}),
+    (MINUTES, {"x": "%Y-%m-%d-%H-%M"}),
+    *((DAYS, {"date": form}) for form in ("%Y%j", "%Y-%j", "%Y%m%d.0")),
+    (DAYS, {"dag": "%d", "maand": "%m", "jaar": "%Y"}),
+    (DAYS, {"obs_m": "%m", "obs_d": "%d", "obs_y": "%Y"}),
+    (WEEKS, {"week": "%G%V"}),
+    (MONTHS, {"x": "%Y:%m"}),
+    (MONTHS, {"obs_year": "%Y", "obs_month": "%m"}),
+    (MONTHS, {"Year": "%Y", "Period": "M%m"}),
 ]
 
 
@@ -83,7 +96,10 @@ def test_quarters_and_periods():
     for columns in (
         {"x": periods.astype(str)},
         {"x": periods.strftime("Q%q %Y")},
+        {"x": periods.strftime("%Y:Q%q")},
+        {"x": periods.strftime("%qQ%Y")},
         {"year": QUARTERS.year, "quarter": QUARTERS.quarter},
+        {"year": QUARTERS.year, "quarter": periods.strftime("Q%q")},
     ):
         assert_times(read(frame(columns)), QUARTERS)
     assert_times(read(frame({"x": WEEKS.to_period("W").astype(str)})), WEEKS)
@@ -97,6 +113,36 @@ def test_hours_from_1_to_24_and_times_as_whole_numbers():
     assert_times(read(frame({"Date": MINUTES.normalize(), "Time": clock})), MINUTES)
     share = (MINUTES - MINUTES.normalize()) / pd.Timedelta("1D")
     assert_times(read(frame({"Date": MINUTES.normalize(), "Time": share})), MINUTES)
+
+
+def test_hours_and_years_with_a_fraction():
+    halves = pd.date_range("2023-12-28", periods=300, freq="30min")
+    hours = halves.hour + halves.minute / 60
+    table = frame({"Year": halves.year, "DoY": halves.day_of_year, "Hour": hours})
+    assert_times(read(table[::-1]), halves)
+    years = 1990 + np.arange(40) / 4
+    assert_times(read(frame({"decimal_date": years})[::-1]), years)
+
+
+def test_months_in_another_language_are_refused_and_not_left_out():
+    names = MONTHS.strftime("%B").str.replace("May", "Mai").str.replace("October", "Oktober")
+    with pytest.raises(DualFlowError, match="'Mai' is not understood"):
+        read(frame({"Jahr": MONTHS.year, "Monat": names}))
+
+
+def test_readings_beside_a_year_are_no_months():
+    levels = np.random.default_rng(0).permutation(12) + 1
+    table = frame({"built": np.repeat([2001, 2002], 12), "level": np.tile(levels, 2)})
+    assert read(table).step is None
+
+
+@pytest.mark.parametrize(("times", "form"), [(MONTHS, "%Y%m"), (HOURS, "%Y%m%d%H")])
+def test_a_run_that_took_compact_dates_for_numbers_still_reads_them(times, form):
+    table = read(frame({"date": times.strftime(form)}))
+    table.require_step(1.0)
+    for other, step in ((table, 2.0), (read(frame({"date": times})), 1.0)):
+        with pytest.raises(DualFlowError, match="was trained on one every"):
+            other.require_step(step)
 
 
 def test_a_part_of_the_date_may_be_a_node_too():

@@ -237,7 +237,7 @@ def test_ts_is_the_time_only_if_it_holds_dates():
         assert read(frame(np.arange(120) / 2, name=name)).step is None
 
 
-@pytest.mark.parametrize("pattern", ["%d. Mär %Y %H:%M", "%H:%M:%S %d/%m/%Y"])
+@pytest.mark.parametrize("pattern", ["%d. Mär %Y %H:%M", "%H:%M:%S on %d/%m/%Y"])
 def test_times_in_an_unknown_form_are_not_ignored(pattern):
     with pytest.raises(DualFlowError, match=r"data\.time_format"):
         read(frame(TIMES.strftime(pattern), name="Logged"))
