@@ -34,7 +34,7 @@ def standardise(
     """
     if (conditioned := conditioning.apply(table)) is not table and consume:
         table.frame = conditioned.frame
-    table, upset = conditioned, conditioning.upsets(conditioned).cells
+    table, upset = conditioned, conditioning.fences.cells(conditioned)
     upsets = {table.frame.columns[at]: upset[:, at] for at in np.flatnonzero(upset.any(0)).tolist()}
     count, nodes, position = len(table.frame), len(task.nodes), task.position
     first = gaps.stretch_starts(table.starts, np.ones(count, bool) if kept is None else kept)

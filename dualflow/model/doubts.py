@@ -28,49 +28,20 @@ class Doubts(NamedTuple):
     beyond: np.ndarray
 
 
-def usual_gaps(model: Model) -> np.ndarray:
-    """(taps,) the rows from one reading to the next in training."""
-    gaps = model.conditioning.gaps
-    return np.array([gaps.get(tap.column, 1) for tap in model.task.taps])
-
-
-def heeded(model: Model) -> np.ndarray:
-    """(links,) False for a cause that was flat or empty in training, and so moves no forecast."""
-    task, (cause, effect) = model.task, model.task.link_ends
-    return (model.scaling.spread[task.tap_nodes[cause]] > 0) | (cause == task.own_taps[effect])
-
-
-def training_ranges(model: Model) -> tuple[np.ndarray, np.ndarray]:
-    """(taps,) the standardised middle and width of each tap's training readings.
-
-    The middle is NaN where no level is strange: for a counter, an angle, a soft sensor's target.
-    """
-    task, scaling = model.task, model.scaling.of(model.task.tap_nodes)
-    middle = ((scaling.high + scaling.low) / 2 - scaling.mean) / scaling.scale
-    if free := {*model.conditioning.counters, *task.angles, *task.hidden}:
-        middle[[tap.column in free for tap in task.taps]] = np.nan
-    return middle, (scaling.high - scaling.low) / scaling.scale
-
-
 def doubts(model: Model, series: Series, origins: Tensor) -> Doubts:
     """At each of the sorted `origins`, from its own row and earlier ones."""
-    rows, (middle, width) = origins.numpy(), training_ranges(model)
-    values, first = series.values.numpy(), series.first.numpy()[rows]
-    ages = None if series.age is None else series.age.numpy()
-    upset = np.full((len(rows), len(middle)), np.nan, np.float32)
-    if series.aside is not None:
-        upset = series.aside.numpy()[rows]
-    beyond, read = np.zeros_like(upset), values[max(0, rows[0] - series.lags.least) : rows[-1] + 1]
-    reach = np.maximum(read.max(0) - middle, middle - read.min(0)) - width / 2
-    if len(taps := np.flatnonzero(reach > MARGIN * width)):
-        window = np.maximum(rows - np.arange(series.lags.least)[:, None], first)[..., None]
-        away = abs(values[window, taps] - middle[taps]) - width[taps] / 2
-        away *= True if ages is None else ages[window, taps] == 0
-        away = away.max(0) / np.where(width > 0, width, 1)[taps]
-        beyond[:, taps] = away * (away > MARGIN)
+    rows, norms, values = origins.numpy(), model.norms, series.values.numpy()
+    ages, least = None if series.age is None else series.age.numpy(), series.lags.least
+    beyond = np.zeros((len(rows), values.shape[1]), np.float32)
+    upset = beyond + np.nan if series.aside is None else series.aside.numpy()[rows]
+    read = values[max(0, rows[0] - least + 1) : rows[-1] + 1]
+    ends = np.array([read.min(0), read.max(0)])
+    if len(taps := np.flatnonzero((norms.beyond(ends) > MARGIN).any(0))):
+        window = np.maximum(rows - np.arange(least)[:, None], series.first.numpy()[rows])[..., None]
+        away = norms.beyond(values[window, taps], taps)
+        away *= (away > MARGIN) & (ages is None or ages[window, taps] == 0)
+        beyond[:, taps] = away.max(0)
     if ages is None:
         return Doubts(np.zeros(upset.shape, np.int32), upset, beyond)
-    age = ages[rows]
-    return Doubts(
-        age * ((age > PATIENCE * (usual_gaps(model) - 1)) | ~np.isnan(upset)), upset, beyond
-    )
+    overdue = (ages[rows] > PATIENCE * (norms.gap - 1)) | ~np.isnan(upset)
+    return Doubts(ages[rows] * overdue, upset, beyond)

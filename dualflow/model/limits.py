@@ -4,29 +4,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from dualflow.data.conditioning import Limit
 from dualflow.data.series import Series
 from dualflow.model.model import Model
 
 ROUNDING = 1e-5  # standard deviations; more than float32 loses
-
-
-def limits_of(model: Model) -> tuple[list[int], np.ndarray]:
-    """The places of the targets that have a limit, and the limits in their units.
-
-    Those are (2, 2, places): rested on and firm, each as floor and ceiling, infinite for none.
-    """
-    rested, firm, targets = model.conditioning.limits, model.config.data.bounds, model.task.targets
-    places = [at for at, name in enumerate(targets) if name in rested or name in firm]
-    found = np.empty((2, 2, len(places)))
-    for column, name in enumerate(targets[at] for at in places):
-        soft, (low, high) = rested.get(name, Limit()), firm.get(name, (None, None))
-        ends = [
-            [soft.low if low is None else None, soft.high if high is None else None],
-            [low, high],
-        ]
-        found[..., column] = np.array(ends, float)
-    return places, np.where(np.isnan(found), [[-np.inf], [np.inf]], found)
 
 
 def limits_at(model: Model, series: Series, origins: Tensor) -> tuple[Tensor, Tensor] | None:
@@ -34,7 +15,7 @@ def limits_at(model: Model, series: Series, origins: Tensor) -> tuple[Tensor, Te
 
     A limit that was only rested on is gone from the first reading that passes it.
     """
-    places, limits = limits_of(model)
+    places, limits = model.norms.limited, model.norms.limits
     if not places or not len(origins):
         return None
     scaling = model.scaling.of(model.task.target_nodes[places])
@@ -71,7 +52,7 @@ def bounds_within_limits(
 
 def snapped(model: Model, *values: np.ndarray) -> None:
     """Put `values` (targets, horizons, batch), in their units, exactly on any limit they touch."""
-    places, limits = limits_of(model)
+    places, limits = model.norms.limited, model.norms.limits
     for ends, at in zip(limits.reshape(4, -1).T, places, strict=True):
         for limit in ends[np.isfinite(ends)]:
             for array in values:

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from dualflow.data.series import FARTHEST, Samples, Series, whole_turns
-from dualflow.model.doubts import WILD, Doubts, heeded, training_ranges, usual_gaps
+from dualflow.model.doubts import WILD, Doubts
 from dualflow.model.model import Model
 from dualflow.model.outages import AGES, RESIDUALS, History, Outages, between_knots, knots
 from dualflow.model.sparse import SparseTargets
@@ -55,7 +55,7 @@ def mend(
     """What to add to the forecast, and to its variance as a multiple of the usual one."""
     outages, (targets, horizons, _) = model.outages, raw.model.shape
     cause, effect = (torch.from_numpy(ends) for ends in model.task.link_ends)
-    age, width = torch.from_numpy(found.age), training_ranges(model)[1]
+    age, width = torch.from_numpy(found.age), model.norms.width
     wild = torch.from_numpy((found.beyond - WILD).clip(0) * width).float().clamp(max=FARTHEST)
     leap = torch.from_numpy(found.upset) - series.last(origins)
     leap = leap.abs().nan_to_num(0.0).clamp(max=FARTHEST)
@@ -63,7 +63,7 @@ def mend(
     risk = wild.square() + leap.square() / age.clamp(1, AGES[-1])
 
     shift, doubt = torch.zeros(2, *raw.model.shape)
-    troubled = ((age > 0) | (wild > 0))[:, cause] & torch.from_numpy(heeded(model))
+    troubled = ((age > 0) | (wild > 0))[:, cause] & torch.from_numpy(model.norms.heeded)
     if outages is None or not troubled.any():
         return shift, doubt
     batch, edges = troubled.nonzero().T
@@ -99,7 +99,7 @@ def fit_corrections(model: Model, series: Series, rows: np.ndarray) -> None:
 
 
 def _fit_sparse(model: Model, series: Series, rows: np.ndarray) -> SparseTargets | None:
-    task, gap = model.task, torch.from_numpy(usual_gaps(model))[series.own]
+    task, gap = model.task, torch.from_numpy(model.norms.gap)[series.own]
     if task.hidden or not (gap > 1).any():
         return None
     read = ~series.readings.isnan() & torch.from_numpy(rows)[:, None]

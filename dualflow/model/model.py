@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import TypeVar
 
 import numpy as np
@@ -22,6 +23,7 @@ from dualflow.data.task import Task
 from dualflow.model.dynamics.excerpt import Excerpt
 from dualflow.model.intervals import Intervals
 from dualflow.model.normal import NormalBehaviour
+from dualflow.model.norms import Norms
 from dualflow.model.outages import Outages
 from dualflow.model.sparse import SparseTargets
 from dualflow.nn.decoder import StepDecoder
@@ -79,6 +81,10 @@ class Model:
     def inputs(self) -> tuple[str, ...]:
         """The columns that a table must have."""
         return self.task.inputs
+
+    @cached_property
+    def norms(self) -> Norms:
+        return Norms.of(self.task, self.scaling, self.conditioning, self.config.data.bounds)
 
     @property
     def target_scale(self) -> np.ndarray:

@@ -10,37 +10,43 @@ from torch import Tensor
 
 from dualflow.data.series import NEVER, Series
 from dualflow.errors import listing
-from dualflow.model.doubts import MARGIN, STRANGE, Doubts, doubts, heeded, training_ranges
+from dualflow.model.doubts import MARGIN, STRANGE, Doubts, doubts
 from dualflow.model.model import Model
 
-DOUBTS = ("outside the training range", "upset", "stale", "no future values")
+OUTSIDE, UPSET, STALE, UNKNOWN = "outside the training range", "upset", "stale", "no future values"
+DOUBTS = (OUTSIDE, UPSET, STALE, UNKNOWN)
 
 
 def statuses(model: Model, series: Series, origins: Tensor) -> "pd.Categorical[str]":
     """For each origin and then each target: `ok`, or the gravest doubt among its inputs."""
-    task, found = model.task, doubts(model, series, origins)
-    short = origins.numpy() - series.first.numpy()[origins.numpy()] + 1 < task.lags.enough
+    task, found, rows = model.task, doubts(model, series, origins), origins.numpy()
+    short = rows - series.first.numpy()[rows] + 1 < task.lags.enough
     codes = np.repeat(short[:, None], len(task.targets), 1).astype(np.int32)
-    lacking = np.zeros(found.age.shape, bool)
-    if task.known and task.horizon:
-        rows, inside = series.ahead(origins)
-        unknown = (series.future[rows].isnan() | ~inside[..., None]).any(0)
-        lacking[:, series.known.numpy()] = unknown.numpy()
     upset, outside = _upset_and_outside(model, found)
-    cases = [upset & (outside > 0), outside > STRANGE, upset, found.age > 0, lacking, outside > 0]
-    if any(case.any() for case in cases):
-        doubt = np.select(cases, [0, 0, 1, 2, 3, 0])
-        gravity = np.select(
-            cases, [5 + outside, 5 + outside, 4, 3 + np.log1p(found.age) / 32, 2, outside]
+    lacking = np.zeros(upset.shape, bool)
+    if task.known and task.horizon:
+        ahead, inside = series.ahead(origins)
+        unknown = (series.future[ahead].isnan() | ~inside[..., None]).any(0)
+        lacking[:, series.known.numpy()] = unknown.numpy()
+    (cause, effect), gravest = task.link_ends, np.zeros(codes.shape)
+    for tap in np.flatnonzero(((found.age > 0) | (outside > 0) | lacking).any(0)):
+        far, age, readers = (
+            outside[:, tap],
+            found.age[:, tap],
+            effect[(cause == tap) & model.norms.heeded],
         )
-        cause, effect = (ends[heeded(model)] for ends in task.link_ends)
-        gravest = np.zeros(codes.shape)
-        for tap in np.flatnonzero(gravity.any(0)):
-            readers = effect[cause == tap]
-            graver = gravity[:, tap, None] > gravest[:, readers]
-            code = 2 + len(DOUBTS) * task.tap_nodes[tap] + doubt[:, tap, None]
-            codes[:, readers] = np.where(graver, code, codes[:, readers])
-            gravest[:, readers] = np.maximum(gravest[:, readers], gravity[:, tap, None])
+        gravity, doubt = np.zeros((2, len(rows), 1))
+        for case, kind, degree in [  # from the mildest up
+            (far > 0, OUTSIDE, far),
+            (lacking[:, tap], UNKNOWN, 2 + far),
+            (age > 0, STALE, 3 + np.log1p(age) / 32),
+            (upset[:, tap], UPSET, 4 + far),
+            ((far > STRANGE) | (upset[:, tap] & (far > 0)), OUTSIDE, 5 + far),
+        ]:
+            gravity[case, 0], doubt[case] = degree[case], DOUBTS.index(kind)
+        code = 2 + len(DOUBTS) * task.tap_nodes[tap] + doubt
+        codes[:, readers] = np.where(gravity > gravest[:, readers], code, codes[:, readers])
+        gravest[:, readers] = np.maximum(gravest[:, readers], gravity)
     return pd.Categorical.from_codes(codes.ravel(), dtype=_labels(task.nodes), validate=False)
 
 
@@ -54,9 +60,9 @@ def _upset_and_outside(model: Model, found: Doubts) -> tuple[np.ndarray, np.ndar
     """(batch, taps) each: whether a tag is upset, and how many ranges it lies outside its own."""
     upset, beyond = ~np.isnan(found.upset), found.beyond
     if upset.any():
-        middle, width = training_ranges(model)
-        beyond = np.fmax(beyond, abs(found.upset - middle) / np.where(width > 0, width, 1) - 0.5)
-    return upset, beyond * (beyond > MARGIN)
+        away = model.norms.beyond(found.upset)
+        beyond = np.where(away > MARGIN, np.maximum(away, beyond), beyond)
+    return upset, beyond
 
 
 def input_warnings(model: Model, series: Series) -> list[str]:
@@ -74,8 +80,12 @@ def input_warnings(model: Model, series: Series) -> list[str]:
             notes.setdefault("Stale inputs, carried forward", []).append(f"{name} ({old})")
         if upset[tap] or outside[tap]:
             rows = slice(max(int(series.first[row]), row + 1 - task.lags.least), row + 1)
-            recent = series.arrived(torch.tensor([tap]), rows)[:, 0]
-            z = found.upset[0, tap] if upset[tap] else recent[np.nanargmax(abs(recent))]
+            recent = series.values.numpy()[rows, tap]
+            z = (
+                found.upset[0, tap]
+                if upset[tap]
+                else recent[model.norms.beyond(recent, tap).argmax()]
+            )
             value = round(float(z) + scaling.mean[tap] / scaling.scale[tap], 4) * scaling.scale[tap]
             what = "Upset inputs, set aside" if upset[tap] else "Inputs outside the training range"
             seen = f"trained on {scaling.low[tap]:.6g} to {scaling.high[tap]:.6g}"

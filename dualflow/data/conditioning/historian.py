@@ -3,6 +3,7 @@
 import numpy as np
 
 FEWEST = 12  # stored points from which a habit is judged
+LATEST = 2**14  # rows in which interpolation is looked for
 SINGLE = 2.0**-21  # four roundings of a float32
 
 
@@ -12,21 +13,23 @@ def straightness(values: np.ndarray) -> float | None:
     It is if straight slopes make up much of it and meet at clear corners. A true ramp is told by
     resting between its slopes, by using few rates, or by slopes that are all long and uneven.
     """
+    values = values[: len(values) - np.isnan(values[::-1]).argmin()][-LATEST:]
     before, after = np.diff(values[:-1]), np.diff(values[1:])
     bends = abs(after - before)
     levels = np.unique(values[~np.isnan(values)])
     if len(levels) < 2 * FEWEST:
         return None
-    outer = np.array_split(levels, 4)[-1 if levels[-1] > -levels[0] else 0]  # has fewest decimals
+    quarter = len(levels) // 4
+    outer = levels[-quarter:] if levels[-1] > -levels[0] else levels[:quarter]  # fewest decimals
     tolerance = max(1.5 * np.diff(outer).min(), SINGLE * abs(outer).max())
     straight, corners = bends <= tolerance, np.flatnonzero(bends > tolerance)
     sloped = np.minimum(abs(before), abs(after)) > tolerance
-    if min(len(corners), (straight & sloped).sum()) < FEWEST:
+    if min(len(corners), (straight & sloped).sum()) < FEWEST or straight[sloped].mean() < 0.45:
         return None
     lengths, slopes = np.diff(corners), after[corners]
     periodic = _periodic(lengths)
     # Every second row stored leaves half of them straight; filled gaps in real readings, less.
-    mostly = straight[sloped].mean() > (0.45 if periodic else 0.6)
+    mostly = periodic or straight[sloped].mean() > 0.6
     clear = mostly and (periodic or np.median(bends[corners]) > 3 * tolerance)
     rests = (slopes == 0).mean() > 0.25
     rates = np.sort(slopes)

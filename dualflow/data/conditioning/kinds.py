@@ -1,5 +1,7 @@
 """Tags that are no ordinary measurement: counters, angles, and those that rest on a limit."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from dualflow.data.conditioning.runs import readings, run_starts
@@ -29,8 +31,9 @@ def is_angle(read: np.ndarray, steps: np.ndarray) -> bool:
     """Whether the tag spans a circle of degrees, and its long steps are short ways round it."""
     low, high = read.min(), read.max()
     start = 0 if low >= 0 else -180
-    wraps = np.flatnonzero(abs(steps) > 180)
-    if low < start or high > start + 360 or high - low < 330 or len(wraps) < FEWEST_WRAPS:
+    if low < start or high > start + 360 or high - low < 330:
+        return False
+    if len(wraps := np.flatnonzero(abs(steps) > 180)) < FEWEST_WRAPS:
         return False
     # A flow that trips from about 350 to 0 always lands on one value, and avoids most of the dial.
     landings = np.unique(np.minimum(read[wraps], read[wraps - 1]))
@@ -41,14 +44,16 @@ def is_angle(read: np.ndarray, steps: np.ndarray) -> bool:
 
 def resting_limits(read: np.ndarray) -> tuple[float | None, float | None]:
     """The floor and the ceiling that the tag rested on, or None for each that it only touched."""
-    levels, counts = np.unique(read, return_counts=True)
-    if len(levels) < 2:
+    if not len(read) or (low := read.min()) == (high := read.max()):
         return None, None
 
-    def rested(end: int, beside: int) -> float | None:
-        returned = run_starts(read == levels[end]).sum() > 1 and counts[end] >= 5
-        piled = counts[end] > max(2 * counts[beside], 0.005 * len(read))
-        common = counts[end] >= 0.05 * len(read)
-        return float(levels[end]) if len(levels) == 2 or (returned and (piled or common)) else None
+    def rested(end: float, nearest: Callable[[np.ndarray], float], other: float) -> float | None:
+        on = read == end
+        if (count := np.count_nonzero(on)) + np.count_nonzero(read == other) == len(read):
+            return float(end)  # a switch
+        if count < max(5, 0.005 * len(read)) or run_starts(on).sum() < 2:
+            return None
+        piled = count > 2 * np.count_nonzero(read == nearest(read[~on]))
+        return float(end) if piled or count >= 0.05 * len(read) else None
 
-    return rested(0, 1), rested(-1, -2)
+    return rested(low, np.min, high), rested(high, np.max, low)

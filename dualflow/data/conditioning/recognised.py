@@ -93,9 +93,9 @@ def recognise(
     training, seen = training[: len(table.frame)], np.ones(len(table.frame), bool)
     labs = data.targets if data.horizon == 0 and isinstance(data.targets, tuple) else ()
     interpolated, held, counters, angles, plain = {}, [], [], sorted(data.angles or ()), []
-    names = [] if data.as_read == ("all",) else sorted(set(table.frame.columns) - set(data.as_read))
-    for name in names:
-        values = table.frame[name].to_numpy()
+    for name, values in _columns(table).items():
+        if data.as_read == ("all",) or name in data.as_read:
+            continue
         _, read, steps = readings(values, table.starts)
         if not len(read):
             continue
@@ -117,18 +117,23 @@ def recognise(
     table = found.apply(table)
     found = replace(found, fences=Fences.fit(table, plain, training))
     upsets = found.upsets_in_hindsight(table, seen)
-    limits = {}
-    for name in plain:
-        values = table.frame[name].to_numpy()
-        normal = ~upsets.cells[:, table.frame.columns.get_loc(name)] & ~upsets.rows
-        ends = kinds.resting_limits(values[normal & ~np.isnan(values)])
-        if ends != (None, None):
+    limits, gaps = {}, {}
+    for name, values in _columns(table).items():
+        if (gap := _usual_gap(values)) > 1:
+            gaps[name] = gap
+        unusual = (
+            upsets.cells[:, table.frame.columns.get_loc(name)] | upsets.rows | np.isnan(values)
+        )
+        if name in plain and (ends := kinds.resting_limits(values[~unusual])) != (None, None):
             limits[name] = Limit(*ends)
-    gaps = {str(name): _usual_gap(column.to_numpy()) for name, column in table.frame.items()}
-    found = replace(
-        found, limits=limits, gaps={n: gap for n, gap in sorted(gaps.items()) if gap > 1}
-    )
+    found = replace(found, limits=limits, gaps=gaps)
     return replace(found, notes=_notes(found, table, upsets, data))
+
+
+def _columns(table: Table) -> dict[str, np.ndarray]:
+    """In the order of their names."""
+    columns = dict(zip(table.frame.columns, table.frame.to_numpy().T, strict=True))
+    return {name: columns[name] for name in sorted(columns)}
 
 
 def _usual_gap(values: np.ndarray) -> int:
@@ -138,7 +143,8 @@ def _usual_gap(values: np.ndarray) -> int:
 
 def _notes(found: Conditioning, table: Table, upsets: Upsets, data: DataConfig) -> tuple[str, ...]:
     index, spells = table.frame.index, []
-    for (name, column), cells in zip(table.frame.items(), upsets.cells.T, strict=True):
+    for at in np.flatnonzero(upsets.cells.any(0)).tolist():
+        name, column, cells = table.frame.columns[at], table.frame.iloc[:, at], upsets.cells[:, at]
         # The way into or out of a shutdown belongs to it.
         own = [(a, b) for a, b in spans(cells | upsets.rows) if not upsets.rows[a:b].any()]
         if own:

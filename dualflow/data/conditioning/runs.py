@@ -26,8 +26,9 @@ def readings(values: np.ndarray, starts: np.ndarray) -> tuple[np.ndarray, np.nda
     The step is NaN at the first reading of each stretch, whose first rows are `starts`.
     """
     rows = np.flatnonzero(~np.isnan(values))
-    read = values[rows]
-    steps = np.diff(read, prepend=np.nan)
+    read = values if len(rows) == len(values) else values[rows]
+    steps = np.empty(len(read))
+    np.subtract(read[1:], read[:-1], out=steps[1:])
     first = np.searchsorted(rows, starts)
-    steps[first[first < len(rows)]] = np.nan
+    steps[:1] = steps[first[first < len(rows)]] = np.nan
     return rows, read, steps

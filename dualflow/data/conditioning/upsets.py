@@ -4,11 +4,13 @@ A tag is upset while it is off, having dropped to zero, or wild, having leapt te
 flood or a spike is neither: it builds up, or stays within ten ranges. What recurs is a mode.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from dualflow.data.conditioning.runs import latch, readings, run_starts, spans
 from dualflow.data.table import Table
@@ -17,6 +19,7 @@ LONE = 3  # more distinct readings than this on one side are behaviour, not glit
 FAR = 10  # times the range of all the others
 FEWEST = 20 * LONE  # readings from which a tag's normal self is judged
 FEWEST_LEVELS = 12  # a tag with fewer is a switch or a selector, for which zero is one more state
+SAMPLE = 2**14  # readings
 PLANT_WIDE = 0.3  # the share of the tags that must be down in a shutdown
 
 
@@ -67,49 +70,66 @@ class Fences:
     @classmethod
     def fit(cls, table: Table, names: Sequence[str], training: np.ndarray) -> "Fences":
         """From a table that holds no test row. Only `training` rows say what is wild."""
-        fences = [_fence(table.frame[name].to_numpy(), table.starts, training) for name in names]
+        columns = dict(zip(table.frame.columns, table.frame.to_numpy().T, strict=True))
+        fences = [_fence(columns[name], table.starts, training) for name in names]
         fitted = cls(tuple(names), np.array(fences).reshape(-1, len(Fence._fields)))
         return replace(fitted, shutdowns=not is_mode(fitted.find(table).rows))
 
-    def find(self, table: Table, shoulders: bool = False) -> Upsets:
-        """The upsets, each judged from its own row and earlier ones.
+    def cells(self, table: Table, shoulders: bool = False) -> np.ndarray:
+        """`Upsets.cells`, each judged from its own row and earlier ones.
 
         With `shoulders`, one lasts while the tag is about to climb steeply: that reads a row ahead.
         """
-        values = table.frame.to_numpy()
-        cells, count = np.zeros(values.shape, bool), len(values)
-        place = {name: at for at, name in enumerate(table.frame.columns.tolist())}
-        columns = np.array([place.get(name, -1) for name in self.names], int)
-        if not count or not (columns >= 0).any():
-            return Upsets(cells, np.zeros(count, bool))
+        cells = np.zeros(table.frame.shape, bool)
+        for column, fence, rows, read, steps in self._suspects(table, sunk=False):
+            cells[rows, column] = _off(read, steps, fence, shoulders) | _wild(read, steps, fence)
+        return cells
+
+    def find(self, table: Table, shoulders: bool = False) -> Upsets:
+        """The `cells`, and the shutdowns likewise."""
+        cells, count = self.cells(table, shoulders), len(table.frame)
         down, fell, dead = np.zeros((3, count), np.int32)
-        for at in self._suspects(values, columns):
-            rows, read, steps = readings(values[:, columns[at]], table.starts)
-            fence = Fence(*self.values[at])
-            read, steps = fence.sign * read, fence.sign * steps
+        for _, fence, rows, read, steps in self._suspects(table, True) if self.shutdowns else ():
             off = _off(read, steps, fence, shoulders)
-            cells[rows, columns[at]] = off | _wild(read, steps, fence)
             sunk = off | (read < fence.floor)
             down[rows] += sunk
             dead[rows] += off
             fell[rows] += off | (sunk & (steps < -fence.jump))
-        if not self.shutdowns or down.max() < 2:
+        if not (fell >= 2).any():
             return Upsets(cells, np.zeros(count, bool))
-        watched = columns[(columns >= 0) & ~np.isnan(Fence(*self.values.T).low)]
-        enough = np.maximum(PLANT_WIDE * (~np.isnan(values))[:, watched].sum(1), 2)
+        fences = Fence(*self.values.T)
+        watched = table.frame.columns.isin(np.array(self.names)[~np.isnan(fences.low)])
+        enough = np.maximum(PLANT_WIDE * table.frame.notna().to_numpy()[:, watched].sum(1), 2)
         low = latch(fell >= enough, down >= enough)
         lasting = np.convolve(low, np.ones(LONE + 1))[:count] > LONE  # a burst of noise does not
         return Upsets(cells, latch(lasting | (dead >= enough), low))
 
-    def _suspects(self, values: np.ndarray, columns: np.ndarray) -> np.ndarray:
-        """The few tags that may be upset somewhere, found in three passes over all the readings."""
-        fence = Fence(*self.values.T)
+    def _suspects(
+        self, table: Table, sunk: bool
+    ) -> Iterator[tuple[int, Fence, np.ndarray, np.ndarray, np.ndarray]]:
+        """The column, fence and signed `readings` of the few tags that may be off somewhere.
+
+        With them come those that may be wild or, if asked, `sunk` below their floor.
+        """
+        if not (self.names and table.frame.size):
+            return
+        values, fence = table.frame.to_numpy(), Fence(*self.values.T)
+        columns = _places(self.names, tuple(table.frame.columns.tolist()))
         ends = fence.sign * np.array([np.fmin.reduce(values), np.fmax.reduce(values)])[:, columns]
-        least, most = ends.min(0), ends.max(0)
-        zero = np.where(fence.zero == 0, (values == 0).any(0)[columns], least <= fence.zero)
-        far = FAR * (fence.most - fence.least)
-        wild = (least < fence.least - far) | (most > fence.most + far)
-        return np.flatnonzero((columns >= 0) & (zero | wild | (least < fence.floor)))
+        least, most, far = ends.min(0), ends.max(0), FAR * (fence.most - fence.least)
+        odd = (
+            least < fence.floor if sunk else (least < fence.least - far) | (most > fence.most + far)
+        )
+        for at in np.flatnonzero((columns >= 0) & (odd | (least <= fence.zero))):
+            column, one = values[:, columns[at]], Fence(*self.values[at])
+            if odd[at] or (abs(column) <= one.zero).any():
+                rows, read, steps = readings(column, table.starts)
+                yield columns[at], one, rows, one.sign * read, one.sign * steps
+
+
+@lru_cache(maxsize=8)
+def _places(names: tuple[str, ...], columns: tuple[str, ...]) -> np.ndarray:
+    return pd.Index(columns).get_indexer(pd.Index(names))
 
 
 def is_mode(state: np.ndarray) -> bool:
@@ -121,6 +141,8 @@ def is_mode(state: np.ndarray) -> bool:
 def _off(read: np.ndarray, steps: np.ndarray, fence: Fence, shoulders: bool) -> np.ndarray:
     """From a drop to zero, or a second exact zero, until the tag has stopped climbing back."""
     near = abs(read) <= fence.zero
+    if not near.any():
+        return near
     dropped = near & (~(abs(steps) <= fence.jump) | ((read == 0) & (steps == 0)))
     below = read < fence.low
     if shoulders:
@@ -132,7 +154,7 @@ def _wild(read: np.ndarray, steps: np.ndarray, fence: Fence) -> np.ndarray:
     """From a leap out of the tag's range, for as long as it stays far away."""
     span, middle = fence.most - fence.least, (fence.most + fence.least) / 2
     far = abs(read - middle) > (FAR + 0.5) * span
-    return latch(far & (abs(read - steps - middle) < 1.5 * span), far)
+    return latch(far & (abs(read - steps - middle) < 1.5 * span), far) if far.any() else far
 
 
 def _fence(values: np.ndarray, starts: np.ndarray, training: np.ndarray) -> Fence:
@@ -140,13 +162,14 @@ def _fence(values: np.ndarray, starts: np.ndarray, training: np.ndarray) -> Fenc
     if training[rows].sum() < FEWEST:
         return Fence()
     fence = Fence()
-    if len(np.unique(read)) >= FEWEST_LEVELS:
-        sign = -1.0 if np.median(read[read != 0]) < 0 else 1.0
+    if np.count_nonzero(np.diff(_sample(read))) + 1 >= FEWEST_LEVELS:
+        sign = -1.0 if 2 * np.count_nonzero(read < 0) > np.count_nonzero(read) else 1.0
         read, steps = sign * read, sign * steps
         fence = _zero_fence(read, steps)._replace(sign=sign)
     known = read[training[rows] & ~_off(read, steps, fence, True)]
-    levels = np.unique(known)  # a stuck 9999 counts once, however long it lasts
-    for candidates in (levels, np.sort(known)):
+    known.sort()
+    levels = known[np.diff(known, prepend=np.nan) != 0]  # a stuck 9999 counts once, however long
+    for candidates in (levels, known):
         if len(candidates) >= FEWEST and candidates[LONE] < candidates[-1 - LONE]:
             fenced = fence._replace(least=candidates[LONE], most=candidates[-1 - LONE])
             if not is_mode(_wild(read, steps, fenced)):
@@ -156,8 +179,10 @@ def _fence(values: np.ndarray, starts: np.ndarray, training: np.ndarray) -> Fenc
 
 def _zero_fence(read: np.ndarray, steps: np.ndarray) -> Fence:
     """A fence with a band around zero if the tag only ever jumps there, or with zero alone."""
-    running = abs(read) > np.median(abs(read[read != 0])) / 10
+    running = abs(read) > _quantiles(abs(read[read != 0]), 0.5)[0] / 10
     fence = _normal_self(read, steps, running)
+    if fence.zero and read.min() >= fence.low / 2:
+        return fence
     backward = _off(read[::-1], -np.roll(steps, -1)[::-1], fence, True)[::-1]
     spells = _off(read, steps, fence, True) | backward
     sinks = (read[~spells] < fence.low / 2).any()  # as a road does in a jam
@@ -172,15 +197,25 @@ def _zero_fence(read: np.ndarray, steps: np.ndarray) -> Fence:
 
 def _normal_self(read: np.ndarray, steps: np.ndarray, running: np.ndarray) -> Fence:
     """The running readings' range: the nearer of their outer percentiles and Tukey's fences."""
-    first, lower, upper, last = np.quantile(read[running], [0.01, 0.25, 0.75, 0.99])
+    first, lower, upper, last = _quantiles(read[running], 0.01, 0.25, 0.75, 0.99)
     reach = 1.5 * (upper - lower) or np.inf
     low, high = max(first, lower - reach), min(last, upper + reach)
     inside = running & (read >= low) & (read <= high)
     moves = abs(steps[1:][inside[1:] & inside[:-1]])
     moves = moves[moves > 0]
-    jump = np.quantile(moves, 0.99) if len(moves) else high - low
+    jump = _quantiles(moves, 0.99)[0] if len(moves) else high - low
     floor = low - (high - low) / 2
     return Fence(1.0, low, floor, jump, max(low / 10, 0.0))
+
+
+def _sample(values: np.ndarray) -> np.ndarray:
+    """Evenly spaced values, sorted: enough for a percentile."""
+    return np.sort(values[:: len(values) // SAMPLE + 1])
+
+
+def _quantiles(values: np.ndarray, *shares: float) -> list[float]:
+    sample = _sample(values)
+    return [sample[round(share * (len(sample) - 1))] for share in shares]
 
 
 def _walks(near: np.ndarray, steps: np.ndarray, jump: float) -> bool:
