@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -10,7 +9,7 @@ import pandas as pd
 from dualflow.causal.attention import AttentionSummary
 from dualflow.io.ownership import replacing_export
 from dualflow.io.writing import csv_cell, write_table, write_text
-from dualflow.report.render import packed, render
+from dualflow.report.render import Json, packed, render
 
 MOST_NODES = 1000  # for a matrix per head; at 5,000 nodes each would be 50 MB of zeros
 MOST_CELLS = 300_000  # in all the heat maps of a page
@@ -47,23 +46,31 @@ def _write_files(summary: AttentionSummary, folder: Path) -> None:
     views = {"All heads": summary.edges}
     views |= {f"{layer} layer, head {head}".capitalize(): edges for (layer, head), edges in heads}
     position = {name: at for at, name in enumerate(summary.nodes)}
-    heat = [heat_map(*view, position, MOST_CELLS // len(views)) for view in views.items()]
+    most = MOST_CELLS // (1 + len(views))
+    heat = [_heat_map(title, edges, "attention", position, most) for title, edges in views.items()]
+    causes = summary.edges.query("hops > 0")
+    heat.insert(1, _heat_map("Importance", causes, "importance", position, most))
     page = render("heatmap.html", {"names": summary.nodes, "heat": heat}, notes=summary.sentences())
     write_text(page, folder / "heatmap.html")
 
 
-def heat_map(
-    title: str, edges: pd.DataFrame, position: dict[str, int], most: int
-) -> dict[str, Any]:
-    """The `most` edges with the highest attention, for `heatmap.js`."""
-    weights = edges["attention"].to_numpy()
-    count = int(np.count_nonzero(weights))
-    top = np.argsort(-weights, kind="stable")[: min(count, most)]
+def _heat_map(
+    title: str, edges: pd.DataFrame, measure: str, position: dict[str, int], most: int
+) -> Json:
+    """The `most` edges with the highest `measure`, for `attention.js`."""
+    edges = edges[edges[measure].abs() > 0]
+    values = edges[measure].to_numpy()
+    top = np.argsort(-values, kind="stable")[:most]
     ends = {
         end: packed([position[name] for name in edges[end].to_numpy()[top]], "int16")
         for end in ("cause", "effect")
     }
-    return {"title": title, "attention": packed(weights[top]), "count": count} | ends
+    return ends | {
+        "title": title,
+        "measure": measure,
+        "values": packed(values[top]),
+        "count": len(edges),
+    }
 
 
 def _write_matrix(matrix: pd.DataFrame, labels: list[str], path: Path) -> None:

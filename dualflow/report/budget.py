@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 FEWEST_POINTS, ENOUGH_POINTS, MOST_POINTS = 60, 1000, 6000  # in a chart
-FAN_SHARE = 1 / 3  # of the room, at most
+FAN_SHARE = 1 / 4  # of the room, at most
 _BASE64 = 4 / 3
 _WRAPPING = 1400  # bytes of JSON round one target's arrays
 
@@ -28,7 +28,7 @@ class Budget(NamedTuple):
             fixed, lines: for each target, the bytes of its other figures, and its contributions.
             fan: the numbers in one fan.
         """
-        fixed = fixed + _WRAPPING
+        fixed = fixed + _WRAPPING + 8 * horizons * _BASE64  # with the constants
         per_row = 14 * _BASE64  # a time, a reading, and whether the lines reach them
         per_horizon = (8 + 2 * lines) * _BASE64  # a forecast, two bounds and the contributions
         fewest = min(2, horizons)

@@ -20,7 +20,7 @@ def tiles(verdict: Verdict, targets: pd.DataFrame) -> list[Tile]:
     """The verdict in figures. `targets` is the report's table of them."""
     ratios = {verdict.baseline: verdict.vs_baseline, "the linear flow": verdict.vs_linear}
     found = [Tile.against(ratio, name) for name, ratio in ratios.items() if ratio is not None]
-    if verdict.vs_baseline is not None:
+    if verdict.vs_baseline is not None and len(targets) > 1:
         winners = (targets["naive"] < 1 - TIE).sum()
         found.append(Tile(f"{winners:,} of {len(targets):,}", f"targets beat {verdict.baseline}"))
     if verdict.coverage is not None:

@@ -2,12 +2,14 @@
 
 from collections.abc import Iterable
 
+import numpy as np
 import pandas as pd
 from fast_sugiyama import from_edges
 
 from dualflow.report.render import Json, records
 
 MOST_NODES, MOST_EDGES = 400, 800  # more cannot be read, and would take seconds to lay out
+SPACING = 100  # of the library's whole-number places, to one row
 
 
 def places(edges: Iterable[tuple[str, str]]) -> Json | None:
@@ -24,11 +26,11 @@ def places(edges: Iterable[tuple[str, str]]) -> Json | None:
     number = {name: at for at, name in enumerate(nodes)}
     numbered = [(number[cause], number[effect]) for cause, effect in pairs.values()]
     found, used = [], 0.0
-    components = from_edges(numbered, vertex_spacing=100, dummy_vertices=False)
+    components = from_edges(numbered, vertex_spacing=SPACING, dummy_vertices=False)
     for positions, *_ in sorted(components, key=lambda component: -len(component[0])):
-        part = pd.DataFrame([(nodes[int(at)], x, y) for at, (x, y) in positions])
-        layer = part[2].rank(method="dense", ascending=False).astype(int) - 1
-        across = used + (part[1] - part[1].min()) / 100
-        found.append(pd.DataFrame({"node": part[0], "layer": layer, "across": across}))
+        x, y = np.array([place for _, place in positions]).T / SPACING
+        names, across = [nodes[int(at)] for at, _ in positions], used + x - x.min()
+        layer = np.unique(-y, return_inverse=True)[1]
+        found.append(pd.DataFrame({"node": names, "layer": layer, "across": across}))
         used = across.max() + 1.5
     return records(pd.concat(found))

@@ -43,6 +43,7 @@ def write_report(
         "title": verdict.sentences()[0],
         "baseline": verdict.baseline,
         "horizons": len(model.task.steps),
+        "targets": len(targets),
         "tiles": description.tiles(verdict, targets),
         "weaknesses": description.weaknesses(verdict, targets),
         "choices": description.choices(model),

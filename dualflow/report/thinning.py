@@ -8,7 +8,7 @@ PICKS = 3  # rows kept from each run of rows
 def kept_rows(actual: np.ndarray, other: np.ndarray, most: int) -> np.ndarray:
     """At most `most` positions: of each run, the lowest, the highest and the farthest from `other`.
 
-    `other` stands in where `actual` has no reading.
+    `other` stands in where `actual` has no reading. Evenly spaced rows use up what room is left.
     """
     if len(actual) <= most:
         return np.arange(len(actual))
@@ -16,8 +16,11 @@ def kept_rows(actual: np.ndarray, other: np.ndarray, most: int) -> np.ndarray:
     level = np.where(np.isnan(actual), other, actual)
     keys = np.full((PICKS, -(-len(actual) // size) * size), -np.inf)
     np.fmax(-np.inf, [-level, level, np.abs(actual - other)], out=keys[:, : len(actual)])
-    picks = keys.reshape(PICKS, -1, size).argmax(2)
-    return np.unique(picks + size * np.arange(picks.shape[1]))
+    picks, kept = keys.reshape(PICKS, -1, size).argmax(2), np.zeros(len(actual), bool)
+    kept[picks + size * np.arange(picks.shape[1])] = True
+    rest = np.flatnonzero(~kept)
+    kept[rest[np.linspace(0, len(rest) - 1, most - kept.sum()).astype(int)]] = True
+    return np.flatnonzero(kept)
 
 
 def joined(rows: np.ndarray, present: np.ndarray) -> np.ndarray:

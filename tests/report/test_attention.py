@@ -26,12 +26,13 @@ def test_matrices_read_back_and_their_labels_are_no_formulas(summary, tmp_path):
         np.testing.assert_array_equal(matrix, [[0, 0, 0.25], [1, 0, 0], [0, 0, 0.75]])
 
 
-def test_the_heat_map_has_every_head(summary, tmp_path, page_data):
+def test_the_heat_map_has_importance_and_every_head(summary, tmp_path, page_data):
     write_attention(summary, tmp_path)
-    views = page_data(tmp_path / "heatmap.html")["heat"]
-    assert len(views) == 3
-    for view in views:
-        cells = zip(view["cause"], view["effect"], view["attention"], strict=True)
+    mean, importance, *heads = page_data(tmp_path / "heatmap.html")["heat"]
+    assert importance["values"] == pytest.approx([0.1, 0.1])
+    assert len(heads) == 2
+    for view in (mean, *heads):
+        cells = zip(view["cause"], view["effect"], view["values"], strict=True)
         assert set(cells) == {(0, 2, 0.25), (2, 2, 0.75), (1, 0, 1)}
 
 

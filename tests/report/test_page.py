@@ -122,7 +122,7 @@ def test_a_long_series_is_thinned_to_real_rows_and_keeps_its_spike(
     assert (data["rows"], data["points"]) == (1680, 30)
     assert_as_predicted(data, run.predict(series))
     for chart in data["charts"]:
-        assert 20 <= len(chart["x"]) <= 30
+        assert len(chart["x"]) == 30
         readings = series[chart["target"]][320:]
         ends = chart["actual"].min(), chart["actual"].max()
         assert ends == pytest.approx((readings.min(), readings.max()), abs=1e-4)

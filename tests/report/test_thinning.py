@@ -11,7 +11,7 @@ def test_spikes_in_either_series_survive():
     actual, other = np.random.default_rng(0).standard_normal((2, 100_000))
     actual[[17, 50_001]], other[77_777] = (40, -40), 40
     rows = kept_rows(actual, other, 300)
-    assert len(rows) <= 300
+    assert len(rows) == 300
     assert {17, 50_001, 77_777} <= set(rows)
     assert (np.diff(rows) > 0).all()
 

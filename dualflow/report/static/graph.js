@@ -2,8 +2,8 @@
 
 const MOST_NEAR = 12; // edges drawn into the chosen node, and out of it
 const MOST_FAR = 5; // and into each of its causes
-const NEAR_BOX = { height: 42, gap: 6, narrowest: 80 };
-const WHOLE_BOX = { height: 28, gap: 3, narrowest: 96 };
+const NEAR_BOX = { height: 42, gap: 6, narrowest: 80, boldest: 3 };
+const WHOLE_BOX = { height: 28, gap: 3, narrowest: 84, boldest: 1 };
 
 /** The places and edges around `centre`: up to two `steps` upstream, and one downstream. */
 function neighbourhood(centre, edges, steps) {
@@ -39,7 +39,7 @@ function shape(tag, attributes, ...children) {
 
 /** An arrow between the centres ({x, y}) of two boxes of this `size`. */
 function arrow({ cause, effect, strength, style, about }, from, to, size) {
-  const width = 1 + 3 * clamp(strength, 0, 1) ** 0.7;
+  const width = 1 + size.boldest * clamp(strength, 0, 1) ** 0.7;
   const leaves = to.x >= from.x ? 1 : -1;
   const arrives = to.x > from.x ? 1 : -1;
   const aside = (other, own) =>
@@ -61,9 +61,9 @@ function arrow({ cause, effect, strength, style, about }, from, to, size) {
 }
 
 /** A drawing for `room` pixels, or wider if it must be. `make` gives a node's element. */
-function drawing({ places, edges }, room, { height, gap, narrowest }, make) {
+function drawing({ places, edges }, room, { height, gap, narrowest, boldest }, make) {
   const layers = 1 + Math.max(...places.map(({ layer }) => layer));
-  const width = clamp((room - 36 * (layers - 1)) / layers, narrowest, 170);
+  const width = clamp((room - 56 * (layers - 1)) / layers, narrowest, 170);
   const pitch = clamp((room - width) / Math.max(1, layers - 1), width + 30, 320);
   const centres = new Map(
     places.map(({ node, layer, across }) => [
@@ -72,7 +72,7 @@ function drawing({ places, edges }, room, { height, gap, narrowest }, make) {
     ]),
   );
   const arrows = edges.map((edge) =>
-    arrow(edge, centres.get(edge.cause), centres.get(edge.effect), { width, height }),
+    arrow(edge, centres.get(edge.cause), centres.get(edge.effect), { width, height, boldest }),
   );
   const boxes = new Map();
   for (const [node, { x, y }] of centres) {
@@ -153,11 +153,9 @@ class Graph {
     const current = area.querySelector("[aria-current=true]");
     if (focused) current?.focus({ preventScroll: true });
     if (current) area.scrollLeft = current.offsetLeft - room / 2 + current.offsetWidth / 2;
-    this.note.textContent = [
+    this.note.textContent = sentences(
       graph.omitted && `Weaker edges that are not drawn: ${whole(graph.omitted)}.`,
       !places && this.edges.length && "The whole graph is too large to draw.",
-    ]
-      .filter(Boolean)
-      .join(" ");
+    );
   }
 }

@@ -5,7 +5,12 @@ const MOST_CELLS = 4000;
 const FEW_CELLS = 20; // that open at the largest size
 const CELL_SIZES = [8, 12, 16, 24, 40]; // pixels; the largest has room for its value
 
-/** Each of the `views` has a `title`, words `about` it, a `format` and `cells` ({cause, effect, value}). */
+const MEASURES = {
+  attention: { about: "Mean attention; each effect's column sums to 1.", format: decimal },
+  importance: { about: "How much the effect's error rises without the cause.", format: change },
+};
+
+/** `views` have a `title`, a `measure`, `cells` ({cause, effect, value}) and maybe a `count` of all. */
 class HeatMap {
   area = element("div", {
     className: "scroll heat",
@@ -17,7 +22,7 @@ class HeatMap {
   note = hint();
 
   constructor(box, views) {
-    this.views = views;
+    this.views = views = views.filter(({ cells }) => cells.length);
     this.size = views[0].cells.length > FEW_CELLS ? 2 : CELL_SIZES.length - 1;
     this.search = searchBox("Find a cause or effect", () => this.draw());
     this.view = chooser(
@@ -62,7 +67,8 @@ class HeatMap {
   }
 
   draw() {
-    const { cells, about, format } = this.views[this.view.selectedIndex];
+    const { cells, measure, count } = this.views[this.view.selectedIndex];
+    const { about, format } = MEASURES[measure];
     const { shown, total } = this.columns(cells);
     const highest = cells.reduce((most, { value }) => Math.max(most, value), 0);
     // Rows come as they are first needed, so that each effect's causes lie together.
@@ -103,10 +109,13 @@ class HeatMap {
     this.reading.textContent = total
       ? "Point at a cell or tap it to read it."
       : "Nothing was found.";
-    this.note.textContent =
-      `${about} The darkest is ${format(highest)}.` +
-      (shown.length < total
-        ? ` ${whole(shown.length)} of ${whole(total)} effects are drawn: search for the others.`
-        : "");
+    this.note.textContent = sentences(
+      `${about} The darkest is ${format(highest)}.`,
+      shown[0]?.[0] === this.chosen && "The chosen target comes first.",
+      shown.length < total &&
+        `${whole(shown.length)} of ${whole(total)} effects are drawn: search for the others.`,
+      cells.length < count &&
+        `The page holds the highest ${whole(cells.length)} of ${whole(count)} values.`,
+    );
   }
 }

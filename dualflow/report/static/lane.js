@@ -123,7 +123,7 @@ class Lane {
     const layout = {
       width: this.plot.clientWidth,
       height: this.height + below,
-      margin: { l: MARGIN.left, r: MARGIN.right, t: 5, b: 5 + below, pad: 3, autoexpand: false },
+      margin: { l: MARGIN.left, r: MARGIN.right, t: 6, b: 6 + below, pad: 3, autoexpand: false },
       font: { family: getComputedStyle(document.body).fontFamily, size: 11, color: colour("soft") },
       showlegend: false,
       xaxis: { ...grid, ...xaxis },
@@ -131,6 +131,7 @@ class Lane {
         ...grid,
         type: this.floor ? "log" : "linear",
         range: [low - room, high + room],
+        ticklabeloverflow: "allow",
         ...(this.floor && { dtick: high - low > 2 ? 1 : "D2", minorloglabels: "complete" }),
         ...(this.format === percent || this.format === change ? { tickformat: "~%" } : ticks),
       },

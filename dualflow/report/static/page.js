@@ -92,6 +92,9 @@ function reveal(box) {
   if (top < 0 || top > innerHeight / 2) box.scrollIntoView();
 }
 
+/** Those of the `parts` that are text, one after another. */
+const sentences = (...parts) => parts.filter(Boolean).join(" ");
+
 const clamp = (value, low, high) => Math.max(low, Math.min(high, value));
 
 /** The position of the value that lies nearest to `wanted`. */

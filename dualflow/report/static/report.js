@@ -3,6 +3,7 @@
 const targets = new Map(data.targets.map((target) => [target.target, target]));
 const charts = new Map(data.charts.map((chart) => [chart.target, chart]));
 const checked = data.edges.filter(({ verdict }) => verdict);
+const arrows = data.edges.filter(({ cause, effect }) => cause !== effect);
 let chosen;
 
 const horizon = chooser("Horizon", data.shown.map(ahead), showHorizon);
@@ -49,18 +50,16 @@ const causes = new Table(byId("inputs-table"), {
 });
 
 const graph = new Graph(byId("graph"), {
-  edges: data.edges
-    .filter(({ cause, effect }) => cause !== effect)
-    .map(({ cause, effect, importance, verdict }) => ({
-      cause,
-      effect,
-      strength: importance / 2,
-      style: verdict ?? "",
-      indirect: !verdict,
-      about: [importance !== null && `importance ${change(importance)}`, verdict]
-        .filter(Boolean)
-        .join(", "),
-    })),
+  edges: arrows.map(({ cause, effect, importance, verdict }) => ({
+    cause,
+    effect,
+    strength: importance / 2,
+    style: verdict ?? "",
+    indirect: !verdict,
+    about: [importance !== null && `importance ${change(importance)}`, verdict]
+      .filter(Boolean)
+      .join(", "),
+  })),
   places: data.places,
   keys: [
     ["thick", "Thicker: more important"],
@@ -72,28 +71,15 @@ const graph = new Graph(byId("graph"), {
   pick: (node) => choose(node, true),
 });
 
-const cellsOf = (field) =>
-  data.edges
-    .filter((edge) => edge[field] !== null)
-    .map((edge) => ({ ...edge, value: edge[field] }));
-const views = [
-  {
-    title: "Importance",
-    about: "How much the effect's error rises without the cause. The chosen target comes first.",
-    format: change,
-    cells: cellsOf("importance").filter(({ cause, effect }) => cause !== effect),
-  },
-  {
-    title: "Attention",
-    about: "Mean attention; each effect's column sums to 1. The chosen target comes first.",
-    format: decimal,
-    cells: cellsOf("attention"),
-  },
-];
-const heat = new HeatMap(
-  byId("heat"),
-  views.filter(({ cells }) => cells.length),
-);
+const heat = new HeatMap(byId("heat"), [
+  heatView("Importance", "importance", arrows),
+  heatView("Attention", "attention", data.edges),
+]);
+
+function heatView(title, measure, edges) {
+  const cells = edges.map(({ cause, effect, [measure]: value }) => ({ cause, effect, value }));
+  return { title, measure, cells: cells.filter(({ value }) => value !== null) };
+}
 
 /** Make `name` the target. If the reader wants to `look`, its chart comes into view. */
 function choose(name, look) {

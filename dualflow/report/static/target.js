@@ -81,5 +81,5 @@ function omissions() {
   const thinned =
     `The ${whole(rows)} rows are thinned to at most ${whole(points)}: the lowest and highest ` +
     "reading and the worst forecast of each short period. The figures use all rows.";
-  return [shown.length < steps.length && some, points < rows && thinned].filter(Boolean).join(" ");
+  return sentences(shown.length < steps.length && some, points < rows && thinned);
 }
