@@ -11,6 +11,9 @@ from dualflow.model.optimiser import Optimiser
 from dualflow.model.problem import Problem
 
 STEPS, FEWEST_EPOCHS, MOST_EPOCHS = 2000, 3, 100  # the default length of training
+# Beside a step decoder the flow has less to add, and found its best within these steps on every
+# development set. They are for up to so many weights, and fewer in proportion beyond.
+DECODED_STEPS, DECODED_WEIGHTS, FEWEST_STEPS = 1200, 2**17, 120
 TRIAL = 0.1  # share of the epochs
 
 
@@ -27,7 +30,13 @@ class Learner:
         self.problem, self.samples = problem, len(goals)
         self.size = min(config.batch_size, self.samples)
         self.steps = self.samples // self.size  # in an epoch
-        usual = min(MOST_EPOCHS, max(FEWEST_EPOCHS, round(STEPS / self.steps)))
+        length = STEPS
+        if model.task.decoded:
+            weights = sum(map(torch.numel, model.network.flow.parameters()))
+            length = max(
+                FEWEST_STEPS, DECODED_STEPS * DECODED_WEIGHTS // max(weights, DECODED_WEIGHTS)
+            )
+        usual = min(MOST_EPOCHS, max(FEWEST_EPOCHS, round(length / self.steps)))
         self.epochs = config.epochs or usual
         self.patience = config.patience or max(8, self.epochs // 3)
         trial = int(min(TRIAL * self.epochs, self.patience / 2))
