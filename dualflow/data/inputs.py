@@ -16,7 +16,7 @@ class Inputs(NamedTuple):
         known: (known columns, points, batch) how far each will lie above its last reading, and
             then above its reading a cycle before, for each season.
         clock: (features, batch) the time of the origin.
-        phase: (seasons on the clock, batch) how far through each it lies; NaN without dates.
+        phase: (seasons on the clock, batch) cycles since 1970, modulo 7; NaN without dates.
         roughness: (targets, spans, batch) as `Series.roughness`, for the decoder alone.
     """
 

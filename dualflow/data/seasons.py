@@ -1,5 +1,7 @@
 """The clock, and each column's usual course over a season."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 
@@ -21,12 +23,17 @@ def local_seconds(index: pd.Index, zone: str | None) -> tuple[np.ndarray, np.nda
     return local, local - utc
 
 
+def weekend(days: Any) -> Any:
+    """1 where `days` (an array or a tensor) since a Thursday fall on a weekend."""
+    return 1.0 * ((days + 3) % 7 >= 5)
+
+
 def clock_size(lags: Lags) -> int:
     return clock(lags, None, 0).shape[1]
 
 
 def clock(lags: Lags, seconds: np.ndarray | None, rows: int) -> np.ndarray:
-    """(rows, features): the weekday, and harmonics of other seasons. All zero without `seconds`."""
+    """(rows, features): the weekday, or harmonics and the weekend. All zero without `seconds`."""
     time, parts = np.zeros(rows) if seconds is None else seconds, [np.zeros((rows, 0))]
     for season in lags.seasons:
         if season.seconds == WEEK:
@@ -37,6 +44,8 @@ def clock(lags: Lags, seconds: np.ndarray | None, rows: int) -> np.ndarray:
             phase = np.outer(time % season.seconds / season.seconds, np.arange(1, count + 1))
             angle = (2 * np.pi * phase).astype(np.float32)
             parts += [np.sin(angle), np.cos(angle)]
+        if season.seconds == DAY:
+            parts.append(weekend(time / DAY)[:, None] - 2 / 7)
     return np.concatenate(parts, 1, dtype=np.float32) * (seconds is not None)
 
 

@@ -275,7 +275,7 @@ class Series:
     def _phase(self) -> Tensor:
         lengths = np.array([season.seconds for season in self.lags.seasons if season.seconds])
         seconds = self.times[0] if self.times else np.full(len(self.first), np.nan)
-        return torch.from_numpy(seconds[:, None] % lengths / lengths).float()
+        return torch.from_numpy(seconds[:, None] / lengths % 7).float()
 
     @cached_property
     def _clock(self) -> Tensor:

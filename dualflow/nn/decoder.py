@@ -20,7 +20,8 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from dualflow.data.inputs import Inputs
-from dualflow.data.lags import ROUGH_SPANS, WEEK, Lags, path_steps
+from dualflow.data.lags import DAY, ROUGH_SPANS, WEEK, Lags, path_steps
+from dualflow.data.seasons import weekend
 from dualflow.nn.flow import Sizes, Spreads, Wiring, inverse
 from dualflow.ops.edge import tamed
 
@@ -98,7 +99,7 @@ class StepDecoder(nn.Module):
         self.register_buffer("rough_gain", torch.ones(targets, 1, 1))
 
         past = 2 * sizes.entries - 1 + len(ROUGH_SPANS) + sizes.clock + sizes.seasons
-        clock = 1 + 2 * HARMONICS * sum(season.seconds is not None for season in lags.seasons)
+        clock = 1 + sum(2 * HARMONICS + (s.seconds == DAY) for s in lags.seasons if s.seconds)
         known = 2 + 2 * (1 + len(lags.profiled))
         self.encode, self.context = nn.Linear(past, CONTEXT), nn.Linear(CONTEXT, UNITS)
         self.mix, self.out = nn.Linear(UNITS, UNITS), nn.Linear(UNITS, 2)
@@ -144,6 +145,7 @@ class StepDecoder(nn.Module):
         parts = [far[:, None].expand(phase.shape[1], -1, -1)]
         for season, now in zip((s for s in self.lags.seasons if s.seconds), phase, strict=True):
             then = now[:, None, None] + self.steps[:, None] / season.rows
+            parts += [weekend(then + 1e-5)] if season.seconds == DAY else []
             then = (7 * then + 1e-4).floor() / 7 if season.seconds == WEEK else then
             angle = 2 * math.pi * then * torch.arange(1, HARMONICS + 1)
             parts += [angle.sin().nan_to_num_(0.0), angle.cos().nan_to_num_(0.0)]
