@@ -8,6 +8,7 @@ from dualflow.model.model import Model
 from dualflow.stats.ridge import NormalEquations
 
 DOUBT = 44.0  # in squared errors' worth of evidence: what it takes to depart from the common share
+EQUAL = 8.0  # the precision of a prior that gives each network an equal share
 KEPT_CELLS = 2**25
 
 
@@ -48,7 +49,11 @@ class Blender:
         voice = (self.count / power).clamp(max=1)[..., None, None]  # no wild target speaks for all
         common = torch.empty_like(moment)
         for group in (self.caused, ~self.caused):
-            common[group] = _shares(*((part * voice)[group].sum((0, 1)) for part in (gram, moment)))
+            square, cross = ((part * voice)[group].sum((0, 1)) for part in (gram, moment))
+            if decoding:  # errors overlap along the horizon, and go together across targets
+                pull = EQUAL * max(1, int(group.sum())) * series.steps.sum()
+                square, cross = square + pull * torch.eye(len(parts)), cross + pull / len(parts)
+            common[group] = _shares(square, cross)
         gained = ((2 * moment - common @ gram) * common).sum((2, 3))
         doubt = DOUBT * series.steps.clamp(min=1)[:, None, None]  # errors overlap for so many rows
         shares = NormalEquations(gram, moment + doubt * common).solve(doubt[..., 0]).clamp(0, 1)

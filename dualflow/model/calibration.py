@@ -1,16 +1,21 @@
 """What is set after the weights: the contributions' centres, and the intervals."""
 
-from dualflow.data.series import Samples
-from dualflow.model.corrections import corrected
-from dualflow.model.forecast import forecast
-from dualflow.model.intervals import ErrorSize, Intervals
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from dualflow.data.series import Samples, Series
+from dualflow.model.corrections import Corrected, corrected
+from dualflow.model.error_size import ErrorSize
+from dualflow.model.intervals import Intervals
 from dualflow.model.mending import fit_corrections
 from dualflow.model.model import Model
 from dualflow.model.problem import Problem
 
-CELLS = 2**21  # forecasts that one of these fits looks at
-FEWEST_SAMPLES, MOST_SAMPLES = 1024, 8192
-MEMORY, HORIZONS = 96, 24  # misses are remembered for so many labels, or so many horizons
+CELLS = 2**20  # forecasts that one of these fits looks at
+FEWEST_SAMPLES, MOST_SAMPLES = 512, 8192
+MEMORY, HORIZONS = 96, 12  # misses are remembered for so many labels, or so many horizons
 
 
 def affordable(samples: Samples, most: int = MOST_SAMPLES) -> Samples:
@@ -23,21 +28,39 @@ def calibrate(problem: Problem, finished: bool) -> None:
     """Centre the contributions and size the intervals; roughly, unless training is `finished`."""
     model, series = problem.model, problem.train.series
     _fit_centres(model, affordable(problem.train, 4 * MOST_SAMPLES if finished else 256))
-    size, memory, held_out = None, 0, affordable(problem.val, 4 * MOST_SAMPLES)
     if finished:
         fit_corrections(model, series, problem.train.rows | problem.val.rows)
-    mended = corrected(model, series, held_out.origins, model.run_network(series, held_out.origins))
-    point = mended.forecast
-    errors = series.errors(held_out.labels(), point.model)
-    if finished:
-        train = affordable(problem.train)
-        seen = forecast(model, series, train.origins)
-        size = ErrorSize.fit(series, train.origins, seen, series.errors(train.labels(), seen.model))
-        errors /= mended.widened(size(series, held_out.origins, point))
-        read = float((~series.readings[train.rows].isnan()).float().mean(0).median())
-        if not model.task.hidden or set(model.task.hidden) & set(model.task.delays):
-            memory = round(max(MEMORY / max(read, 0.02), HORIZONS * model.task.horizon))
-    model.intervals = Intervals.fit(errors, size, memory)
+    val = _Errors.of(model, affordable(problem.val, 4 * MOST_SAMPLES))
+    if not finished:
+        model.intervals = Intervals.fit(val.errors)
+        return
+    train = _Errors.of(model, affordable(problem.train))
+    size = ErrorSize.fit(
+        series, train.origins, train.made.forecast, train.errors, model.config.train.seed
+    )
+    read = float((~series.readings[problem.train.rows].isnan()).float().mean(0).median())
+    memory = round(max(MEMORY / max(read, 0.02), HORIZONS * model.task.horizon))
+    if model.task.hidden and set(model.task.hidden).isdisjoint(model.task.delays):
+        memory = 0  # such a soft sensor never reads its targets
+    intervals = Intervals.fit(val.scaled(series, size), size, memory)
+    model.intervals = intervals.steadied(train.scaled(series, size), series.steps)
+
+
+class _Errors(NamedTuple):
+    origins: Tensor
+    made: Corrected
+    errors: Tensor
+
+    @classmethod
+    def of(cls, model: Model, samples: Samples) -> "_Errors":
+        series, origins = samples.series, samples.origins
+        made = corrected(model, series, origins, model.run_network(series, origins))
+        return cls(origins, made, series.errors(samples.labels(), made.forecast.model))
+
+    def scaled(self, series: Series, size: ErrorSize) -> Tensor:
+        """Each error over the size of its own side."""
+        below, above = self.made.widened(size(series, self.origins, self.made.forecast))
+        return self.errors / torch.where(self.errors < 0, below, above)
 
 
 def _fit_centres(model: Model, samples: Samples) -> None:

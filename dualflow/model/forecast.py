@@ -62,10 +62,8 @@ def bounded(model: Model, series: Series, origins: Tensor, level: float) -> Iter
     for chunk in every.split(max(64, CELLS // offsets[0].numel())):
         mended = corrected(model, series, chunk, model.run_network(series, chunk))
         point = mended.forecast
-        size = (
-            intervals.size(series, chunk, point) if intervals.size else torch.ones(1, 1, len(chunk))
-        )
-        lower, upper = (offset * mended.widened(size) for offset in offsets)
+        size = intervals.size(series, chunk, point) if intervals.size else torch.ones(len(chunk))
+        lower, upper = torch.stack(offsets) * mended.widened(size)
         if intervals.memory:
             errors = series.errors(series.labels(chunk), point.model)[:, chosen]
             missed = (errors < lower[:, chosen]) | (errors > upper[:, chosen])

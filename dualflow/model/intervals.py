@@ -1,28 +1,25 @@
 """Intervals whose width follows the state, and then the misses already seen.
 
-A log-linear model gives the size of each error from the state of its series. The bounds are order
-statistics of the validation errors over that size: normalised conformal prediction (Papadopoulos
-and others, 2008). As in adaptive conformal inference (Gibbs and Candès, 2021), they widen while
+`ErrorSize` gives the size of each error from the state of its series. The bounds are order
+statistics of the validation errors over that size: conformalised quantile regression (Romano and
+others, 2019).
+As in adaptive conformal inference (Gibbs and Candès, 2021), they widen while
 recent forecasts miss too often and narrow while they miss too seldom, but from a window of the
 past, so that a forecast does not depend on where its file begins.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from dualflow.data.lags import DAY
-from dualflow.data.series import Series
 from dualflow.errors import DualFlowError
-from dualflow.nn.forecaster import Forecast
-from dualflow.stats.ridge import NormalEquations
+from dualflow.model.error_size import ErrorSize
 
 MOST_ERRORS = 1001  # order statistics kept per target and horizon
-PROBES = 4  # horizons whose errors are modelled, and whose misses are counted
-FLOOR = 0.1  # of a typical size, added before taking a logarithm
-PENALTY = 30.0  # on the size model's slopes, in effective samples
+PROBES = 4  # horizons whose misses are counted
+FOR_SHAPE, FOR_SCALE = 200, 20  # effective samples at which validation errors count for half
 NARROWEST, WIDEST = 0.2, 10.0  # the factors that misses can call for
 PRIOR = 0.15  # the validation rows count as this share of a full memory of misses
 
@@ -31,73 +28,8 @@ def probes(horizons: int) -> Tensor:
     return torch.linspace(0, horizons - 1, 2 * PROBES + 1)[1::2].round().long().unique()
 
 
-@dataclass(frozen=True)
-class ErrorSize:
-    """A gamma regression of the absolute error, with slopes that change along the horizon.
-
-    Attributes:
-        usual: (2, targets, horizons, 1) the mean absolute error, and the mean absolute step.
-        weights: (targets, 2, features) on the `_state` at the first horizon and at the last.
-    """
-
-    usual: Tensor
-    weights: Tensor
-
-    @classmethod
-    def fit(
-        cls, series: Series, origins: Tensor, forecast: Forecast, errors: Tensor
-    ) -> "ErrorSize":
-        step = series.roughness(origins)[:, -1:].nanmean(2, keepdim=True)
-        size = errors.abs().nanmean(2, keepdim=True)
-        usual = torch.stack([size, step.expand_as(size)]).nan_to_num(1.0).clamp(min=1e-6)
-        chosen, state = probes(errors.shape[1]), _state(series, origins, forecast, usual)
-        x = torch.stack([part.expand_as(errors)[:, chosen] for part in state], 1)
-        x = (x[:, None] * _along(errors.shape[1])[chosen].T[:, None, :, None]).flatten(1, 2)
-        x, y = x.flatten(2), (errors.abs() / usual[0])[:, chosen].flatten(1)[:, None]
-        known, y = ~y.isnan(), y.nan_to_num(0.0)
-        penalty = torch.full((2, len(state)), PENALTY * len(chosen) * errors.shape[1] ** 0.5)
-        penalty[:, 0] = 1e-3
-        equations = NormalEquations.of(x, y, known)
-        fit = torch.zeros_like(y)
-        for _ in range(8):  # Fisher scoring; the cap keeps one wild error from setting the size
-            working = fit + (y / fit.exp()).clamp(max=8) - 1
-            equations = equations._replace(moment=(working * known @ x.mT).double())
-            weights = equations.solve(penalty.flatten()).float()
-            fit = (weights @ x).clamp(-5, 5)
-        return cls(usual, weights.view(len(x), 2, -1))
-
-    def __call__(self, series: Series, origins: Tensor, forecast: Forecast) -> Tensor:
-        """(targets, horizons, batch) the expected error, as a multiple of the usual one."""
-        weights = _along(forecast.model.shape[1]) @ self.weights
-        total = torch.zeros_like(forecast.model)
-        for weight, part in zip(
-            weights.split(1, 2), _state(series, origins, forecast, self.usual), strict=True
-        ):
-            total.addcmul_(weight, part)
-        return total.clamp_(-5, 5).exp_()
-
-
-def _along(horizons: int) -> Tensor:
-    """(horizons, 2) how much the first horizon's weights count, and the last one's."""
-    far = torch.arange(1, horizons + 1).log() / np.log(max(2, horizons))
-    return torch.stack([1 - far, far], 1)
-
-
-def _state(series: Series, origins: Tensor, forecast: Forecast, usual: Tensor) -> list[Tensor]:
-    """What an error's size may depend on; each broadcasts to (targets, horizons, batch)."""
-    rough = (series.roughness(origins) / usual[1, :, :1]).nan_to_num_(1.0).add_(FLOOR).log_()
-    move = (forecast.model - forecast.last).abs_().div_(usual[0])
-    sizes = [move.mean(1, keepdim=True), move, (forecast.model - forecast.linear).abs() / usual[0]]
-    level = forecast.model.clamp(-4, 4)
-    found = [torch.ones(1, 1, 1), *rough.split(1, 1), level, level.abs()]
-    found += [(size + 1).log_() for size in sizes]
-    for season in series.lags.seasons:
-        if season.seconds == DAY:
-            now = series.times[0][origins.numpy()] % DAY / DAY if series.times else 0 * origins
-            phase = torch.as_tensor(now).float() + series.steps[:, None] / season.rows
-            angles = 2 * np.pi * phase * torch.arange(1, 4)[:, None, None]
-            found += (torch.cat([angles.sin(), angles.cos()]) * bool(series.times)).unbind()
-    return found
+def _ranked(errors: Tensor, ranks: Tensor) -> Tensor:
+    return torch.from_numpy(np.sort(errors.numpy(), 2)).gather(2, ranks.round().long().clamp(min=0))
 
 
 @dataclass(frozen=True)
@@ -121,9 +53,25 @@ class Intervals:
         """From held-out `errors` (targets, horizons, samples), already divided by their size."""
         count = (~errors.isnan()).sum(2, keepdim=True)
         share = torch.linspace(0, 1, min(max(2, errors.shape[2]), MOST_ERRORS))
-        ranks = (share * (count - 1).clamp(min=0)).round().long()
-        ordered = torch.from_numpy(np.sort(errors.numpy(), 2))
-        return cls(ordered.gather(2, ranks), count, size, memory)
+        return cls(_ranked(errors, share * (count - 1)), count, size, memory)
+
+    def steadied(self, seen: Tensor, steps: Tensor) -> "Intervals":
+        """With the tails drawn toward those of the training errors `seen`, scaled up to match.
+
+        A few validation errors, which overlap along the horizon, tell a scale but hardly a tail.
+        """
+        share = (torch.linspace(0, 1, self.errors.shape[2]) * (self.count - 1) + 1) / (
+            self.count + 1
+        )
+        count = (~seen.isnan()).sum(2, keepdim=True)
+        usual = _ranked(seen, share * (count - 1))
+        held_out, fitted = (
+            part.abs().mean(2, keepdim=True) + 1e-9 for part in (self.errors, usual)
+        )
+        growth, effective = (held_out / fitted).log(), self.count / steps[:, None].clamp(min=4)
+        growth = torch.lerp(growth.nanmedian(), growth, effective / (effective + FOR_SCALE))
+        errors = torch.lerp(usual * growth.exp(), self.errors, effective / (effective + FOR_SHAPE))
+        return replace(self, errors=torch.where(count > self.count, errors, self.errors))
 
     def offsets(self, level: float) -> tuple[Tensor, Tensor]:
         """What to add to a forecast of usual size for each bound: (targets, horizons, 1).

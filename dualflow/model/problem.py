@@ -20,8 +20,8 @@ from dualflow.data.standardising import standardise
 from dualflow.data.table import Table
 from dualflow.data.task import Task, build_task
 from dualflow.errors import DualFlowError, listing
-from dualflow.model.healthy import healthy_labels, with_healthy_validation
 from dualflow.model.dynamics.excerpt import Excerpt
+from dualflow.model.healthy import healthy_labels, with_healthy_validation
 from dualflow.model.intervals import Intervals
 from dualflow.model.lag_choice import choose_lags, decoding_pays, with_lags
 from dualflow.model.model import Model, Provenance, build_network, wiring_of
