@@ -2,6 +2,7 @@
 
 import codecs
 import gc
+import io
 import json
 import logging
 import sys
@@ -26,7 +27,8 @@ def main() -> None:
     gc.set_threshold(200_000)  # importing torch makes objects by the million, and keeps them
     codecs.register_error("dualflow", _in_ascii)
     for stream in (sys.stdout, sys.stderr):
-        stream.reconfigure(errors="dualflow")  # type: ignore[union-attr]
+        if isinstance(stream, io.TextIOWrapper):  # a notebook's or IDLE's takes any text
+            stream.reconfigure(errors="dualflow")
     spelling = SPELLING.set(flag)
     try:
         app(prog_name="dualflow")
