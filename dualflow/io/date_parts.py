@@ -65,6 +65,12 @@ def turns(head: Head, parts: TimeColumns) -> tuple[int, int]:
     return sum(a < b for a, b in pairwise(moments)), sum(a > b for a, b in pairwise(moments))
 
 
+def in_order(head: Head, parts: TimeColumns) -> bool:
+    """Whether the rows run one way in that time, but for a few fresh starts."""
+    fewer, more = sorted(turns(head, parts))
+    return 4 * fewer <= more
+
+
 def by_name(head: Head, columns: Sequence[int]) -> TimeColumns:
     """The parts of a date that these columns' names and cells show."""
     found: TimeColumns = {}
@@ -80,7 +86,8 @@ def by_name(head: Head, columns: Sequence[int]) -> TimeColumns:
 def by_order(head: Head, columns: Sequence[int]) -> TimeColumns:
     """Neighbours of a year that, whatever their names, give each row its own time.
 
-    Unless they run from the year down to the day, the rows must also be in the order of that time.
+    Readings can do so by chance. So the rows must be in that time's order, unless the columns run
+    from the year down to the day and hold few years.
     """
     years = [at for at in columns if mostly(head.cells(at, 3), r"(19|20)\d\d(\.0)?$")]
     for order, year in product(_ORDERS, years):
@@ -91,6 +98,7 @@ def by_order(head: Head, columns: Sequence[int]) -> TimeColumns:
             found[part] = at
             if {"year", "month"} <= {*found} and head.distinct(found.values()) == len(head.sample):
                 usual = order == IN_ORDER and "day" in found
-                if usual or (len(head.sample) > 12 and 0 in turns(head, found)):
+                few_years = head.distinct([year]) <= 2 + len(head.sample) / 10
+                if (usual and few_years) or (len(head.sample) > 12 and in_order(head, found)):
                     return found
     return {}

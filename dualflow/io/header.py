@@ -12,7 +12,7 @@ from dualflow.io.date_parts import TimeColumns
 from dualflow.io.long_layout import LongColumns, find_long, has_long_words
 from dualflow.io.numbers import is_state, number, unit_in_cells
 from dualflow.io.options import Options
-from dualflow.io.quality import is_usual
+from dualflow.io.quality import are_codes
 from dualflow.io.sheets import Head, Row, Sheet
 from dualflow.io.time_columns import chosen_time, find_time, is_dated
 
@@ -155,7 +155,7 @@ def _own_qualities(head: Head, free: list[int]) -> dict[int, int]:
     found = {}
     for at in free:
         named = re.fullmatch("(.+?)(opc)?quality", letters(head.names[at]))
-        if named and named[1] in stems and any(map(is_usual, head.cells(at))):
+        if named and named[1] in stems and are_codes(head.cells(at)):
             found[stems[named[1]]] = at
     return found
 

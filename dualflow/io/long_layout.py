@@ -13,7 +13,7 @@ from dualflow.data.names import Names, letters, spelled
 from dualflow.errors import listing
 from dualflow.io.date_parts import named_parts
 from dualflow.io.numbers import is_state, number, unit_in_cells
-from dualflow.io.quality import COLUMN_NAMES, is_usual
+from dualflow.io.quality import COLUMN_NAMES, are_codes
 from dualflow.io.sheets import Head, Row, distinct
 from dualflow.io.time_columns import is_dated, may_tell_time
 
@@ -71,9 +71,13 @@ def _value_columns(head: Head, free: list[int]) -> list[int]:
 
 def _quality_columns(head: Head, spare: list[int]) -> list[int]:
     """Those under a vendor's name, then any whose name suggests one and whose codes bear it out."""
-    likely = [at for at in spare if re.search("qualit|flag|^q[cf]?$", letters(head.names[at]))]
-    usual = [at for at in likely if any(map(is_usual, head.cells(at)))]
-    return _called(head.names, COLUMN_NAMES) + usual
+    likely = [
+        at
+        for at in spare
+        if "qualit" in (name := letters(head.names[at]))
+        or (re.search("flag|^q[cf]?$", name) and head.is_plain(at))  # OK may be an alarm's flag
+    ]
+    return _called(head.names, COLUMN_NAMES) + [at for at in likely if are_codes(head.cells(at))]
 
 
 def find_long(

@@ -11,7 +11,7 @@ from dualflow.data.names import fold, letters
 from dualflow.errors import listing
 from dualflow.io.numbers import is_state
 from dualflow.io.options import Options
-from dualflow.io.sheets import distinct
+from dualflow.io.sheets import Row, distinct
 
 # The surest first: AVEVA writes OPC's code as OPCQuality, beside a Quality of its own.
 COLUMN_NAMES = (
@@ -32,12 +32,17 @@ def _code(text: str) -> str:
     return text
 
 
-def is_usual(text: str) -> bool:
+def _is_usual(text: str) -> bool:
     """Whether a code is good anywhere: a word, OPC DA's 192 to 219, or Siemens' from 128."""
     code = _code(text)
     if code.isdecimal():
         return 128 <= int(code) <= 219
     return bool(re.match(r"[\W\d]*(good|(ok|gut|true|valid)$)", code))
+
+
+def are_codes(cells: Row) -> bool:
+    """Whether a column's first cells are a historian's codes, and not a measured quality."""
+    return len(set(cells)) <= 12 and any(map(_is_usual, set(cells)))
 
 
 def _is_bad(code: str) -> bool:
@@ -52,7 +57,7 @@ def _good_codes(shown: set[str], column: str, given: set[str]) -> tuple[set[str]
     numbers = {code: int(code) for code in shown if code.isdecimal()}
     like_ua = all(n == 0 or n >= 2**16 for n in numbers.values())
     surely_ua = column == "statuscode" or max(numbers.values(), default=0) >= _OPC_UA_DOUBT
-    if usual := set(filter(is_usual, shown)):
+    if usual := set(filter(_is_usual, shown)):
         return usual, _OPC_DA
     if column in _ONE_IS_GOOD:
         return shown & {"1"}, ""
@@ -80,7 +85,7 @@ def good_rows(
     shown, given = set(codes) - {""}, set(map(_code, options.good_quality))
     stored = {options.settled.good_quality} if options.settled.good_quality else set()
     if given and not (
-        options.later and any(map(is_usual, shown - given)) and not any(map(is_usual, given))
+        options.later and any(map(_is_usual, shown - given)) and not any(map(_is_usual, given))
     ):
         return np.isin(codes, ["", *given])[rows], ""
     found = _good_codes(shown, letters(name), stored)

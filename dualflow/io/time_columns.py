@@ -15,6 +15,7 @@ from dualflow.io.date_parts import (
     by_name,
     by_order,
     fits,
+    in_order,
     named_parts,
     turns,
 )
@@ -34,6 +35,7 @@ _DATED = (
 )
 _ELAPSED = rf"(\d+ days?,? |\d+\.)?\d*{CLOCK}$"
 _NOT_TIME = r"TS?|DS|.*\d"  # as numbers, these are temperatures, solids or timers
+_LOT_ROWS = 20  # fewer rows to a date may be as many sites, for which data.episode is asked
 _UNKNOWN = len(_NAMES)
 
 
@@ -121,7 +123,8 @@ def _from_parts(
     found = _with_time_of_day(head, found, parts, free) if "day" in found else found
     if "year" not in found and not ("day" in found and len(found) > 1):
         return by_order(head, free)
-    if 2 * head.distinct([*found.values(), *keys]) > len(head.sample):
+    share = head.distinct([*found.values(), *keys]) / max(len(head.sample), 1)
+    if share > (0.5 if in_order(head, found) else 0.9):
         return found
     if finer := by_order(head, free):
         return finer
@@ -137,35 +140,64 @@ def _from_parts(
     return {}
 
 
-def _stamp_columns(head: Head, free: Sequence[int], long: bool) -> tuple[list[int], list[int]]:
+def _date_columns(head: Head, free: list[int], keys: list[int]) -> list[int]:
+    """The columns that hold dates; those with a time of day, if there are such.
+
+    Without a telling name, 2024-03 or 20240301 is the label of a lot if many rows share it and no
+    time of day divides them.
+    """
+
+    def is_label(at: int) -> bool:
+        named = not head.names[at] or may_tell_time(head.names[at])
+        if named or _LOT_ROWS * head.distinct([at, *keys]) > len(head.sample):
+            return False
+        return len(_completed(head, at, by_name(head, free), free)) == 1
+
+    written, compact = [], []
+    for at in free:
+        name, cells = head.names[at], head.cells(at)
+        if is_dated(cells):
+            if not (
+                _is_clock(name, cells, False) or (mostly(cells, f"{PERIOD}$") and is_label(at))
+            ):
+                written.append(at)
+        elif _is_compact(name, cells) and not is_label(at):
+            moving = len(set(cells)) > 1 and _counts_time(cells)
+            compact += [at] if moving or may_tell_time(name) else []
+    return [at for at in written if mostly(head.cells(at), r".*\d:\d")] or written or compact
+
+
+def _named_counts(head: Head, free: list[int]) -> list[int]:
+    """The columns whose names say that they count time, and whose cells do not deny it."""
+    named = [at for at in free if _rank(head.names[at]) < _UNKNOWN and not is_dated(head.cells(at))]
+    steady = [at for at in named if _counts_time(head.cells(at))]
+    sure = [at for at in named if _rank(head.names[at]) < 2]
+    unread = [at for at in sure if mostly(head.cells(at), r".*\d[^\d.,].*\d")]  # to be refused
+    return [at for at in steady if not re.fullmatch(_NOT_TIME, head.names[at])] + unread
+
+
+def _is_epoch(name: str, cells: Row) -> bool:
+    """Whether these are seconds or the like since 1970, or years with a fraction."""
+    if re.search("dat[eu]|year", name.lower()) and mostly(cells, r"(19|20)\d\d\.\d*[1-9]"):
+        return True
+    return (not name or may_tell_time(name)) and mostly(cells, r"1\d{9}(\d{3}){0,3}$")
+
+
+def _stamp_columns(
+    head: Head, free: Sequence[int], keys: list[int], long: bool
+) -> tuple[list[int], list[int]]:
     """The columns that hold dates, and failing those, the ones that may count time."""
     free = [at for at in free if may_tell_time(head.names[at]) or not head.is_plain(at)]
-    cells = {at: head.cells(at) for at in free}
-    rank = {at: _rank(head.names[at]) for at in free}
-    varied = {at for at in free if len(set(cells[at])) > 1}
-    clocks = [at for at in free if _is_clock(head.names[at], cells[at], False)]
-    dated = [at for at in free if is_dated(cells[at]) and at not in clocks]
-    dated = dated or [
-        at
-        for at in free
-        if _is_compact(head.names[at], cells[at])
-        and (may_tell_time(head.names[at]) or (at in varied and _counts_time(cells[at])))
-    ]
-    stamped = [at for at in dated if mostly(cells[at], r".*\d:\d")] or dated
-    constant = long or len(head.sample) < 2 or bool(clocks)
-    dates = [at for at in stamped if at in varied]
-    named = [at for at in free if rank[at] < _UNKNOWN and not is_dated(cells[at])]
-    counts = [at for at in named if _counts_time(cells[at])]
-    counts = [at for at in counts if not re.fullmatch(_NOT_TIME, head.names[at])]
-    counts += [at for at in named if rank[at] < 2 and mostly(cells[at], r".*\d[^\d.,].*\d")]
-    counts = [at for at in counts if at in varied or not stamped]
-    epochs = [at for at in free if mostly(cells[at], r"1\d{9}(\d{3}){0,3}$") and at in varied]
-    epochs = [at for at in epochs if may_tell_time(head.names[at]) or not head.names[at]]
-    years = [at for at in varied if re.search("dat[eu]|year", head.names[at].lower())]
-    epochs += [at for at in years if mostly(cells[at], r"(19|20)\d\d\.\d*[1-9]")]
-    elapsed = [at for at in free if mostly(cells[at], _ELAPSED)]
-    steady = [at for at in stamped if constant or rank[at] < _UNKNOWN]
-    return dates or ([] if set(counts) - set(clocks) else steady), counts or elapsed or epochs
+    varied = [at for at in free if len(set(head.cells(at))) > 1]
+    dated = _date_columns(head, free, keys)
+    counts = _named_counts(head, varied if dated else free)
+    clocks = [at for at in free if _is_clock(head.names[at], head.cells(at), False)]
+    dates = [at for at in dated if at in varied]
+    if not dates and {*counts} <= {*clocks}:  # the first rows may all fall on one date
+        expected = long or len(head.sample) < 2 or bool(clocks)
+        dates = [at for at in dated if expected or _rank(head.names[at]) < _UNKNOWN]
+    counts = counts or [at for at in free if mostly(head.cells(at), _ELAPSED)]
+    return dates, counts or [at for at in varied if _is_epoch(head.names[at], head.cells(at))]
 
 
 def _best(head: Head, columns: list[int]) -> list[int]:
@@ -210,12 +242,13 @@ def find_time(
 
     A date's parts may be readings as well. `keys` are the columns of episodes and tags.
     """
-    dates, counts = _stamp_columns(head, free, long)
+    dates, counts = _stamp_columns(head, free, keys, long)
     parts = by_name(head, [at for at in range(len(head.names)) if at not in keys])
     if dates:
         stamp, *twins = _best(head, dates)
         return _completed(head, stamp, parts, free), twins
-    if found := _from_parts(head, parts, free, keys):
+    found = _from_parts(head, parts, free, keys)
+    if "year" in found or (found and not counts):
         return found, []
     if head.indexed and 0 in free and head.names[0] and not counts:
         unique = head.distinct([0, *keys]) == len(head.sample)

@@ -148,6 +148,11 @@ def test_one_unknown_code_throughout_is_good(column, code):
     assert_wide(read_table(later, DataConfig(), ["flow"], settled=settled).frame, missing=True)
 
 
+def test_an_alarm_s_flag_and_a_measured_quality_are_no_codes():
+    assert_wide(read(LONG.assign(Flag=np.where(SUSPECT, "High", "OK"))))
+    assert_wide(read(WIDE.assign(flow_quality=100 + np.arange(250) % 100)))
+
+
 def test_aveva_s_opc_column_comes_before_its_own():
     table = LONG.assign(Quality=SUSPECT.astype(int), OPCQuality=np.where(SUSPECT, 0, 192))
     assert_wide(read(table), missing=True)

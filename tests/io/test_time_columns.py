@@ -40,6 +40,7 @@ FORMS = [
     (HOURS, {"Date": "%d/%m/%Y", "Time": "%H.%M.%S"}),
     (HOURS, {"YYYYMMDD": "%Y%m%d", "HH": "%H"}),
     (HOURS, {"MESS": "%Y%m%d%H"}),
+    (HOURS, {"Fecha": "%Y%m%d", "Hora": "%H"}),
     (HOURS, {"when": "%d/%m/%y %H"}),
     (HOURS, {"when": "%Y%m%d:%H%M"}),
     (HOURS, {"when": "%d %m %Y %H:%M"}),
@@ -128,6 +129,28 @@ def test_months_in_another_language_are_refused_and_not_left_out():
     names = MONTHS.strftime("%B").str.replace("May", "Mai").str.replace("October", "Oktober")
     with pytest.raises(DualFlowError, match="'Mai' is not understood"):
         read(frame({"Jahr": MONTHS.year, "Monat": names}))
+
+
+ROWS, CHANCE = np.arange(300), np.random.default_rng(0).integers
+LOOK_ALIKES = {
+    "lots": {"lot": [f"2024-{row // 30 + 1:02}" for row in ROWS]},
+    "batches": {"batch": 20240301 + ROWS // 100},
+    "samples": {"sample": [f"{1 + row // 100}_{1 + row // 10 % 10}_{row % 10}" for row in ROWS]},
+    "features": {"year": CHANCE(1990, 2020, 300), "month": CHANCE(1, 13, 300)},
+    "speeds": {"rpm": CHANCE(1950, 2050, 300), "gear": CHANCE(1, 6, 300)}
+    | {"load": CHANCE(1, 28, 300), "oil": CHANCE(0, 20, 300)},
+}
+
+
+@pytest.mark.parametrize("kind", LOOK_ALIKES)
+def test_labels_and_readings_that_look_like_dates_are_not_the_time(kind):
+    assert_times(read(frame(LOOK_ALIKES[kind])), ROWS)
+    assert_times(read(frame({"time_s": 2 * ROWS} | LOOK_ALIKES[kind])), 2 * ROWS)
+
+
+def test_a_count_of_seconds_comes_before_parts_without_a_year():
+    table = frame({"time_s": 3600 * ROWS, "day": 1 + ROWS // 24, "hour": ROWS % 24})
+    assert_times(read(table), 3600 * ROWS)
 
 
 def test_readings_beside_a_year_are_no_months():
