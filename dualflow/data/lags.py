@@ -23,6 +23,10 @@ class Season:
     seconds: float | None
     cycles: tuple[int, ...]
 
+    def by_like_days(self, cycles: int) -> bool:
+        """Whether this profile keeps working days and weekends apart."""
+        return self.seconds == DAY and cycles > 1
+
     def __str__(self) -> str:
         if self.seconds is None:
             return f"{self.rows} rows"
@@ -74,7 +78,9 @@ class Lags:
     @property
     def reach(self) -> int:
         """The rows beyond which nothing is read."""
-        return max([self.enough, *((n + 1) * s.rows for s in self.seasons for n in s.cycles)])
+        profiles = [(s, n) for s in self.seasons for n in s.cycles]
+        spans = (s.rows * (7 * n // 2 + 2 if s.by_like_days(n) else n + 1) for s, n in profiles)
+        return max([self.enough, *spans])
 
 
 def path_steps(steps: int, period: int | None = None) -> np.ndarray:

@@ -1,16 +1,19 @@
 """The clock, and each column's usual course over a season."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+import torch
+from torch import Tensor
 
-from dualflow.data.lags import DAY, WEEK, YEAR, Lags, Season
+from dualflow.data.lags import DAY, WEEK, YEAR, Lags, Season, path_steps
 
+Times = tuple[np.ndarray, np.ndarray]
 HARMONICS, YEARLY_HARMONICS = 6, 2
 
 
-def local_seconds(index: pd.Index, zone: str | None) -> tuple[np.ndarray, np.ndarray] | None:
+def local_seconds(index: pd.Index, zone: str | None) -> Times | None:
     """Each row's wall-clock time and its offset from UTC, in seconds; None without dates."""
     if not isinstance(index, pd.DatetimeIndex):
         return None
@@ -49,26 +52,68 @@ def clock(lags: Lags, seconds: np.ndarray | None, rows: int) -> np.ndarray:
     return np.concatenate(parts, 1, dtype=np.float32) * (seconds is not None)
 
 
-def cycle_before(season: Season, first: np.ndarray, offsets: np.ndarray | None) -> np.ndarray:
-    """The row one cycle before each, by the wall clock; -1 if that lies outside its stretch."""
+def days_to_like_day(days: Any) -> Any:
+    """How many days back the last working day lies from one, or the last weekend day from one."""
+    weekday = (days + 3) % 7
+    return 1 + 2 * (weekday == 0) + 5 * (weekday == 5)
+
+
+def cycle_before(season: Season, first: np.ndarray, times: Times | None, like: bool) -> np.ndarray:
+    """The row one cycle before each by the wall clock, or on the `like` day; else -1."""
     row = np.arange(len(first))
-    earlier = row - season.rows
-    if season.seconds and season.seconds >= DAY and offsets is not None:
-        moved = (offsets - offsets[earlier.clip(0)]) * season.rows / season.seconds
+    earlier = row - season.rows * (days_to_like_day(times[0] // int(DAY)) if like and times else 1)
+    if season.seconds and season.seconds >= DAY and times:
+        moved = (times[1] - times[1][earlier.clip(0)]) * season.rows / season.seconds
         earlier = np.minimum(earlier + moved.round().astype(int), row - 1)
     return np.where(earlier >= first, earlier, -1)
 
 
-def profiles(values: np.ndarray, earlier: np.ndarray, cycles: tuple[int, ...]) -> list[np.ndarray]:
-    """Like `values` (rows, columns): the mean of each row and those like it in so many cycles."""
-    read = ~np.isnan(values)
-    totals = np.zeros((2, len(values) + 1, values.shape[1]), np.float32)  # row -1 stays empty
-    totals[:, :-1] = np.where(read, values, 0), read
-    earlier, covered, found = np.append(earlier, -1), 1, []
-    for count in cycles:
-        while covered < count:
-            totals += totals[:, earlier]
-            earlier, covered = earlier[earlier], 2 * covered
-        with np.errstate(invalid="ignore"):
-            found.append(totals[0, :-1] / totals[1, :-1])
-    return found
+class Profile(NamedTuple):
+    """Each column's mean course over past cycles.
+
+    Attributes:
+        means: (rows, columns) the mean of each row and of those like it in the cycles before.
+        earlier: (rows,) the last row like each one, or -1.
+        steps: (points, 1) 0, and the steps ahead that are read.
+        place: (rows,) the rows since a Thursday began, if only like days count; else empty.
+        period: the rows in a cycle.
+    """
+
+    means: Tensor
+    earlier: Tensor
+    steps: Tensor
+    place: Tensor
+    period: int
+
+    @classmethod
+    def of(
+        cls,
+        values: np.ndarray,
+        season: Season,
+        cycles: int,
+        first: np.ndarray,
+        times: Times | None,
+        horizon: int,
+    ) -> "Profile":
+        like, read = season.by_like_days(cycles), ~np.isnan(values)
+        totals = np.zeros((2, len(values) + 1, values.shape[1]), np.float32)  # row -1 stays empty
+        totals[:, :-1] = np.where(read, values, 0), read
+        earlier = cycle_before(season, first, times, like)
+        leap = np.append(earlier, -1)
+        for _ in range(cycles.bit_length() - 1):  # each round doubles the cycles in the sums
+            totals += totals[:, leap]
+            leap = leap[leap]
+        steps = np.append(0, path_steps(horizon, season.rows))[:, None]
+        place = times[0] * season.rows // int(DAY) if like and times else np.zeros(0, np.int64)
+        sums, counts = torch.from_numpy(totals[:, :-1])
+        before, ahead, days = map(torch.from_numpy, (earlier, steps, place))
+        return cls(sums / counts, before, ahead, days, season.rows)
+
+    def rows(self, origins: Tensor) -> Tensor:
+        """(points, batch) where to read `means` for each of the `steps`; negative if nowhere."""
+        start = self.earlier[origins]
+        rows = start + self.steps
+        if len(self.place):  # past midnight, another day may be the like one
+            back = days_to_like_day((self.place[origins] + self.steps) // self.period)
+            rows = rows + (back[:1] - back) * self.period
+        return torch.minimum(rows, origins).masked_fill_(start < 0, -1)

@@ -12,6 +12,7 @@ from torch.utils._pytree import tree_map_only
 from dualflow.data import seasons
 from dualflow.data.inputs import Backcast, Inputs, recent
 from dualflow.data.lags import ROUGH_SPANS, Lags, path_steps
+from dualflow.data.seasons import Profile
 
 NEVER = 2**30  # the age of a column that has had no reading in its stretch
 FARTHEST = 50.0  # standard deviations up to which a block, a profile or a path is followed
@@ -203,10 +204,11 @@ class Series:
 
     def _seasons(self, origins: Tensor, last: Tensor) -> Tensor:
         parts = [last.new_empty(0, len(origins), len(self.own))]
-        for means, earlier, steps in self._profiles:
-            start = earlier[origins]
-            course = _take(means, torch.minimum(start + steps, origins))
-            now = course[:1].masked_fill((start < 0)[:, None], torch.nan)
+        for profile in self._profiles:
+            rows = profile.rows(origins)
+            lacking = rows < self.first[origins]
+            course = _take(profile.means, rows).masked_fill_(lacking[..., None], torch.nan)
+            now = course[:1].clone()
             course[0] = last[:, self.own]
             parts.append(course.sub_(now))
         return torch.cat(parts).clamp_(-FARTHEST, FARTHEST).permute(2, 0, 1)
@@ -285,24 +287,23 @@ class Series:
     @cached_property
     def _cycles(self) -> list[Tensor]:
         """For each season that has profiles, the row a cycle before each."""
-        first, offsets = self.first.numpy(), self.times and self.times[1]
-        return [
-            torch.from_numpy(seasons.cycle_before(s, first, offsets)) for s in self.lags.profiled
-        ]
+        first = self.first.numpy()
+        rows = (seasons.cycle_before(s, first, self.times, False) for s in self.lags.profiled)
+        return list(map(torch.from_numpy, rows))
 
     @cached_property
-    def _profiles(self) -> list[tuple[Tensor, ...]]:
-        """Each profile's means (rows, targets), the row a cycle before each, and steps to read."""
-        found = []
-        for season, before in zip(self.lags.profiled, self._cycles, strict=True):
-            earlier = before.numpy()
-            steps = np.append(0, path_steps(max(1, int(self.steps[-1])), season.rows))[:, None]
-            values = torch.from_numpy(self.arrived(self.own))
-            if self._has_angles:
-                values -= whole_turns(values, self.turn[self.own])
-            for means in seasons.profiles(values.numpy(), earlier, season.cycles):
-                found.append(tuple(map(torch.from_numpy, (means, earlier, steps))))
-        return found
+    def _profiles(self) -> list[Profile]:
+        if not self.lags.profiled:
+            return []
+        values = torch.from_numpy(self.arrived(self.own))
+        if self._has_angles:
+            values -= whole_turns(values, self.turn[self.own])
+        first, horizon = self.first.numpy(), max(1, int(self.steps[-1]))
+        return [
+            Profile.of(values.numpy(), season, cycles, first, self.times, horizon)
+            for season in self.lags.profiled
+            for cycles in season.cycles
+        ]
 
 
 def _take(table: Tensor, rows: Tensor) -> Tensor:

@@ -27,7 +27,7 @@ WORTHWHILE = 0.003  # the share of the validation error that a longer past must 
 TRIAL_TARGETS, TRIAL_SAMPLES = 12, 2**15  # the samples are shared among the targets
 BACKCAST_CELLS = 2**23
 FEWEST_CYCLES = 2  # of a season, in the training rows
-MOST_CYCLES = (16, 4)  # in the profile of the shortest season, and of the others
+MOST_CYCLES = (8, 4)  # in the profile of the shortest season, and of the others
 EVIDENT = 0.2  # the rise in autocorrelation that suggests a season where there are no dates
 
 

@@ -59,9 +59,17 @@ def test_a_profile_follows_the_wall_clock_across_a_clock_change():
     index = pd.date_range("2024-03-25", periods=240, freq="h", tz="Europe/Berlin")
     lags = Lags(2, 2, seasons=(Season(24, DAY, (1, 4)),))
     found = series(index.hour, task={"lags": lags}, index=index, horizon=2)
-    origin = index.get_loc("2024-04-01 09:00")
+    origin = index.get_loc("2024-04-02 09:00")
     assert found.inputs(torch.tensor([origin])).seasons.flatten().tolist() == [0, 1, 2] * 2
     assert found.inputs(torch.tensor([23])).seasons.isnan().all()
+
+
+def test_the_mean_profile_keeps_weekends_and_working_days_apart():
+    index = pd.date_range("2024-01-01", periods=24 * 21, freq="h")
+    lags = Lags(2, 2, seasons=(Season(24, DAY, (4,)),))
+    found = series(5.0 * (index.day_of_week >= 5), task={"lags": lags}, index=index, horizon=3)
+    origins = torch.tensor([index.get_loc(f"2024-01-{day} 22:00") for day in (12, 14, 16)])
+    assert found.inputs(origins).seasons[0].T.tolist() == [[0, 0, 5, 5], [0, 0, -5, -5], [0] * 4]
 
 
 def test_a_known_column_is_read_ahead_and_rows_that_hold_only_it_are_the_future():
