@@ -65,13 +65,14 @@ def discover(
         fdr=fdr,
         progress=verbose,
     )
+    notes = [*table.notes, *given.notes, *forbidden.notes]
     if out is not None and is_page(out):
-        write_discovery(found, table.source, Path(out).expanduser())
+        write_discovery(found, table.source, Path(out).expanduser(), notes)
     elif out is not None:
         write_graph(found.edges, found.graph.nodes, out)
     if scores is not None:
         write_table(found.scores, scores)
-    found.edges.attrs["notes"] = [*table.notes, *given.notes, *forbidden.notes, *found.notes]
+    found.edges.attrs["notes"] = [*notes, *found.notes]
     return found.edges
 
 

@@ -50,5 +50,7 @@ def screen(task: Task, series: Series, origins: Tensor, rows: np.ndarray) -> Tas
     unused: set[Link] = set()
     for target, search in searches.items():
         links = [link for link in into[target] if task.position[link.cause] not in search.found]
-        unused.update(links if search.found else links[MOST_SOFT_CAUSES:])
+        # A target needs an edge, and one with too few labels to choose by keeps some more.
+        spared = 1 if len(search.response.rows) >= FEWEST_SAMPLES else MOST_SOFT_CAUSES
+        unused.update(links if search.found else links[spared:])
     return task.without(unused)

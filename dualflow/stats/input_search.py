@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from dualflow.stats.evidence import Evidence, eliminate
 from dualflow.stats.lagged import NEAR, LaggedColumns
 from dualflow.stats.spline_fit import Response, SplineFit, effective_samples, product_echoes
 from dualflow.stats.stepwise import ENTRY, orthonormal, partial_out, root_weights
@@ -30,6 +31,8 @@ class Search:
         given: inputs that stay whatever the data says.
         found: the other inputs so far, the strongest first.
         sparing: whether every fit is pruned, and not only one whose errors are slow.
+        window: if given, each fit that took a new input is tested at once, with this window.
+        tests: the evidence on the inputs of the last such fit.
         untried: (columns,) marks the offered ones that no fit has had yet.
         errors: (rows,) what the fit on `given` and `found` leaves.
         root: (rows,) the roots of the weights that those errors suggest.
@@ -41,6 +44,8 @@ class Search:
     given: list[int] = field(default_factory=list)
     found: list[int] = field(default_factory=list)
     sparing: bool = False
+    window: int | None = None
+    tests: dict[int, Evidence] = field(default_factory=dict, init=False)
     untried: np.ndarray = field(init=False)
     errors: np.ndarray = field(init=False)
     root: np.ndarray = field(init=False)
@@ -75,6 +80,8 @@ class Search:
         self.found = [column for column in fit.used() if column not in self.given]
         self.errors, self.readings = fit.errors(), fit.readings()[:PARTNERS]
         self.root = root_weights(self.errors)
+        if self.window and not self.tests.keys() >= {*self.given, *self.found}:
+            self.tests = eliminate(fit, self.given, self.window)
 
 
 def search_inputs(

@@ -6,9 +6,9 @@ import numpy as np
 from dualflow.causal.discovery.granger import window_rises
 from dualflow.causal.discovery.sample import Pair, Sample
 from dualflow.model.model import Model
-from dualflow.stats.evidence import DISMISSED, Evidence, eliminate
+from dualflow.stats.evidence import DISMISSED, Evidence
 from dualflow.stats.input_search import Search, search_inputs
-from dualflow.stats.spline_fit import Response, SplineFit
+from dualflow.stats.spline_fit import Response
 
 
 def gather_evidence(model: Model, sample: Sample) -> tuple[dict[Pair, Evidence], int]:
@@ -20,10 +20,7 @@ def gather_evidence(model: Model, sample: Sample) -> tuple[dict[Pair, Evidence],
     found = {}
     for search in searches:
         effect, given, rows = search.response.column, search.given, search.response.rows
-        if not given + search.found:
-            continue
-        fit = SplineFit(columns, search.response, given + search.found, search.root)
-        tests = eliminate(fit, given, sample.window)
+        tests = search.tests
         others = [cause for cause in tests if cause not in given]
         for group in filter(None, (others, given)):  # no newcomer weakens a given cause
             beside = [*group, *(cause for cause in given if cause not in group)]
@@ -62,5 +59,5 @@ def _searches(model: Model, sample: Sample) -> list[Search]:
         tried = sample.places(
             {*graph.succ[name], *read.pred[name]}.difference(graph.pred[name]), open_
         )
-        searches.append(Search(response, open_, given, tried))
+        searches.append(Search(response, open_, given, tried, window=sample.window))
     return searches

@@ -115,7 +115,7 @@ def _counts(table: pd.DataFrame, fdr: float) -> list[str]:
         notes.append(
             "More edges seem missing than are supported. Unless the graph is transposed or only a "
             "sketch, that points to a common cause that is not in the table, such as a control "
-            "program or a daily cycle: such edges help a forecast, but need not be causes."
+            "program or the weather: such edges help a forecast, but need not be causes."
         )
     return notes
 
