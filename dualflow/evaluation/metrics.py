@@ -184,7 +184,7 @@ def evaluate(model: Model, samples: Samples, split: str, level: float = 0.9) -> 
     """`scores`, with the verdict's figures and sentences in the result's `attrs`."""
     metrics = scores(model, samples, level)
     verdict = Verdict.of(metrics, split, level)
-    notes = verdict.sentences()
+    notes = verdict.sentences() + [model.drift.note] * bool(model.drift.note)
     if upset := metrics["n_upset"].sum():
         ratios = (metrics["rmse_healthy"] / metrics["rmse"]).clip(1e-3, 1e3)
         notes.append(

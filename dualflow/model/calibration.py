@@ -1,5 +1,6 @@
 """What is set after the weights: the contributions' centres, and the intervals."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import torch
@@ -7,6 +8,7 @@ from torch import Tensor
 
 from dualflow.data.series import Samples, Series
 from dualflow.model.corrections import Corrected, corrected
+from dualflow.model.drift import Drift
 from dualflow.model.error_size import ErrorSize
 from dualflow.model.intervals import Intervals
 from dualflow.model.mending import fit_corrections
@@ -27,14 +29,21 @@ def affordable(samples: Samples, most: int = MOST_SAMPLES) -> Samples:
 def calibrate(problem: Problem, finished: bool) -> None:
     """Centre the contributions and size the intervals; roughly, unless training is `finished`."""
     model, series = problem.model, problem.train.series
+    if finished:
+        model.drift = Drift.fit(model, problem.train, problem.val)
+        model.provenance.summary.update({"Drift": model.drift.note} if model.drift.note else {})
     _fit_centres(model, affordable(problem.train, 4 * MOST_SAMPLES if finished else 256))
     if finished:
         fit_corrections(model, series, problem.train.rows | problem.val.rows)
-    val = _Errors.of(model, affordable(problem.val, 4 * MOST_SAMPLES))
+    held_out, most = problem.val, FEWEST_SAMPLES * 2 if model.drift.labs else MOST_SAMPLES
+    if model.drift.labs and len(held_out.origins) < MEMORY:  # each is foretold from those before
+        seen = Samples.within(series, problem.train.rows | held_out.rows)
+        held_out = replace(seen, origins=seen.origins[-MEMORY:])
+    val = _Errors.of(model, affordable(held_out, 4 * most))
     if not finished:
         model.intervals = Intervals.fit(val.errors)
         return
-    train = _Errors.of(model, affordable(problem.train))
+    train = _Errors.of(model, affordable(problem.train, most))
     size = ErrorSize.fit(
         series, train.origins, train.made.forecast, train.errors, model.config.train.seed
     )
@@ -42,7 +51,7 @@ def calibrate(problem: Problem, finished: bool) -> None:
     memory = round(max(MEMORY / max(read, 0.02), HORIZONS * model.task.horizon))
     if model.task.hidden and set(model.task.hidden).isdisjoint(model.task.delays):
         memory = 0  # such a soft sensor never reads its targets
-    intervals = Intervals.fit(val.scaled(series, size), size, memory)
+    intervals = replace(Intervals.fit(val.scaled(series, size), size, memory), read=max(read, 0.02))
     model.intervals = intervals.steadied(train.scaled(series, size), series.steps)
 
 

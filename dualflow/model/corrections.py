@@ -42,6 +42,9 @@ def corrected(model: Model, series: Series, origins: Tensor, raw: Forecast) -> C
             point = torch.where(_lost(model, model.outages, found, recent), last, point + shift)
             upset = torch.from_numpy(found.upset)[:, series.own].T[:, None]
             point, last = (torch.where(upset.isnan(), x, upset) for x in (point, last))
+    if model.drift.memory and len(origins):
+        shift, unsure = model.drift(model, series, origins, raw.model)
+        point, doubt = point + shift, unsure if doubt is None else doubt + unsure
     if model.task.angles:
         scaling = model.scaling.of(model.task.target_nodes)
         middle = torch.from_numpy(((scaling.low >= 0) * TURN / 2 - scaling.mean) / scaling.scale)

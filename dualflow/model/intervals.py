@@ -41,12 +41,14 @@ class Intervals:
         count: (targets, horizons, 1) how many there were.
         size: None for one width throughout.
         memory: the rows whose misses steer the width; 0 for none.
+        read: the share of rows that have a label.
     """
 
     errors: Tensor
     count: Tensor
     size: ErrorSize | None = None
     memory: int = 0
+    read: float = 1.0
 
     @classmethod
     def fit(cls, errors: Tensor, size: ErrorSize | None = None, memory: int = 0) -> "Intervals":
@@ -96,7 +98,7 @@ class Intervals:
         that was really reached.
         """
         ranks = self.errors.shape[2] - 1
-        prior = PRIOR * seen.new_tensor(2 * self.memory * len(probes(self.errors.shape[1])))
+        prior = PRIOR * 2 * self.memory * self.read * len(probes(self.errors.shape[1]))
         rate = (missed + prior * (1 - level)) / (seen + prior)
         rate = torch.cat([rate, torch.full_like(rate[:, :1], 1 - level)], 1)
         errors = self.errors[:, probes(self.errors.shape[1])].nanmean(1)

@@ -48,6 +48,8 @@ def choose_lags(
         reach = min(HORIZONS * max(2, config.data.horizon), stretch // 8, FARTHEST_BLOCK)
         windows = [window for window in (short.window, LONG_WINDOW) if window < reach]
         changes += [{"window": window, "blocks": _blocks(window, reach)} for window in windows]
+    if config.data.horizon == 0 and config.data.soft_sensor and changes and _late(config):
+        return replace(short, **changes[-1])  # `impulse_response` finds how far back to look
     if not changes:
         return short
 
@@ -81,6 +83,10 @@ def decoding_pays(task: Task, lags: Lags, config: Config) -> bool:
         and not task.hidden
         and bool(task.known or lags.blocks or lags.seasons)
     )
+
+
+def _late(config: Config) -> bool:
+    return any(name in config.data.delay for name in config.data.targets or ())
 
 
 def with_lags(train: Samples, lags: Lags) -> Series:

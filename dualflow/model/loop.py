@@ -12,6 +12,7 @@ from tqdm import tqdm
 from dualflow.errors import DualFlowError
 from dualflow.model.calibration import affordable, calibrate
 from dualflow.model.decoder_fit import fit_decoder
+from dualflow.model.impulse_response import fit_impulse_responses
 from dualflow.model.learner import Learner
 from dualflow.model.linear_fit import LinearFit
 from dualflow.model.model import wiring_of
@@ -109,6 +110,7 @@ def prepare(problem: Problem) -> Tensor:
     network.adapt(spreads_of(inputs, problem.change, series), torch.from_numpy(reach).float())
     linear_fit = LinearFit(wiring_of(model.task), train, problem.val, problem.change)
     linear_fit.write(network.linear)
+    fit_impulse_responses(model, train)
     floor = linear_fit.floor()
 
     goals = torch.empty(len(train.origins), 2, *network.scale.shape[:2])

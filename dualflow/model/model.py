@@ -21,6 +21,7 @@ from dualflow.data.standardising import standardise
 from dualflow.data.table import Table
 from dualflow.data.task import Task
 from dualflow.model.dynamics.excerpt import Excerpt
+from dualflow.model.drift import Drift
 from dualflow.model.intervals import Intervals
 from dualflow.model.normal import NormalBehaviour
 from dualflow.model.norms import Norms
@@ -76,6 +77,7 @@ class Model:
     conditioning: Conditioning = field(default_factory=Conditioning)
     outages: Outages | None = None
     sparse: SparseTargets | None = None
+    drift: Drift = field(default_factory=Drift)
 
     @property
     def inputs(self) -> tuple[str, ...]:
@@ -101,8 +103,8 @@ class Model:
     @property
     def hindsight(self) -> int:
         """The rows before an origin whose forecasts bear on its own."""
-        memory = self.intervals.memory
-        return memory and memory + self.task.horizon + 1 + max(self.task.delays.values(), default=0)
+        late = self.task.horizon + 1 + max(self.task.delays.values(), default=0)
+        return sum(memory + late for memory in (self.intervals.memory, self.drift.memory) if memory)
 
     def in_units(self, values: Tensor) -> np.ndarray:
         """Standardised (targets, horizons, batch) values in the targets' own units."""

@@ -162,7 +162,8 @@ def _on_the_clock(task: Task, table: Table, config: Config, conditioning: Condit
         for name, text in sorted(config.data.delay.items())
     }
     for name in conditioning.interpolated:  # the row after a stored point shows that it is one
-        delays[name] = max(1, delays.get(name, 0))
+        if name in delays or name not in task.hidden:
+            delays[name] = max(1, delays.get(name, 0))
     zone = getattr(table.frame.index, "tz", None)
     return replace(task, delays=delays, lags=replace(task.lags, zone=zone and str(zone)))
 
