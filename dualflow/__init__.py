@@ -7,6 +7,7 @@ if TYPE_CHECKING:
     from dualflow.api.discovery import discover
     from dualflow.api.project import init
     from dualflow.api.run import Run, load
+    from dualflow.api.service import backtest
     from dualflow.api.training import fit, train
     from dualflow.errors import DualFlowError
     from dualflow.nn.gat import GAT
@@ -20,6 +21,7 @@ __all__ = [
     "GATLayer",
     "Graph",
     "Run",
+    "backtest",
     "discover",
     "fit",
     "init",
@@ -34,6 +36,7 @@ _HOMES = {
     "GATLayer": "nn.gat_layer",
     "Graph": "ops.graph",
     "Run": "api.run",
+    "backtest": "api.service",
     "discover": "api.discovery",
     "fit": "api.training",
     "init": "api.project",

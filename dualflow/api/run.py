@@ -6,6 +6,7 @@ from pathlib import Path
 
 from dualflow.api.attention import Attributions
 from dualflow.api.discovery import GraphChecks
+from dualflow.api.explanations import Explanations
 from dualflow.api.forecasts import Forecasts
 from dualflow.api.incidents import Incidents
 from dualflow.api.inputs import with_reading
@@ -35,7 +36,7 @@ def load(run: Location | None = None, overrides: Sequence[str] = ()) -> "Run":
     return Run(checkpoint, path)
 
 
-class Run(Forecasts, Attributions, GraphChecks, Interventions, Incidents, Reports):
+class Run(Forecasts, Explanations, Attributions, GraphChecks, Interventions, Incidents, Reports):
     """Each method takes `series` as files or a DataFrame, and returns a DataFrame.
 
     Without `series` it reads the data that the run was trained on. With `out` it also writes the

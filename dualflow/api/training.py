@@ -17,6 +17,7 @@ from dualflow.causal.discovery.engine import discover_graph
 from dualflow.config import Config, load_config
 from dualflow.data.graph import CausalGraph
 from dualflow.data.splits import Part
+from dualflow.data.table import Table
 from dualflow.errors import option
 from dualflow.io.graphs import GraphSource
 from dualflow.io.reading import Sources, read_inputs
@@ -49,7 +50,7 @@ def fit(
         data, model, train: the keys of the config's three sections.
         verbose: show what was understood, and progress, on standard error.
     """
-    config = _with_sources(
+    config = with_sources(
         load_config({"data": data, "model": model, "train": train}), series, graph
     )
     with training_device(config.train) as device:
@@ -80,9 +81,7 @@ def train(
         resume: continue the unfinished run in `out`, or the newest one under `runs/`.
         verbose: show what was understood, and progress, on standard error.
     """
-    settings = _with_sources(
-        load_config({} if config is None else config, overrides), series, graph
-    )
+    settings = with_sources(load_config({} if config is None else config, overrides), series, graph)
     folder, verbose = folders.choose_folder(out, resume), verbose and is_leader()
     with training_device(settings.train) as device:
         problem, edges = read_problem(settings, series, graph, verbose)
@@ -125,7 +124,13 @@ def read_problem(
 ) -> tuple[Problem, pd.DataFrame | None]:
     """The problem that the data poses, and the edges that were discovered for it, if any were."""
     table, causal, _ = read_inputs(config.data, series, graph)
-    config = spelled(config, list(table.frame.columns))
+    return problem_of(spelled(config, list(table.frame.columns)), table, causal, verbose)
+
+
+def problem_of(
+    config: Config, table: Table, causal: CausalGraph | None, verbose: bool = False
+) -> tuple[Problem, pd.DataFrame | None]:
+    """The same for a table that has been read. Without a graph, one is discovered."""
     if causal is not None or config.data.soft_sensor:
         return build_problem(
             config, table, causal or CausalGraph(tuple(table.frame.columns), ())
@@ -144,7 +149,7 @@ def _run(
     return run
 
 
-def _with_sources(config: Config, series: Sources | None, graph: GraphSource | None) -> Config:
+def with_sources(config: Config, series: Sources | None, graph: GraphSource | None) -> Config:
     """The config that names the files really used, and none in place of data in memory."""
     tree = config.model_dump()
     for key, source in {"series": series, "graph": graph}.items():

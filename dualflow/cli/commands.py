@@ -9,7 +9,7 @@ import typer
 from typer import Argument, Option
 
 import dualflow
-from dualflow.cli import discovery, incidents, interventions, show
+from dualflow.cli import discovery, incidents, interventions, service, show
 from dualflow.cli.options import Level, OwnSeries, Reading, RunPath, Series, Split
 from dualflow.errors import DualFlowError
 
@@ -186,5 +186,5 @@ def report(
     show.wrote(dualflow.load(run, reading or ()).report(series or None, out=out))
 
 
-for family in (discovery, interventions, incidents):
+for family in (discovery, interventions, incidents, service):
     app.add_typer(family.app)

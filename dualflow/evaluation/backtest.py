@@ -109,6 +109,16 @@ class Backtest:
         return [f"Over all periods, {targets[0]} has RMSE {square**0.5:.4g} and MAE {mae:.4g}."]
 
 
+def by_period(table: pd.DataFrame) -> pd.DataFrame:
+    """`Backtest.table` in brief: a row for each period."""
+    rows = []
+    for (fold, start, end), metrics in table.groupby(["fold", "start", "end"]):
+        verdict = Verdict.of(metrics, "test")
+        rows.append((fold, start, end, verdict.vs_baseline, verdict.vs_linear, verdict.coverage))
+    naive = "training mean" if "rmse_mean" in table else "last value"
+    return pd.DataFrame(rows, columns=["fold", "start", "end", naive, "linear flow", "coverage"])
+
+
 def _span(shares: Iterable[float]) -> str:
     return " to ".join(dict.fromkeys(f"{share:.0%}" for share in np.quantile([*shares], [0, 1])))
 

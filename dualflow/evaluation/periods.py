@@ -6,7 +6,9 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
+from dualflow.config import DataConfig
 from dualflow.data.durations import duration
+from dualflow.data.splits import kept_rows
 from dualflow.data.table import Table
 from dualflow.errors import DualFlowError, option
 
@@ -61,3 +63,12 @@ def head(table: Table, rows: int, delays: Mapping[str, int] | None = None) -> Ta
         episodes=table.episodes and table.episodes[:stretches],
         notes=list(table.notes),
     )
+
+
+def validation_share(past: Table, data: DataConfig, share: float) -> float:
+    """`share` of the rows, or more if an outage leaves those under half their share of labels."""
+    targets = past.frame[list(data.targets)] if isinstance(data.targets, tuple) else past.frame
+    labelled = targets.notna().any(axis=1).to_numpy()[kept_rows(past, data)]
+    if not len(rows := np.flatnonzero(labelled)):
+        return share
+    return max(share, 1 - rows[int(len(rows) * (1 - share / 2))] / len(labelled))

@@ -161,7 +161,10 @@ class BiasUpdate:
             gain = (agreed.sum(0) / power.sum(0)).nan_to_num(0.0).clamp(0, 1)
             saved = (1 - (1 - gain * (2 * agreed - gain * power) / total).sqrt()).amin(0)
             if (sum_saved := float(saved[saved >= WORTHWHILE].sum())) > largest:
-                best, largest = cls((gain * (saved >= WORTHWHILE))[:, None, None], memory), sum_saved
+                best, largest = (
+                    cls((gain * (saved >= WORTHWHILE))[:, None, None], memory),
+                    sum_saved,
+                )
         return best
 
     def __call__(self, model: "Model", series: Series, origins: Tensor, point: Tensor) -> Tensor:
@@ -191,7 +194,9 @@ def _mean_errors(
     totals = torch.nn.functional.pad(terms.cumsum(3, dtype=torch.float64), (1, 0))
     latest, before = origins - model.lateness[..., None], series.first[origins] - 1
     now, then = (
-        totals.gather(3, torch.searchsorted(rows, end.maximum(before), right=True).expand(2, -1, -1, -1))
+        totals.gather(
+            3, torch.searchsorted(rows, end.maximum(before), right=True).expand(2, -1, -1, -1)
+        )
         for end in (latest, latest - memory)
     )
     total, count = now - then
@@ -236,8 +241,8 @@ class Drift:
             notes.append(f"Corrected for drift, by the readings that have arrived: {names}.")
         if drifting := _drifting(model, val):
             notes.append(
-                f"The errors of {listing(drifting)} drift. If lab values arrive in service, say how "
-                f"late in data.delay, such as {{{drifting[0]}: 10}}, and they will correct it."
+                f"The errors of {listing(drifting)} drift. If lab values arrive in service, say "
+                f"how late in data.delay, such as {{{drifting[0]}: 10}}, and they will correct it."
             )
         return cls(labs, bias, " ".join(notes))
 

@@ -57,7 +57,9 @@ def bounded(model: Model, series: Series, origins: Tensor, level: float) -> Iter
     offsets, chosen = intervals.offsets(level), probes(len(series.steps))
     if intervals.memory:
         every = series.origins()
-        every = every[(every >= origins[0] - model.hindsight + model.drift.memory) & (every <= origins[-1])]
+        every = every[
+            (every >= origins[0] - model.hindsight + model.drift.memory) & (every <= origins[-1])
+        ]
         misses = Misses(intervals.memory, model.lateness[:, chosen])
     for chunk in every.split(max(64, CELLS // offsets[0].numel())):
         mended = corrected(model, series, chunk, model.run_network(series, chunk))

@@ -20,8 +20,8 @@ from dualflow.data.splits import SeenRows
 from dualflow.data.standardising import standardise
 from dualflow.data.table import Table
 from dualflow.data.task import Task
-from dualflow.model.dynamics.excerpt import Excerpt
 from dualflow.model.drift import Drift
+from dualflow.model.dynamics.excerpt import Excerpt
 from dualflow.model.intervals import Intervals
 from dualflow.model.normal import NormalBehaviour
 from dualflow.model.norms import Norms

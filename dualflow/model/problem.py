@@ -155,12 +155,17 @@ def _clock_step(table: Table) -> float | None:
     return table.step_seconds if isinstance(table.frame.index, pd.DatetimeIndex) else None
 
 
-def _on_the_clock(task: Task, table: Table, config: Config, conditioning: Conditioning) -> Task:
-    """The task with what depends on the table's times: delays in rows, and the time zone."""
-    delays = {
+def delays_of(table: Table, config: Config) -> dict[str, int]:
+    """`data.delay` in whole rows."""
+    return {
         name: int(np.ceil(duration(text, _clock_step(table), f"data.delay, {name}")[0] - 1e-9))
         for name, text in sorted(config.data.delay.items())
     }
+
+
+def _on_the_clock(task: Task, table: Table, config: Config, conditioning: Conditioning) -> Task:
+    """The task with what depends on the table's times: delays in rows, and the time zone."""
+    delays = delays_of(table, config)
     for name in conditioning.interpolated:  # the row after a stored point shows that it is one
         if name in delays or name not in task.hidden:
             delays[name] = max(1, delays.get(name, 0))

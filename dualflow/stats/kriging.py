@@ -87,10 +87,13 @@ class Kernel(NamedTuple):
         _diagonal(covariance).masked_fill_(~known, 1e12)
         root = torch.linalg.cholesky(covariance)
         surprise = _whitened(root, errors)
-        if (wild := (surprise.abs() > OUTLIER).any(1)).any():
+        for leading in (True, False):  # an outlier makes those just after it look wild as well
             excess = ((surprise / OUTLIER).square() - 1).clamp(min=0) * _diagonal(root).square()
-            root[wild] = torch.linalg.cholesky(covariance[wild] + excess[wild].diag_embed())
-            surprise = _whitened(root, errors)
+            excess[:, 1:] *= ~((excess[:, :-1] > 0) & leading)
+            if (wild := excess.any(1)).any():
+                _diagonal(covariance).add_(excess)
+                root[wild] = torch.linalg.cholesky(covariance[wild])
+                surprise = _whitened(root, errors)
         new = Points(*(part[:, None] for part in new))
         weights = _whitened(root[group], self.between(new, seen.at(group))[:, 0])
         prior = self.between(new, new)[:, 0, 0] + self.noise

@@ -27,7 +27,9 @@ class Case:
     def rows(self, start: float, stop: float) -> np.ndarray:
         """The rows with a lab value between two shares of the table."""
         found = np.flatnonzero(~np.isnan(self.lab))
-        return found[(found >= round(start * len(self.lab))) & (found < round(stop * len(self.lab)))]
+        return found[
+            (found >= round(start * len(self.lab))) & (found < round(stop * len(self.lab)))
+        ]
 
     def lagged(self, window: int) -> np.ndarray:
         rows = (np.arange(len(self.lab))[:, None] - np.arange(window)).clip(0)

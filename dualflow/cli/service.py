@@ -1,0 +1,84 @@
+"""The commands for a model in service."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Option
+
+import dualflow
+from dualflow.cli import show
+from dualflow.cli.options import Answer, Level, OwnSeries, Reading, RunPath
+
+app = typer.Typer()
+
+
+@app.command()
+def backtest(
+    *,
+    config: Annotated[Path, Option(metavar="FILE", help="The settings.")] = Path("config.yaml"),
+    out: Answer,
+    overrides: Annotated[
+        list[str] | None,
+        Option("--set", metavar="KEY=VALUE", help="Change a setting, such as model.nfeat=24."),
+    ] = None,
+    folds: Annotated[
+        int | None, Option(metavar="N", help="How many equal periods. By default, 5.")
+    ] = None,
+    start: Annotated[
+        str | None,
+        Option("--from", metavar="TIME", help="The first time to score. By default, half way."),
+    ] = None,
+    refit: Annotated[
+        str | None, Option(metavar="30d", help="The length of a period, in place of --folds.")
+    ] = None,
+    every: Annotated[
+        str | None, Option(metavar="1d", help="Score only one forecast in so long a time.")
+    ] = None,
+    level: Level = 0.9,
+) -> None:
+    """Refit at several times, and score the period that follows each."""
+    from dualflow.evaluation.backtest import by_period
+
+    metrics = dualflow.backtest(
+        config,
+        overrides=overrides or (),
+        folds=folds,
+        start=start,
+        refit=refit,
+        every=every,
+        level=level,
+        out=out,
+        verbose=True,
+    )
+    show.table(by_period(metrics), "RMSE as a share of each baseline's, and coverage")
+    show.sentences(metrics.attrs["notes"])
+    show.wrote(out)
+
+
+@app.command()
+def explain(
+    run: RunPath = None,
+    *,
+    target: Annotated[str, Option(metavar="TAG", help="The tag whose forecast to explain.")],
+    at: Annotated[
+        str | None, Option(metavar="TIME", help="The time it is for. By default, the last row's.")
+    ] = None,
+    series: OwnSeries = None,
+    reading: Reading = None,
+    horizon: Annotated[
+        int | None, Option(metavar="N", help="Take the forecast made so many steps before.")
+    ] = None,
+    level: Level = 0.9,
+    out: Annotated[
+        Path | None, Option(metavar="FILE", help="Also save the table, as .csv or .parquet.")
+    ] = None,
+) -> None:
+    """Say what made one forecast, and whether its miss was unusual."""
+    parts = dualflow.load(run, reading or ()).explain(
+        target, at, series or None, horizon=horizon, level=level, out=out
+    )
+    show.table(parts, "What each cause added, and what it added a row before")
+    show.sentences(parts.attrs["notes"])
+    if out is not None:
+        show.wrote(out)
