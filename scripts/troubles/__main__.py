@@ -36,7 +36,7 @@ def main() -> None:
             if not given.cases or case.__name__ in given.cases
             for seeds in zip(*(case(bench, seed) for seed in range(given.seeds)), strict=True)
         ]
-        print(markdown(pd.DataFrame(rows)))
+        print(markdown(pd.DataFrame(rows)), flush=True)
         if given.data:
             print("\n" + markdown(real_outages(bench, given.data)))
 

@@ -59,6 +59,7 @@ class Bench:
     """Runs commands on files in `folder`, and trains once on the same data and settings."""
 
     folder: Path
+    overrides: tuple[str, ...] = ()
     runs: dict[str, Path] = field(default_factory=dict)
 
     def train(self, frame: pd.DataFrame, edges: list[tuple[str, str]], **data: Any) -> Path:
@@ -70,7 +71,14 @@ class Bench:
             files = {"series": self._write(frame, run.name), "graph": str(graph)}
             config = self.folder / "config.yaml"
             config.write_text(json.dumps({"data": files | data}))
-            self._command("train", "--config", config, "--out", run)
+            self._command(
+                "train",
+                "--config",
+                config,
+                "--out",
+                run,
+                *(f"--set={key}" for key in self.overrides),
+            )
             self.runs[key] = run
         return self.runs[key]
 

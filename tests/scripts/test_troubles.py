@@ -1,4 +1,4 @@
-"""Every trouble through the command, on one seed; `python -m scripts.troubles` runs three."""
+"""Every trouble through the command, on one seed and three epochs; the benchmark does more."""
 
 import pytest
 
@@ -8,7 +8,7 @@ from scripts.troubles.harness import Bench
 
 @pytest.fixture(scope="module")
 def bench(tmp_path_factory):
-    return Bench(tmp_path_factory.mktemp("troubles"))
+    return Bench(tmp_path_factory.mktemp("troubles"), ("train.epochs=3",))
 
 
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case.__name__)

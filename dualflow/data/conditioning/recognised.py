@@ -150,7 +150,8 @@ def _notes(found: Conditioning, table: Table, upsets: Upsets, data: DataConfig) 
         if own:
             (first, end), more = own[0], f", and {len(own) - 1} more" * (len(own) > 1)
             length = f" for {end - first:,} rows" * (end - first > 1)
-            value = column.iloc[first:end].median()
+            spell = column.to_numpy()[first:end]
+            value = spell[np.nanargmax(abs(spell - column.median()))]
             spells.append(f"{name} ({value:.6g}{length} at {index[first]}{more})")
     shutdowns = [f"{index[first]} to {index[end - 1]}" for first, end in spans(upsets.rows)]
     kinds_found = {
