@@ -1,110 +1,91 @@
-"""Whose own mechanism broke, and when?
+"""Whose own mechanism broke, and when?"""
 
-A node's score is the peak of its own abnormality in the period. Once that is abnormal, it is
-raised for every node downstream, the more if that one is disturbed too: a cause always has more
-of the graph below it than its followers do.
-"""
-
+import networkx as nx
 import numpy as np
 import pandas as pd
 
-from dualflow.causal.abnormality import abnormality
+from dualflow.causal.assumptions import assumes
+from dualflow.causal.evidence import FALSE_ALARMS, Evidence
+from dualflow.causal.findings import THRESHOLD, Diagnosis
+from dualflow.causal.suspects import Suspects
 from dualflow.data.names import match_name
 from dualflow.data.table import Table
-from dualflow.data.task import neighbours, reach
-from dualflow.errors import DualFlowError, listing
+from dualflow.errors import DualFlowError, listing, option
 from dualflow.model.model import Model
+from dualflow.model.relations import LAGS
 
-ASSUMES = (
-    "This assumes that the graph is right, that there is no hidden common cause, and that the "
-    "training rows were normal."
-)
-ABNORMAL = 2.0  # times the edge of normal behaviour
-STIRRING = 1.5  # where the rise that leads to an abnormal value begins
-BRIEF, GROWTH = 64, 0.08  # beyond this many rows, chance peaks grow like this power of the length
-CONTEXT = 256  # rows before the period, which show what was already unusual
-QUIET_FOLLOWER = 0.5  # what a node downstream counts for, before the log of its abnormality
 CHARTED = 5
+FAULTS = {
+    "process": "Its effects followed it, so the process looks at fault and not the reading.",
+    "reading": "Its effects did not follow it, so the reading looks wrong: check the instrument.",
+    "frozen reading": "Its reading is frozen: check the instrument, or whatever should move it.",
+    "no reading": "It stopped reporting: check the instrument and its connection.",
+    "unclear": "No effect of it shows whether the process or the reading is at fault.",
+}
 
 
 def root_cause(
-    model: Model, table: Table, start: object = None, end: object = None, symptom: str | None = None
-) -> pd.DataFrame:
-    """`rank`, `node`, `score` and `onset` of every candidate, the likeliest first.
-
-    A score above `ABNORMAL` marks a suspect, and only suspects have an onset. `attrs["evidence"]`
-    holds the own abnormality of the first few nodes in each row of the period.
-    """
-    names, edges = list(model.task.nodes), model.task.graph.edges
-    causes, effects = neighbours(edge[::-1] for edge in edges), neighbours(edges)
-    candidates = names
+    model: Model,
+    table: Table,
+    start: object = None,
+    end: object = None,
+    symptom: str | None = None,
+    false_alarms: float = FALSE_ALARMS,
+) -> Diagnosis:
+    """Every candidate for the period from `start` to `end`, the likeliest first."""
+    task, index = model.task, table.frame.index
+    names = np.array(task.nodes, object)
+    candidates = np.arange(len(names))
     if symptom is not None:
-        symptom = match_name(symptom, names, "--symptom")
-        candidates = sorted({symptom} | reach([symptom], causes))
-    rows, unseen = _period(model, table, start, end)
-    total, own = _evidence(model, table, rows, unseen)
-
-    below = {name: sorted(reach([name], effects) - {name}) for name in candidates}
-    peak, weight = own.max()[candidates], np.log(total.max().clip(lower=1)) + QUIET_FOLLOWER
-    score = peak.copy()
-    for name in peak.index[peak > ABNORMAL]:
-        score[name] *= 1 + weight[below[name]].clip(upper=np.log(peak[name] / ABNORMAL)).sum()
-    order = sorted(candidates, key=lambda name: (-score[name], -len(below[name])))
-    onsets = own.index[[_onset(own[name].to_numpy()) for name in order]]
-    ranking = pd.DataFrame({"node": order, "score": score[order].to_numpy(), "onset": onsets})
-    if pd.api.types.is_integer_dtype(onsets):
-        ranking["onset"] = ranking["onset"].astype("Int64")
-    ranking["onset"] = ranking["onset"].where(ranking["score"] > ABNORMAL)
-    ranking.insert(0, "rank", range(1, len(order) + 1))
-
-    notes = [_verdict(ranking, own.index, symptom)]
-    if unchecked := [name for name in order if name in unseen]:
-        notes.append(
-            "Without readings here or in training, so not checked; a fault in one shows in its "
-            f"effects: {listing(unchecked)}."
-        )
-    if len(table.frame) <= 2 * model.task.lags.window:
-        notes.append(
-            "The file is short, so only large faults show. Include "
-            f"{2 * model.task.lags.window} rows from before the incident if you can."
-        )
-    ranking.attrs.update(notes=[*notes, ASSUMES], evidence=own[order[:CHARTED]])
-    return ranking
-
-
-def _period(model: Model, table: Table, start: object, end: object) -> tuple[np.ndarray, set[str]]:
-    """The rows asked about, and the nodes that cannot be judged in them."""
-    index, nodes = table.frame.index, model.task.nodes
-    rows = np.flatnonzero(table.rows_between(start, end, "--from and --to"))
-    read = table.frame.notna().iloc[rows].any()
-    trained = ~np.isnan(model.scaling.mean)
-    unseen = {name for name, ok in zip(nodes, trained, strict=True) if not (ok and read.get(name))}
-    if len(unseen) == len(nodes):
+        symptom = match_name(symptom, list(names), option("symptom"))
+        graph = nx.DiGraph(task.graph.edges)
+        graph.add_node(symptom)
+        candidates = np.flatnonzero(np.isin(names, [symptom, *nx.ancestors(graph, symptom)]))
+    period = f"{option('start')} and {option('end')}"
+    rows = np.flatnonzero(table.rows_between(start, end, period))
+    evidence = Evidence(model, table, false_alarms)
+    read = evidence.tracks.read[:, rows].sum(1)
+    if not read.any():
         raise DualFlowError(
             f"{table.source} runs from {index.min()} to {index.max()}, and has no readings of the "
-            f"run's tags ({listing(nodes, 3)}) in the period asked about. Change --from and --to, "
-            "or give another file with --series."
+            f"run's tags ({listing(names, 3)}) in the period asked about. Change {period}, or give "
+            f"another file with {option('series')}."
         )
-    return rows, unseen
+
+    suspects = Suspects(task, evidence)
+    (nodes, scores, onsets), misread = suspects.rank(rows, candidates)
+    faults = [
+        suspects.fault(node, rows[onset], rows[-1] + 1, misread)
+        for node, onset in zip(nodes, onsets, strict=False)
+    ]
+    ranking = pd.DataFrame(
+        {"rank": range(1, len(nodes) + 1), "node": names[nodes], "score": scores.max(1)}
+    )
+    ranking["onset"] = pd.Series(index[rows[onsets]], dtype=nullable(index))
+    ranking["fault"] = pd.Series(faults, dtype="string")
+    notes = [_verdict(ranking, index[rows], symptom)]
+    notes += unchecked([names[node] for node in nodes[len(onsets) :] if not read[node]])
+    if len(index) <= LAGS[-1]:
+        notes.append(
+            f"The file is short, so only large faults show. Include {LAGS[-1]} rows from before "
+            "the incident if you can."
+        )
+    notes.append(assumes(model, "the training rows were normal"))
+    charted = pd.DataFrame(scores[:CHARTED].T, index[rows], names[nodes[:CHARTED]])
+    return Diagnosis(ranking, charted, notes, table.source)
 
 
-def _evidence(model: Model, table: Table, rows: np.ndarray, unseen: set[str]) -> list[pd.DataFrame]:
-    """Total and own abnormality by time and node, toned down where it was there beforehand."""
-    span = range(max(0, rows[0] - CONTEXT), rows[-1] + 1)
-    values = abnormality(model, table, span, unseen)
-    if context := rows[0] - span.start:
-        before = np.median(values[..., :context], 2, keepdims=True)
-    else:  # what is abnormal throughout stays so, but yields to what changes
-        before = np.quantile(values, 0.1, 2, keepdims=True) / ABNORMAL
-    values /= np.sqrt(before.clip(1)) * max(1, len(rows) / BRIEF) ** GROWTH
-    index, names = table.frame.index[rows], list(model.task.nodes)
-    return [pd.DataFrame(part[:, rows - span.start].T, index, names, float) for part in values]
+def nullable(index: pd.Index) -> "pd.api.extensions.ExtensionDtype | np.dtype":
+    """The type of these times, with room for a blank."""
+    return pd.Int64Dtype() if pd.api.types.is_integer_dtype(index) else index.dtype
 
 
-def _onset(own: np.ndarray) -> int:
-    """Where the first rise begins that comes anywhere near the peak."""
-    reached = int((own >= max(ABNORMAL, own.max() / 4)).argmax())
-    return int(np.flatnonzero(own[:reached] < STIRRING).max(initial=-1)) + 1
+def unchecked(names: list[str]) -> list[str]:
+    """A note on these nodes, if there are any."""
+    note = (
+        "Without readings here or in training, so not checked; a fault in one shows in its effects"
+    )
+    return [f"{note}: {listing(names)}."] if names else []
 
 
 def _verdict(ranking: pd.DataFrame, times: pd.Index, symptom: str | None) -> str:
@@ -117,8 +98,9 @@ def _verdict(ranking: pd.DataFrame, times: pd.Index, symptom: str | None) -> str
     ]
     if not suspects:
         return (
-            f"Nothing is abnormal beyond doubt {where}: no score exceeds {ABNORMAL:g}. The highest "
-            f"is that of {ranking['node'].iloc[0]} ({ranking['score'].iloc[0]:.1f})."
+            f"Nothing is abnormal beyond doubt {where}: no score exceeds {THRESHOLD:g}. The "
+            f"highest is that of {ranking['node'].iloc[0]} ({ranking['score'].iloc[0]:.1f})."
         )
     others = f" Also abnormal: {listing(suspects[1:], 3)}." if suspects[1:] else ""
-    return f"The likeliest root cause {where} is {suspects[0]}.{others}"
+    fault = FAULTS[ranking["fault"].iloc[0]]
+    return f"The likeliest root cause {where} is {suspects[0]}. {fault}{others}"

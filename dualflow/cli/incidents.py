@@ -1,5 +1,6 @@
 """The commands that ask what broke."""
 
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -7,9 +8,40 @@ from typer import Option
 
 import dualflow
 from dualflow.cli import show
-from dualflow.cli.options import Answer, OwnSeries, Reading, RunPath
+from dualflow.cli.options import Answer, OwnSeries, Reading, RunPath, Series
 
 app = typer.Typer()
+
+FalseAlarms = Annotated[
+    float, Option(metavar="SHARE", help="The share of normal rows that may alarm.")
+]
+_SHOWN = 10
+
+
+@app.command()
+def monitor(
+    run: RunPath = None,
+    *,
+    series: Series,
+    reading: Reading = None,
+    false_alarms: FalseAlarms = 0.01,
+    scores: Annotated[
+        Path | None, Option(metavar="FILE", help="Also write each row's score to this table.")
+    ] = None,
+    out: Answer,
+) -> None:
+    """Scan a file for incidents, and name the likeliest tag of each."""
+    incidents = dualflow.load(run, reading or ()).monitor(
+        series, false_alarms=false_alarms, out=out, scores=scores
+    )
+    if len(incidents):
+        title = (
+            f"The {_SHOWN} highest-scoring incidents" if len(incidents) > _SHOWN else "Incidents"
+        )
+        show.table(incidents.nlargest(_SHOWN, "score").sort_index(), title)
+    show.sentences(incidents.attrs["notes"])
+    for path in filter(None, (out, scores)):
+        show.wrote(path)
 
 
 @app.command()
@@ -25,11 +57,12 @@ def root_cause(
     symptom: Annotated[
         str | None, Option(metavar="NAME", help="Keep to this tag and what lies upstream of it.")
     ] = None,
+    false_alarms: FalseAlarms = 0.01,
     out: Answer,
 ) -> None:
     """Rank the tags whose own mechanism broke in an incident."""
     ranking = dualflow.load(run, reading or ()).root_cause(
-        series or None, start=start, end=end, symptom=symptom, out=out
+        series or None, start=start, end=end, symptom=symptom, false_alarms=false_alarms, out=out
     )
     show.table(ranking.head(5), "The likeliest root causes")
     show.sentences(ranking.attrs["notes"])

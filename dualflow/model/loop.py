@@ -16,7 +16,7 @@ from dualflow.model.impulse_response import fit_impulse_responses
 from dualflow.model.learner import Learner
 from dualflow.model.linear_fit import LinearFit
 from dualflow.model.model import wiring_of
-from dualflow.model.normal import describe_errors
+from dualflow.model.normal import NormalFit
 from dualflow.model.problem import Problem
 from dualflow.model.regression import spreads_of
 from dualflow.stats.weights import steady_weights
@@ -56,7 +56,8 @@ def fit(
     model, train = problem.model, problem.train
     learner = Learner(problem, prepare(problem), device)
     if causal:
-        model.normal = describe_errors(model, train.series, train.rows | problem.val.rows)
+        normal = NormalFit(model, problem.normal)
+        model.normal = normal.linear
     epochs, state = learner.epochs, learner.optimiser.state
     progress = (
         Progress(list(resumed.history), state, resumed.best) if resumed else Progress([], state)
@@ -92,6 +93,8 @@ def fit(
         fit_decoder(model, model.network.decoder, train)
         learner.blender.fit(decoding=True)
     calibrate(problem, finished=True)
+    if causal:
+        model.normal = normal.with_network(problem.val)
     return progress
 
 

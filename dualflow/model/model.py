@@ -23,9 +23,9 @@ from dualflow.data.task import Task
 from dualflow.model.drift import Drift
 from dualflow.model.dynamics.excerpt import Excerpt
 from dualflow.model.intervals import Intervals
-from dualflow.model.normal import NormalBehaviour
 from dualflow.model.norms import Norms
 from dualflow.model.outages import Outages
+from dualflow.model.residuals import NormalBehaviour
 from dualflow.model.sparse import SparseTargets
 from dualflow.nn.decoder import StepDecoder
 from dualflow.nn.flow import Sizes, Wiring
@@ -71,7 +71,7 @@ class Model:
     provenance: Provenance
     network: Forecaster
     intervals: Intervals
-    normal: NormalBehaviour
+    normal: NormalBehaviour | None = None
     backcast: Backcast | None = None
     excerpt: Excerpt | None = None
     conditioning: Conditioning = field(default_factory=Conditioning)

@@ -1,125 +1,134 @@
-"""Every node's normal behaviour, which the checkpoint keeps for `root-cause`.
+"""Learning a plant's `NormalBehaviour` from its training and validation rows."""
 
-A node has an error against its own last reading and, if it is a target, one against the model.
-Four `signs` of trouble are read from each, and the largest that training and validation rows
-showed of a sign is its edge. No readings are stored.
-"""
-
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
-import torch
-from torch import Tensor
 
-from dualflow.data.scaling import Scaling
-from dualflow.data.series import Series
+from dualflow.data.conditioning import Conditioning, blanked
+from dualflow.data.series import Samples
 from dualflow.data.table import Table
+from dualflow.model.model import Model
+from dualflow.model.relations import Basis, fit_relations
+from dualflow.model.residuals import (
+    STATISTICS,
+    UNUSED,
+    NormalBehaviour,
+    forecast_errors,
+    latched,
+    run_lengths,
+    surprise_of,
+)
+from dualflow.model.tracks import FARTHEST, Gauges, Tracks, conditioned
+from dualflow.stats.tails import BASE, BLOCKS, NORMAL_DECAY, Tail, fit_tail
 
-if TYPE_CHECKING:
-    from dualflow.model.model import Model
-
-SHORT, LONG = 4, 16  # rows over which errors are averaged
-PERIODS = 16  # what happened in only one or two of these is taken for a glitch
-GLITCH = 20  # the most that a glitch scores when it happens again
-FEW = 30  # readings, from which an edge is taken to lie twice as far out
-SMALLEST = 0.01  # of a spread, or of a flat tag's value: a smaller departure is always normal
-CELLS = 2**17  # readings handled at a time
-
-
-@dataclass(frozen=True)
-class NormalBehaviour:
-    """Per node, but `error` per target."""
-
-    memory: Tensor
-    missing: Tensor
-    doubt: Tensor
-    change: Tensor
-    error: Tensor
-
-
-def describe_nodes(table: Table, scaling: Scaling, rows: np.ndarray) -> NormalBehaviour:
-    """What is normal for each node on its own, among the mask `rows`."""
-    chosen, names, parts = np.flatnonzero(rows), sorted(table.frame.columns), []
-    breaks = np.isin(chosen, table.starts) | (np.diff(chosen, prepend=-2) > 1)
-    size = 1 + CELLS // len(chosen)
-    for group in (slice(at, at + size) for at in range(0, len(names), size)):
-        z = standard(table, names[group], Scaling(*(part[group] for part in scaling)), chosen)
-        before = previous(z, breaks)
-        products = z * before
-        pairs = ~np.isnan(products)
-        power = (before**2).sum(1, where=pairs, keepdims=True) + 1e-9
-        memory = (products.sum(1, where=pairs, keepdims=True) / power).clip(0, 1)
-        count = (~np.isnan(z)).sum(1, keepdims=True)
-        edges = _edges(_peaks(z - memory * before, PERIODS), pairs.sum(1, keepdims=True))
-        parts.append((memory, 1 - count / len(chosen), _doubt(count), edges))
-    found = [torch.from_numpy(np.concatenate(part, -2)) for part in zip(*parts, strict=True)]
-    return NormalBehaviour(*found[:4], error=torch.zeros(0))  # type: ignore[misc]
+CELLS, FEWEST_ROWS, MOST_ROWS = 2**21, 512, 2**15  # of the readings that are fitted on
+FINEST = 0.004  # spreads: the least scale of a tail, so that a twentieth of a spread is normal
+SWITCH = 40  # tail scales in an on/off tag's step, so that a third of it is normal
+SHORTEST = 0.2  # the least scale for the log of a run's length, so that some eight rows are normal
+TYPICAL = 12.0  # a threshold, for use until the real one is known
+BETTER = 0.9  # the network's validation errors are used if below this share of the linear ones
+RANKS = 1001
 
 
-def describe_errors(model: "Model", series: Series, rows: np.ndarray) -> NormalBehaviour:
-    """Keep what is normal for each target's error at its first horizon, among the mask `rows`.
+class NormalRows(NamedTuple):
+    """Some `rows` of the training table, as a `conditioned` table without upsets."""
 
-    These are the linear flow's errors: they hold for every epoch, and are hardly smaller on the
-    rows that it was fitted on than on new ones.
+    rows: np.ndarray
+    table: Table
+
+    @classmethod
+    def of(
+        cls, table: Table, seen: np.ndarray, upset: np.ndarray, conditioning: Conditioning
+    ) -> "NormalRows":
+        """As many of the mask `seen` as can be afforded, in `BLOCKS` equal stretches."""
+        rows = np.flatnonzero(seen)
+        most = min(max(CELLS // table.frame.shape[1], FEWEST_ROWS), MOST_ROWS)
+        rows = np.resize(rows, max(BLOCKS, len(rows)))
+        rows = rows[len(rows) % BLOCKS :].reshape(BLOCKS, -1)[:, -(most // BLOCKS) :].ravel()
+        breaks = np.isin(rows, table.starts) | (np.diff(rows, prepend=-2) != 1)
+        part = Table(table.frame.iloc[rows], np.flatnonzero(breaks))
+        return cls(rows, blanked(conditioned(part, conditioning), upset[rows]))
+
+
+class NormalFit:
+    """The `linear` behaviour, which needs no training, and the way to add the network to it."""
+
+    def __init__(self, model: Model, normal: NormalRows) -> None:
+        task, self.model, self.rows = model.task, model, normal.rows
+        gauges = Gauges.fit(normal.table, task.nodes, model.conditioning)
+        self.tracks = tracks = gauges.tracks(normal.table, task.nodes, task.angles)
+        relations, residuals = fit_relations(task, tracks, gauges)
+        level = relations.basis[:, None] == Basis.MEAN
+        tails, surprise = _calibrate(residuals, relations.node, level, tracks)
+        runs, stuck = fit_tail(run_lengths(tracks), SHORTEST)
+        self.surprise = np.maximum(surprise, stuck)
+        ranked = _ranked(self.surprise)
+        self.linear = NormalBehaviour(gauges, relations, tails, runs, ranked, len(self.rows))
+
+    def with_network(self, val: Samples) -> NormalBehaviour:
+        """With the trained network's errors as one more residual, where they are clearly smaller.
+
+        It was fitted on most of these rows, and does worse in states that it has not met. So its
+        tails are put half way to those of the linear relation, whose errors are all held out.
+        """
+        normal, targets = self.linear, self.model.task.target_nodes
+        errors = forecast_errors(self.model, normal.gauges, val.series, self.rows, self.tracks)
+        fullest, unfitted = normal.relations.fullest(targets), abs(errors[:, val.rows[self.rows]])
+        large = (unfitted > BETTER * normal.tails[0].start[fullest]).sum(1)
+        count = (unfitted > 0).sum(1)
+        used = (large < BASE * count) & (count >= BLOCKS) & ((errors != 0).mean(1) > BASE)
+        if not used.any():
+            return normal
+        own, surprise = _calibrate(errors[used], targets[used], np.array(False), self.tracks)
+        tails = []
+        for linear, learned in zip(np.array(normal.tails), np.array(own), strict=True):
+            halfway = np.maximum(learned, (learned + linear[:, fullest[used]]) / 2)
+            tails.append(Tail(*np.hstack([linear, halfway])))
+        return replace(
+            normal,
+            relations=normal.relations.with_forecasts(targets[used]),
+            tails=tuple(tails),
+            surprise=_ranked(np.maximum(self.surprise, surprise)),
+        )
+
+
+def _calibrate(
+    residuals: np.ndarray, nodes: np.ndarray, level: np.ndarray, tracks: Tracks
+) -> tuple[tuple[Tail, ...], np.ndarray]:
+    """The tail of each statistic, and each row's held-out surprise.
+
+    The mask `level` (relations, 1) marks plain levels, whose mean size adds nothing to the mean.
     """
-    network, origins, peaks = model.network, series.origins(rows), []
-    count = np.zeros((len(model.task.targets), 1))
-    for period in origins.tensor_split(min(PERIODS, len(origins))):
-        parts = model.batches(network.linear, series, period)
-        expected = torch.cat([forecast[:, 0] for _, forecast in parts], 1)
-        errors = (series.labels(period, rows)[:, 0].contiguous() - expected).numpy()
-        peaks.append(_peaks(errors, 1))
-        count += (~np.isnan(errors)).sum(1, keepdims=True)
-    return replace(model.normal, error=torch.from_numpy(_edges(np.concatenate(peaks, 2), count)))
+    finest, tails = _finest(tracks)[nodes], []
+
+    def judge(at: int, values: np.ndarray) -> np.ndarray:
+        rows, size = STATISTICS[at]
+        least, spell = np.where(level & size, UNUSED, finest), np.where(level, rows, np.inf)
+        tail, held_out = fit_tail(values, least, spell)
+        tails.append(tail)
+        return held_out[None]
+
+    surprise = surprise_of(residuals, tracks.first, judge, TYPICAL)[0]
+    return tuple(tails), surprise
 
 
-def standard(table: Table, names: Sequence[str], scaling: Scaling, rows: np.ndarray) -> np.ndarray:
-    """(nodes, rows) standardised readings, NaN where there is none."""
-    z = np.full((len(names), len(rows)), np.nan, np.float32)
-    for at, (name, scale) in enumerate(zip(names, scaling.scale, strict=True)):
-        if name in table.frame:
-            values = table.frame[name].to_numpy()[rows]
-            z[at] = ((values - scaling.mean[at]) / scale).clip(-1e6, 1e6)
-    return z
+def _finest(tracks: Tracks) -> np.ndarray:
+    """(nodes, 1) the least scale of a tail.
+
+    A tag with a handful of readings may well lie several spreads from them, and an on/off tag
+    cannot err by a small part of its step.
+    """
+    few = NORMAL_DECAY * (BLOCKS / tracks.read.sum(1, keepdims=True).clip(1)) ** 2
+    low, high = (
+        end(tracks.values, 1, where=tracks.read, initial=start, keepdims=True)
+        for end, start in [(np.min, FARTHEST), (np.max, -FARTHEST)]
+    )
+    switch = ((tracks.values == low) | (tracks.values == high)).all(
+        1, where=tracks.read, keepdims=True
+    )
+    return np.maximum(few, switch * (high - low) / SWITCH).clip(FINEST)
 
 
-def previous(z: np.ndarray, breaks: np.ndarray) -> np.ndarray:
-    """The reading a row before each of `z`; NaN at the `breaks`."""
-    return np.where(breaks, np.nan, np.roll(z, 1, 1))
-
-
-def signs(errors: np.ndarray) -> list[np.ndarray]:
-    """Four like `errors` (nodes, rows): a jump, a short and a long bias, and added noise."""
-    errors = np.where(np.isnan(errors), 0, errors)
-    size = abs(errors)
-    biases = [abs(trailing(errors, rows)) / rows for rows in (SHORT, LONG)]
-    return [size, *biases, trailing(size, LONG) / LONG]
-
-
-def trailing(values: np.ndarray, rows: int, join: np.ufunc = np.add) -> np.ndarray:
-    """The sum, or another `join`, of each column and those before it; `rows` is a power of two."""
-    for step in 2 ** np.arange(rows.bit_length() - 1):
-        joined = np.empty_like(values)
-        joined[:, :step] = values[:, :step]
-        join(values[:, step:], values[:, :-step], out=joined[:, step:])
-        values = joined
-    return values
-
-
-def _peaks(errors: np.ndarray, periods: int) -> np.ndarray:
-    """(4, nodes, periods) each sign's largest value in each of some equal periods."""
-    starts = np.arange(periods) * errors.shape[1] // periods
-    return np.stack([np.maximum.reduceat(sign, starts, 1) for sign in signs(errors)])
-
-
-def _edges(peaks: np.ndarray, count: np.ndarray) -> np.ndarray:
-    """(4, nodes, 1) the largest of the `peaks` of `count` errors, lowered if a glitch set it."""
-    *_, third, _, largest = np.moveaxis(np.sort(peaks)[..., None], 2, 0)
-    return (2 * third).clip(largest / GLITCH, largest).clip(SMALLEST) * _doubt(count)
-
-
-def _doubt(count: np.ndarray) -> np.ndarray:
-    """How much further out an edge may lie than `count` values suggest."""
-    return (1 + (FEW / (count + 1e-3)) ** 2).astype(np.float32)
+def _ranked(surprise: np.ndarray) -> np.ndarray:
+    return np.quantile(latched(surprise), np.linspace(0, 1, RANKS))

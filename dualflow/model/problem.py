@@ -25,7 +25,7 @@ from dualflow.model.healthy import healthy_labels, with_healthy_validation
 from dualflow.model.intervals import Intervals
 from dualflow.model.lag_choice import choose_lags, decoding_pays, with_lags
 from dualflow.model.model import Model, Provenance, build_network, wiring_of
-from dualflow.model.normal import describe_nodes
+from dualflow.model.normal import NormalRows
 from dualflow.model.regression import typical_change
 from dualflow.model.screening import screen
 from dualflow.model.summary import summarise
@@ -52,6 +52,7 @@ class Problem:
     val: Samples
     change: Tensor
     digest: str
+    normal: NormalRows
 
     def held_out(self) -> tuple[str, Samples]:
         """The test samples, or the validation samples if there are none, and which they are."""
@@ -95,7 +96,7 @@ def build_problem(
     notes += conditioning.notes
 
     seen = SeenRows.remember(table, task.inputs, parts)
-    normal = describe_nodes(healthy, scaling, training | validation)
+    normal = NormalRows.of(table, training | validation, upsets.cells, conditioning)
     del healthy  # or its columns would stay in memory
     excerpt = Excerpt.of(table, parts <= Part.VAL, task, scaling, conditioning, upsets)
     whole = standardise(
@@ -142,12 +143,12 @@ def build_problem(
     )
     unknown = Intervals.fit(torch.full((len(task.targets), len(task.steps), 2), torch.nan))
     network = build_network(task, config)
-    model = Model(config, task, scaling, provenance, network, unknown, normal, series.backcast)
+    model = Model(config, task, scaling, provenance, network, unknown, None, series.backcast)
     model.conditioning, model.excerpt = conditioning, excerpt
     digest = hashlib.sha256(repr((task.nodes, task.links, graph.edges)).encode())
     for array in (series.values, series.readings, series.first, parts, *scaling):
         digest.update(np.asarray(array).data)
-    return Problem(model, whole, parts, train, val, change, digest.hexdigest())
+    return Problem(model, whole, parts, train, val, change, digest.hexdigest(), normal)
 
 
 def _clock_step(table: Table) -> float | None:

@@ -3,13 +3,14 @@
 import argparse
 from pathlib import Path
 
-from scripts.causal import discovery, graph_check, root_cause, what_if
+from scripts.causal import discovery, graph_check, monitor, root_cause, what_if
 from scripts.tables import markdown
 
 PARTS = {
     "discover": discovery,
     "check-graph": graph_check,
     "what-if": what_if,
+    "monitor": monitor,
     "root-cause": root_cause,
 }
 

@@ -1,45 +1,38 @@
 import numpy as np
 import pandas as pd
-import torch
 
-from dualflow.data.scaling import Scaling
-from dualflow.data.table import Table
-from dualflow.model.normal import describe_nodes, trailing
-from dualflow.runs.checkpoint import load_checkpoint
+import dualflow
+from dualflow.model.residuals import latched
+from dualflow.runs.packing import pack
 from tests.systems import tank, train
 
 
-def jump_edges(frame):
-    """The largest normal jump of each column, in its own units."""
-    table, rows = Table(frame), np.ones(len(frame), bool)
-    scaling = Scaling.fit(table, sorted(frame), rows)
-    edges = describe_nodes(table, scaling, rows).change[0, :, 0].numpy()
-    return pd.Series(edges * scaling.scale, sorted(frame))
+def arrays(run):
+    pack(run.model.normal, found := {})
+    return [array.numpy() for array in found.values()]
 
 
-def test_a_glitch_sets_no_edge_but_a_rare_habit_does():
-    row, noise = np.arange(40_000), np.random.default_rng(0).standard_normal(40_000)
-    columns = {"clean": noise, "glitch": noise + 99 * (row == 500), "switch": row // 9000 % 2.0}
-    edges = jump_edges(pd.DataFrame(columns | {"sparse": np.where(row < 4, noise, np.nan)}))
-    assert 3.5 < edges["clean"] < 5 and edges["glitch"] < 10
-    assert 0.99 < edges["switch"] < 1.01
-    assert edges["sparse"] > 2 * np.ptp(noise[:4])
-
-
-def test_both_checkpoints_keep_it_and_test_rows_play_no_part(tmp_path):
+def test_a_checkpoint_keeps_it_and_test_rows_play_no_part(tmp_path):
     edited = tank()
     edited.iloc[330:] *= 9
     train(edited, out=tmp_path / "run")
-    expected = vars(train(tank()).model.normal)
-    assert len(expected) == 5
-    for name in ("best", "last"):
-        stored = load_checkpoint(tmp_path / "run" / f"{name}.safetensors").model.normal
-        assert all(torch.equal(getattr(stored, key), values) for key, values in expected.items())
+    stored, expected = arrays(dualflow.load(tmp_path / "run")), arrays(train(tank()))
+    assert len(stored) == len(expected) > 20
+    assert all(np.array_equal(a, b) for a, b in zip(stored, expected, strict=True))
+    assert len(dualflow.load(tmp_path / "run" / "last.safetensors").root_cause(tank())) == 5
 
 
-def test_trailing_is_a_rolling_window():
-    values = np.random.default_rng(0).standard_normal((3, 21))
-    for rows in (1, 4, 32):
-        rolling = pd.DataFrame(values.T).rolling(rows, min_periods=1)
-        np.testing.assert_allclose(trailing(values, rows), rolling.sum().T)
-        np.testing.assert_allclose(trailing(values, rows, np.maximum), rolling.max().T)
+def test_the_threshold_rises_as_fewer_false_alarms_are_allowed():
+    normal = train(tank()).model.normal
+    thresholds = [normal.threshold(rate) for rate in (0.5, 0.1, 0.01, 1e-4, 1e-9)]
+    assert thresholds == sorted(set(thresholds))
+
+
+def test_a_latched_score_is_an_alarm_with_a_deadband_at_every_threshold():
+    scores = np.random.default_rng(0).random(500)
+    recent = pd.Series(scores).rolling(4, min_periods=1).max()
+    for threshold in (0.8, 0.95):
+        on, expected = False, []
+        for score, lately in zip(scores, recent, strict=True):
+            expected.append(on := score > threshold or (on and lately > 0.9 * threshold))
+        assert (latched(scores) > threshold).tolist() == expected
