@@ -25,7 +25,7 @@ def write_backtest(result: Backtest, path: Path) -> None:
     naive, coverage = periods["naive"].to_numpy(), periods["coverage"].to_numpy()
     errors = [
         Line("Refitted", naive - 1),
-        Line("Never refitted", naive * periods["decay"].to_numpy() - 1, "grey", "dash"),
+        Line("Never refitted", naive * periods["decay"].to_numpy() - 1, "orange", "dash"),
     ]
     panels = [
         Panel(

@@ -1,7 +1,7 @@
 """What the report says in words: where the model is weak, what it read, and its data."""
 
-import os
 from collections.abc import Collection
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +11,7 @@ from dualflow.config import dump_config
 from dualflow.errors import listing
 from dualflow.evaluation.metrics import TIE, Verdict
 from dualflow.model.model import Model
-from dualflow.report.render import SHORTFALL, Tile
+from dualflow.report.render import SHORTFALL, Tile, without_folders
 
 MOST_NOTES = 500
 
@@ -86,14 +86,7 @@ def provenance(model: Model, source: str) -> dict[str, Any]:
     """The data summary, its notes and the config, with files named but not their folders."""
     known, data = model.provenance, model.config.data
     sources = f"{known.summary['Data'].rpartition(': ')[0]}, {source}".split(", ")
-    files = [Path(file) for file in (*data.series, data.graph, *sources) if file]
-    folders = sorted({f"{f.parent}{os.sep}" for f in files if f.parent.name}, key=len, reverse=True)
-
-    def public(text: str) -> str:
-        for folder in folders:
-            text = text.replace(folder, "")
-        return text
-
+    public = partial(without_folders, files=[*data.series, data.graph or "", *sources])
     series = tuple(Path(file.name) for file in data.series)
     graph = data.graph and Path(data.graph.name)
     local = data.model_copy(update={"series": series, "graph": graph})
@@ -109,8 +102,3 @@ def provenance(model: Model, source: str) -> dict[str, Any]:
         "notes": notes,
         "config": dump_config(model.config.model_copy(update={"data": local})),
     }
-
-
-def file_names(source: str) -> str:
-    """A table's `source` without its folders, for a page that is sent to others."""
-    return ", ".join(Path(part).name or part for part in source.split(", "))

@@ -14,9 +14,8 @@ from dualflow.model.subset import Subset
 from dualflow.report import description
 from dualflow.report.forecasts import LEVEL, forecasts
 from dualflow.report.layout import places
-from dualflow.report.render import MOST_BYTES, Json, packed, records, render
+from dualflow.report.render import MOST_BYTES, Json, first_rows, packed, records, render
 
-MOST_EDGES = 25_000  # in the page; each effect keeps its most important ones
 ENDS = ["cause", "effect"]
 
 
@@ -28,7 +27,8 @@ def write_report(
     verdict = Verdict.of(metrics, subset.split, LEVEL)
     summary = summarise_attention(model, subset.samples)
     targets, edges = _targets(model, metrics), _edges(model, summary.edges, checked)
-    shown = edges.iloc[edges.groupby("effect").cumcount().argsort(kind="stable")[:MOST_EDGES]]
+    in_turns = edges.groupby("effect").cumcount().argsort(kind="stable")
+    shown = first_rows(edges.iloc[in_turns]).sort_index()  # each effect keeps its first ones
     data = {
         "baseline": verdict.baseline,
         "level": LEVEL,
@@ -95,7 +95,7 @@ def _edges(model: Model, read: pd.DataFrame, checked: pd.DataFrame) -> pd.DataFr
     verdicts = checked[[*ENDS, "verdict", "p_value", "lag"]]
     edges = read[[*ENDS, "attention", "contribution", "importance"]].merge(given, "outer")
     edges = edges.merge(verdicts.astype(dict.fromkeys([*ENDS, "verdict"], "str")), "outer")
-    return edges.sort_values("importance", ascending=False, kind="stable")
+    return edges.sort_values("importance", ascending=False, kind="stable", ignore_index=True)
 
 
 def _flow(model: Model, checked: pd.DataFrame) -> list[tuple[str, str]]:

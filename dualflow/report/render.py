@@ -2,6 +2,8 @@
 
 import base64
 import json
+import os
+from collections.abc import Iterable
 from importlib import resources
 from importlib.util import find_spec
 from pathlib import Path
@@ -16,6 +18,7 @@ from dualflow import __version__
 from dualflow.evaluation.metrics import TIE
 
 MOST_BYTES = 9_700_000  # of a page, nearly half of which is plotly.js
+MOST_CELLS, TABLE_BYTES = 200_000, 2_000_000  # of one table
 SHORTFALL = 0.1  # intervals that miss this much more often than they should are marked
 
 Json = dict[str, Any]
@@ -82,6 +85,22 @@ def packed(values: Any, kind: str = "float32", scale: float = 1, zero: float = 0
 def records(frame: pd.DataFrame) -> Json:
     """A table that the page receives as a list of objects, with null for what is not defined."""
     return {"fields": frame.columns.tolist(), "columns": [_cells(c) for _, c in frame.items()]}
+
+
+def first_rows(frame: pd.DataFrame) -> pd.DataFrame:
+    """As many of a table's first rows as a page has room for, however long their texts are."""
+    rows = frame.head(MOST_CELLS // frame.shape[1])
+    while (size := len(as_text(records(rows)).encode())) > TABLE_BYTES:
+        rows = rows.head(int(0.9 * len(rows) * TABLE_BYTES / size))
+    return rows
+
+
+def without_folders(text: str, files: Iterable[str | Path]) -> str:
+    """The text for a page that is sent to others: it keeps only the names of these `files`."""
+    folders = {f"{Path(file).parent}{os.sep}" for file in files if Path(file).parent.name}
+    for folder in sorted(folders, key=len, reverse=True):
+        text = text.replace(folder, "")
+    return text
 
 
 def _cells(column: pd.Series) -> list[Any] | Json:

@@ -9,15 +9,21 @@ import numpy as np
 import pandas as pd
 
 from dualflow.io.writing import write_text
-from dualflow.report.description import file_names
 from dualflow.report.layout import places
-from dualflow.report.render import Json, Tile, packed, records, render, time_axis
+from dualflow.report.render import (
+    Json,
+    Tile,
+    first_rows,
+    packed,
+    records,
+    render,
+    time_axis,
+    without_folders,
+)
 from dualflow.report.thinning import joined, kept_rows
 
-MOST_CELLS = 150_000  # in a table
-MOST_VALUES = 300_000  # in all the charts of a page
+MOST_VALUES = 200_000  # in all the charts of a page
 MOST_POINTS, MOST_SPANS = 6000, 300  # in a chart
-MOST_EDGES = 10_000  # in a graph
 
 
 class Section(NamedTuple):
@@ -87,9 +93,8 @@ def write_page(
 ) -> None:
     """Write an answer of this `kind` on the data named `source`. `level` is its intervals'."""
     data = {"sections": [{"part": s.part} | s.contents for s in sections], "level": level}
-    name = file_names(source)
-    text = {"kind": kind, "source": name, "title": title.replace(source or name, name)}
-    notes = [note.replace(source or name, name) for note in notes]
+    name, title, *notes = (without_folders(t, source.split(", ")) for t in (source, title, *notes))
+    text = {"kind": kind, "source": name, "title": title}
     write_text(
         render("answer.html", data, **text, notes=notes, sections=sections, tiles=tiles), path
     )
@@ -104,7 +109,8 @@ def table(
     spans: np.ndarray | None = None,
 ) -> Section:
     """The first rows of `frame`. Choosing one zooms the charts to its (from, to) in `spans`."""
-    rows = frame[[column.field for column in columns]].head(MOST_CELLS // len(columns))
+    times = {column.field: "str" for column in columns if column.kind == "time"}  # not rounded
+    rows = first_rows(frame[[column.field for column in columns]].astype(times))
     if len(rows) < len(frame):
         caption += f" The first {len(rows):,} of {len(frame):,} rows; a CSV file holds them all."
     zoom = None if spans is None else packed(spans[: len(rows)], "float64")
@@ -126,7 +132,8 @@ def charts(
     # A jump in time of a few steps may be a weekend or a long month; a longer one breaks the lines.
     stretch = np.cumsum(np.diff(clock, prepend=clock[0]) > 4 * axis["step"])
     drawn = [_drawn(panel, clock, stretch * zoomable, most, not zoomable) for panel in panels]
-    extent = [clock.min(), clock.max()]
+    margin = 0 if zoomable else axis["step"] / 5  # for the dots at either end
+    extent = [clock.min() - margin, clock.max() + margin]
     contents = {"axis": axis, "extent": extent, "panels": drawn, "zoomable": zoomable}
     return Section("charts", heading, caption, contents)
 
@@ -171,8 +178,8 @@ def _drawn(panel: Panel, clock: np.ndarray, stretch: np.ndarray, most: int, dots
 
 def graph(heading: str, caption: str, edges: pd.DataFrame, keys: dict[str, str]) -> Section:
     """`edges` as graph.js takes them, strongest first; `keys` gives the meaning of each style."""
-    if len(edges) > MOST_EDGES:
-        caption += f" It holds the strongest {MOST_EDGES:,} of {len(edges):,} edges."
+    if len(rows := first_rows(edges)) < len(edges):
+        caption += f" It holds the strongest {len(rows):,} of {len(edges):,} edges."
     laid = places(zip(edges["cause"], edges["effect"], strict=True))
-    contents = {"edges": records(edges.head(MOST_EDGES)), "places": laid, "keys": [*keys.items()]}
+    contents = {"edges": records(rows), "places": laid, "keys": [*keys.items()]}
     return Section("graph", heading, caption, contents)

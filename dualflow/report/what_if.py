@@ -27,9 +27,10 @@ def write_what_if(answer: Answer, source: str, units: Mapping[str, str], path: P
     before = answer.before.tail(max(20, len(change) // 2))
     panels = []
     for name, peak in zip(nodes[:MOST_CHARTS], largest, strict=False):
-        about = "set" if name in answer.held else f"largest change {peak:+.3g}".replace("-", "−")
-        unit = units.get(name, "")
-        about += f", in {unit}" if unit and name in answer.held else f" {unit}".rstrip()
+        size = f"{peak:+.3g}".replace("-", "−") + f" {units.get(name, '')}".rstrip()
+        about = "set; " * (name in answer.held) + (
+            f"largest change {size}" if peak else "no change"
+        )
         panels.append(_panel(answer, before[name].to_numpy(float), name, about))
 
     caption = "The nodes that are set come first, then those that change most for their own spread."

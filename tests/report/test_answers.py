@@ -49,7 +49,7 @@ def test_what_if_shows_both_courses_their_band_and_the_goal(visit, path):
     card, end = page.locator(".panels .card").last, np.sin(199)
     expect(card).to_contain_text("largest change −2 bar")
     values = [f"{end:.2f}", f"{end - 2:.2f}", f"{end - 2.5:.2f} to {end - 1.5:.2f}", "-2.50"]
-    expect(card.locator(".legend b")).to_have_text(["–", *(v.replace("-", "−") for v in values)])
+    expect(card.locator(".legend b")).to_have_text(["none", *(v.replace("-", "−") for v in values)])
 
 
 def test_a_long_and_wide_what_if_is_thinned_and_says_so(path, page_data):
@@ -89,6 +89,17 @@ def test_a_scan_of_many_overlapping_episodes_keeps_its_peak(incidents, path, pag
     assert len(listed) == incidents
     assert charts["panels"][0]["lines"][0]["y"].max() == 900
     assert charts["panels"][0]["spans"] == [[100, 103]]
+
+
+def test_countless_wordy_incidents_fit_into_a_page_with_their_exact_times(path, page_data):
+    times = pd.Index(1.7e9 + np.arange(20_000))
+    found = timeline(times)
+    others = [f"{'tag' * 100}{number}" for number in range(len(times))]
+    many = found.incidents.iloc[[0] * len(times)].assign(start=times, end=times, others=others)
+    write_monitor(replace(found, incidents=many), path)
+    rows = page_data(path)["sections"][0]["rows"]
+    assert rows["start"].astype(float).tolist() == times[: len(rows)].tolist()
+    assert f"The first {len(rows):,} of 20,000 rows" in path.read_text("utf-8")
 
 
 @pytest.mark.parametrize("suspect", [True, False])

@@ -6,7 +6,7 @@ import pandas as pd
 from dualflow.data.conditioning import Conditioning
 from dualflow.data.lags import DAY, Lags, Season
 from dualflow.evaluation.metrics import Verdict
-from dualflow.report.description import choices, file_names, provenance, weaknesses
+from dualflow.report.description import choices, provenance, weaknesses
 
 VERDICT = Verdict("test", "the last value", 4, 0.9, 1.0, ["a"], [], [], 0.9, 0.88)
 TARGETS = pd.DataFrame(
@@ -53,7 +53,3 @@ def test_what_was_chosen_found_and_set_aside_is_told(tank_run):
     }
     text = provenance(model, "the table")
     assert (text["aside"], text["notes"]) == (("Shutdowns: y.",), ["Flat: x."])
-
-
-def test_file_names_lose_their_folders():
-    assert file_names("/home/ann/a.csv, data/b.csv") == "a.csv, b.csv"

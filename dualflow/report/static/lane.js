@@ -46,9 +46,9 @@ function bandTrace(x, { lower, upper, joined }) {
 
 /**
  * A lane has `lines` ({name, y, tone}), a `height` and a `format` for its values. It may have a
- * `title`, a `band` ({name, lower, upper}), horizontal `levels` ({name, y}), and a `floor` above
- * which its scale is logarithmic. Lanes of one `scale` share a range about zero. Where a line's
- * `joined` is 0, it does not come from the point before.
+ * `title`, a `band` ({name, lower, upper}), `levels` ({name, y}) to keep in view, which are
+ * ruled if named, and a `floor` above which its scale is logarithmic. Lanes of one `scale` share a
+ * range about zero. Where a line's `joined` is 0, it does not come from the point before.
  */
 class Lane {
   plot = div("plot");
@@ -56,7 +56,8 @@ class Lane {
 
   constructor(spec, x) {
     Object.assign(this, { levels: [], format: number }, spec);
-    const { title, lines, band, levels, format } = this;
+    const { title, lines, band, format } = this;
+    this.rules = this.levels.filter(({ name }) => name);
     const key = (name, style, read) => {
       const value = element("b");
       this.readers.push((at) => (value.textContent = read(at)));
@@ -72,20 +73,18 @@ class Lane {
     };
     const keys = lines.map(({ name, y, tone, dash }) =>
       key(name, `color: var(--${tone}); border-top-style: ${dash ? "dashed" : "solid"}`, (at) =>
-        format(y[at]),
+        Number.isFinite(y[at]) ? format(y[at]) : "none",
       ),
     );
     if (band?.name && band.lower.some(Number.isFinite)) {
       const between = (at) =>
         Number.isFinite(band.lower[at])
           ? `${format(band.lower[at])} to ${format(band.upper[at])}`
-          : "–";
+          : "none";
       keys.push(key(band.name, "border-top: 10px solid var(--band)", between));
     }
     keys.push(
-      ...levels
-        .filter(({ name }) => name)
-        .map(({ name, y }) => key(name, "border-top: 1px dashed", () => format(y))),
+      ...this.rules.map(({ name, y }) => key(name, "border-top: 1px dashed", () => format(y))),
     );
     this.legend = element("p", { className: "legend" }, ...keys);
     this.box = div("lane", title ? element("h4", {}, title) : "", this.legend, this.plot);
@@ -135,7 +134,7 @@ class Lane {
         ...(this.floor && { dtick: high - low > 2 ? 1 : "D2", minorloglabels: "complete" }),
         ...(this.format === percent || this.format === change ? { tickformat: "~%" } : ticks),
       },
-      shapes: [...shapes, ...this.levels.map(({ y }) => ({ ...across, y0: y, y1: y, line }))],
+      shapes: [...shapes, ...this.rules.map(({ y }) => ({ ...across, y0: y, y1: y, line }))],
     };
     this.plot.style.height = `${layout.height}px`;
     Plotly.react(this.plot, this.traces, layout, { staticPlot: true });

@@ -9,7 +9,7 @@ const KINDS = {
   text: { show: (text) => (text ? named(text) : "–") },
   verdict: { show: (text) => text ?? "–", tone: (text) => text ?? "" },
   time: { show: (text) => text ?? "–" },
-  flag: { show: (flag) => (flag ? "yes" : "no") },
+
   number: { show: number },
   whole: { show: whole },
   signed: { show: (value) => (value > 0 ? "+" : "") + number(value) },
