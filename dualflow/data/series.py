@@ -36,6 +36,7 @@ class Series:
         end: the rows from here on are the future: they hold only known columns.
         span: the rows that a stretch must have up to an origin.
         steps: (horizons,) how far each label lies after the origin.
+        past: see `shortened`.
         decoded: whether `inputs` include what only the step decoder reads.
         aside: (rows, taps) the upset readings, which are gaps in `values`, else NaN; or None.
     """
@@ -56,6 +57,7 @@ class Series:
     backcast: Backcast | None = None
     decoded: bool = False
     aside: Tensor | None = None
+    past: int | None = None
 
     def origins(self, rows: np.ndarray | None = None) -> Tensor:
         """Every row that ends a full window; with a mask of `rows`, those with a label in it."""
@@ -90,7 +92,7 @@ class Series:
 
     def inputs(self, origins: Tensor) -> Inputs:
         """What could be known at each origin. Without a `backcast`, NaN marks what is lacking."""
-        lags, first = self.lags, self.first[origins]
+        lags, first = self.lags, self._earliest(origins)
         back = self._lags[len(lags.blocks) :]
         windows = _take(self.values, torch.maximum(origins - back, first))
         if self.age is not None:
@@ -117,12 +119,18 @@ class Series:
         ends = origins[:, None].expand(-1, len(self.own))
         if self.age is not None:
             ends = ends - self.age[origins][:, self.own]
-        first, spans = self.first[origins, None], torch.tensor(ROUGH_SPANS)[:, None, None]
+        first, spans = self._earliest(origins)[:, None], torch.tensor(ROUGH_SPANS)[:, None, None]
         ends = torch.maximum(ends, first)
         starts = torch.maximum(ends - spans, first)
         sums = self._travel.gather(0, torch.cat([ends[None], starts]).flatten(0, 1))
         sums = sums.unflatten(0, (-1, len(origins)))
         return ((sums[0] - sums[1:]) / ((ends - starts) * _FINE_TICKS)).permute(2, 0, 1)
+
+    def shortened(self, past: int) -> "Series":
+        """The series as a table of only so many rows up to each origin would give its `inputs`."""
+        short = copy.copy(self)  # keeps the sums and profiles
+        vars(short)["past"] = past
+        return short
 
     def narrowed(self, taps: Tensor, targets: Tensor) -> "Series":
         """Only these targets, and these taps, which must be sorted and include the targets' own."""
@@ -182,6 +190,10 @@ class Series:
         last = self.values.gather(0, (origins[:, None] - age).clamp(min=0))
         return last.masked_fill_(age == NEVER, 0)
 
+    def _earliest(self, origins: Tensor) -> Tensor:
+        first = self.first[origins]
+        return first if self.past is None else torch.maximum(first, origins + 1 - self.past)
+
     def _blocks(self, origins: Tensor, last: Tensor) -> Tensor:
         """(blocks, batch, taps) means, oldest first, as differences of one running sum."""
         ends = self._lags[: len(self.lags.blocks) + 1] + 1
@@ -206,7 +218,7 @@ class Series:
         parts = [last.new_empty(0, len(origins), len(self.own))]
         for profile in self._profiles:
             rows = profile.rows(origins)
-            lacking = rows < self.first[origins]
+            lacking = rows < self._earliest(origins)
             course = _take(profile.means, rows).masked_fill_(lacking[..., None], torch.nan)
             now = course[:1].clone()
             course[0] = last[:, self.own]
@@ -222,7 +234,9 @@ class Series:
         for earlier in self._cycles:
             before = earlier[rows]
             change = path - _take(self.future, before)
-            changes.append(change.masked_fill_(before[..., None] < 0, torch.nan))
+            changes.append(
+                change.masked_fill_((before < self._earliest(origins))[..., None], torch.nan)
+            )
         path = torch.cat(changes)
         if self._has_angles:
             path -= whole_turns(path, self.turn[self.known])

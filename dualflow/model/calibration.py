@@ -10,12 +10,13 @@ from dualflow.data.series import Samples, Series
 from dualflow.model.corrections import Corrected, corrected
 from dualflow.model.drift import Drift
 from dualflow.model.error_size import ErrorSize
-from dualflow.model.intervals import Intervals
+from dualflow.model.intervals import Intervals, ShortPast
 from dualflow.model.mending import fit_corrections
 from dualflow.model.model import Model
 from dualflow.model.problem import Problem
 
 CELLS = 2**20  # forecasts that one of these fits looks at
+SHORT_CELLS = 2**17
 FEWEST_SAMPLES, MOST_SAMPLES = 512, 8192
 MEMORY, HORIZONS = 96, 12  # misses are remembered for so many labels, or so many horizons
 
@@ -52,7 +53,24 @@ def calibrate(problem: Problem, finished: bool) -> None:
     if model.task.hidden and set(model.task.hidden).isdisjoint(model.task.delays):
         memory = 0  # such a soft sensor never reads its targets
     intervals = replace(Intervals.fit(val.scaled(series, size), size, memory), read=max(read, 0.02))
-    model.intervals = intervals.steadied(train.scaled(series, size), series.steps)
+    intervals = intervals.steadied(train.scaled(series, size), series.steps)
+    model.intervals = replace(intervals, short=_short_past(model, problem.val, size))
+
+
+def _short_past(model: Model, val: Samples, size: ErrorSize) -> ShortPast | None:
+    """From the same validation forecasts, made from ever more of their past."""
+    lags, cells = model.task.lags, model.network.scale.numel()
+    if lags.enough == lags.least:
+        return None
+    val = val.thinned(min(256, max(64, SHORT_CELLS // cells)))
+    lengths = {lags.least, 4 * lags.least, lags.reach // 4, *(s.rows + 1 for s in lags.profiled)}
+    rows = [n for n in sorted(lengths) if lags.least <= n < lags.reach]
+    means = []
+    for series in (*map(val.series.shortened, rows), val.series):
+        errors = _Errors.of(model, replace(val, series=series)).scaled(series, size)
+        means.append(errors.abs().nanmean(2))
+    growth = (torch.stack(means, 2) / means[-1][..., None]).nan_to_num(1.0, 1.0).clamp(min=1)
+    return ShortPast(torch.tensor([*rows, lags.reach]), growth)
 
 
 class _Errors(NamedTuple):

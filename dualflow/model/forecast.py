@@ -64,7 +64,7 @@ def bounded(model: Model, series: Series, origins: Tensor, level: float) -> Iter
     for chunk in every.split(max(64, CELLS // offsets[0].numel())):
         mended = corrected(model, series, chunk, model.run_network(series, chunk))
         point = mended.forecast
-        size = intervals.size(series, chunk, point) if intervals.size else torch.ones(len(chunk))
+        size = intervals.sizes(series, chunk, point)
         lower, upper = torch.stack(offsets) * mended.widened(size)
         if intervals.memory:
             errors = series.errors(series.labels(chunk), point.model)[:, chosen]

@@ -9,13 +9,16 @@ past, so that a forecast does not depend on where its file begins.
 """
 
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from dualflow.data.series import Series
 from dualflow.errors import DualFlowError
 from dualflow.model.error_size import ErrorSize
+from dualflow.nn.forecaster import Forecast
 
 MOST_ERRORS = 1001  # order statistics kept per target and horizon
 PROBES = 4  # horizons whose misses are counted
@@ -32,6 +35,18 @@ def _ranked(errors: Tensor, ranks: Tensor) -> Tensor:
     return torch.from_numpy(np.sort(errors.numpy(), 2)).gather(2, ranks.round().long().clamp(min=0))
 
 
+class ShortPast(NamedTuple):
+    """How much larger errors are when part of the past has to be backcast.
+
+    Attributes:
+        rows: (lengths,) rising lengths of the past; the last lacks nothing.
+        growth: (targets, horizons, lengths) the factor from each length up to the next.
+    """
+
+    rows: Tensor
+    growth: Tensor
+
+
 @dataclass(frozen=True)
 class Intervals:
     """What turns a forecast into bounds.
@@ -42,6 +57,7 @@ class Intervals:
         size: None for one width throughout.
         memory: the rows whose misses steer the width; 0 for none.
         read: the share of rows that have a label.
+        short: None if no forecast can lack history.
     """
 
     errors: Tensor
@@ -49,6 +65,7 @@ class Intervals:
     size: ErrorSize | None = None
     memory: int = 0
     read: float = 1.0
+    short: ShortPast | None = None
 
     @classmethod
     def fit(cls, errors: Tensor, size: ErrorSize | None = None, memory: int = 0) -> "Intervals":
@@ -74,6 +91,14 @@ class Intervals:
         growth = torch.lerp(growth.nanmedian(), growth, effective / (effective + FOR_SCALE))
         errors = torch.lerp(usual * growth.exp(), self.errors, effective / (effective + FOR_SHAPE))
         return replace(self, errors=torch.where(count > self.count, errors, self.errors))
+
+    def sizes(self, series: Series, origins: Tensor, forecast: Forecast) -> Tensor:
+        """What each offset is multiplied by; broadcasts to (2, targets, horizons, batch)."""
+        size = self.size(series, origins, forecast) if self.size else torch.ones(len(origins))
+        if self.short is None:
+            return size
+        length = torch.bucketize(origins - series.first[origins] + 1, self.short.rows, right=True)
+        return size * self.short.growth[..., (length - 1).clamp(min=0)]
 
     def offsets(self, level: float) -> tuple[Tensor, Tensor]:
         """What to add to a forecast of usual size for each bound: (targets, horizons, 1).
