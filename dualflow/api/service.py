@@ -1,7 +1,7 @@
 """`dualflow.backtest`: how a model would have fared in service."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -27,6 +27,7 @@ from dualflow.model.problem import delays_of
 from dualflow.runs.folders import Location
 
 VALIDATION = 0.125  # of a fold's past, where `data.split` gives times and not shares
+EFFORT = 0.5  # the attention flow's steps are four fifths of a fit, and the later ones gain least
 
 
 @plain_torch()
@@ -93,7 +94,7 @@ def _with_split(config: Config, split: tuple[object, ...]) -> Config:
 
 @dataclass
 class _Refit:
-    """Fits as `train` would have. A graph that has to be discovered is so in the first fold."""
+    """Fits much as `train` would have. A graph that must be discovered is, in the first fold."""
 
     config: Config
     table: Table
@@ -108,7 +109,7 @@ class _Refit:
         past.source = f"{past.source}, before {self.table.frame.index[row]},"
         with training_device(config.train) as device:
             problem, _ = problem_of(config, past, self.graph)
-            loop.fit(problem, device, causal=False)
+            loop.fit(replace(problem, effort=EFFORT), device, causal=False)
         if problem.model.provenance.discovered:
             self.config, self.graph = problem.model.config, problem.model.task.graph
         return problem.model

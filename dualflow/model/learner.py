@@ -1,6 +1,7 @@
 """The epochs of the attention flow: how many there are, and what each one does."""
 
 import copy
+import math
 
 import torch
 from torch import Tensor
@@ -37,7 +38,7 @@ class Learner:
                 FEWEST_STEPS, DECODED_STEPS * DECODED_WEIGHTS // max(weights, DECODED_WEIGHTS)
             )
         usual = min(MOST_EPOCHS, max(FEWEST_EPOCHS, round(length / self.steps)))
-        self.epochs = config.epochs or usual
+        self.epochs = config.epochs or math.ceil(usual * problem.effort)
         self.patience = config.patience or max(8, self.epochs // 3)
         trial = int(min(TRIAL * self.epochs, self.patience / 2))
         self.trial = trial if model.config.model.kind == "edge" else 0

@@ -43,6 +43,7 @@ class Problem:
         val: the samples that pick lags, strengths and the best epoch, and size the intervals.
         change: (taps,) each tap's typical step, 0 if it is flat.
         digest: changes if the data does.
+        effort: the share of the default length of training that the attention flow gets.
     """
 
     model: Model
@@ -53,6 +54,7 @@ class Problem:
     change: Tensor
     digest: str
     normal: NormalRows
+    effort: float = 1.0
 
     def held_out(self) -> tuple[str, Samples]:
         """The test samples, or the validation samples if there are none, and which they are."""
