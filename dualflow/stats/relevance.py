@@ -7,34 +7,33 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dualflow.stats.ridge import NormalEquations
-
 ROUNDS = 12
+SETTLED = 0.1  # the largest change in a group's degrees of freedom at which the rounds stop
 THRIFT = 1.0  # degrees of freedom that a group is charged; a lone term then needs t² > 5.8
-IDLE = 0.02  # a group that uses fewer degrees of freedom is dropped
+IDLE = 0.1  # a group that uses fewer degrees of freedom is dropped
 LEAST_NOISE = 1e-10
 
 
 class Posterior(NamedTuple):
-    """The terms that were `kept`, and their `prior` variances, `mean` and `covariance`."""
+    """The terms that were `kept`, their `mean` and `covariance`, and the noise's variance."""
 
     kept: np.ndarray
-    prior: np.ndarray
     mean: np.ndarray
     covariance: np.ndarray
     noise: float
 
 
 def relevance_fit(
-    equations: NormalEquations, total: float, rows: float, groups: np.ndarray, prior: np.ndarray
+    x: np.ndarray, y: np.ndarray, rows: float, groups: np.ndarray, prior: np.ndarray
 ) -> Posterior:
-    """Fit one output, whose sum of squares over `rows` rows is `total`.
+    """Fit `y` on `x` (terms, rows), whose weighted rows count as so many independent `rows`.
 
     `groups` numbers each term's group, and `prior` is its variance to begin with. The terms of
     group 0 keep theirs.
     """
-    gram, moment = equations.gram.numpy(), equations.moment.numpy()[0]
+    gram, moment, total = x @ x.T, x @ y, float(y @ y)
     kept, noise = np.arange(len(groups)), 0.01 * total / rows + LEAST_NOISE
+    freedom = np.full(len(groups), np.inf)
     for round_ in range(ROUNDS + 1):
         covariance = np.linalg.inv(gram + np.diag(noise / prior))
         mean = covariance @ moment
@@ -42,12 +41,15 @@ def relevance_fit(
         used = (1 - covariance.diagonal() / prior).clip(0)
         left = total - mean @ (2 * moment - gram @ mean)
         noise = max(left, 0) / max(rows - used.sum(), 1) + LEAST_NOISE
-        if round_ == ROUNDS:
+        before, freedom = freedom, np.bincount(groups, used)[groups]
+        if round_ == ROUNDS or (round_ > 2 and np.abs(freedom - before).max() < SETTLED):
             break
-        freedom, size = (np.bincount(groups, each)[groups] for each in (used, mean**2))
         if round_:  # the first round only finds the noise
+            size = np.bincount(groups, mean**2)[groups]
             prior = np.where(groups == 0, prior, size / (freedom + THRIFT) + 1e-20)
         if not (stay := (groups == 0) | (freedom > IDLE)).all():
-            kept, groups, prior, moment = kept[stay], groups[stay], prior[stay], moment[stay]
+            kept, groups, prior, moment, freedom = (
+                part[stay] for part in (kept, groups, prior, moment, freedom)
+            )
             gram = gram[stay][:, stay]
-    return Posterior(kept, prior, mean, covariance, noise)
+    return Posterior(kept, mean, covariance, noise)

@@ -4,18 +4,17 @@ Forward selection finds the lags and memories that matter. They get splines and 
 groups that stay only as far as the evidence supports them (`stats.relevance`).
 """
 
+from collections.abc import Sequence
 from dataclasses import replace
 from itertools import combinations, product
 from typing import NamedTuple
 
 import numpy as np
-import torch
 
 from dualflow.model.dynamics.equation import Equation, Factor, Term, lines
 from dualflow.model.dynamics.record import Signal
 from dualflow.model.dynamics.regression import Regression
 from dualflow.stats.relevance import relevance_fit
-from dualflow.stats.ridge import NormalEquations
 from dualflow.stats.stepwise import ForwardSelection
 
 NEAR, FAR = 8, 40  # the longest lags that are searched for bends, and for straight lines
@@ -28,11 +27,12 @@ HUBER = 3.0  # times the RMS error, from which a row counts less
 
 
 class Fit(NamedTuple):
-    """An equation, its (rows,) errors, and the groups of terms that stayed in it."""
+    """An equation, its (rows,) errors, the groups of terms that stayed, and its strongest signals."""
 
     equation: Equation
     errors: np.ndarray
     groups: list[list[Term]]
+    ranked: list[Signal]
 
 
 def fit_equation(task: Regression, first_order: bool = False) -> Fit:
@@ -55,11 +55,11 @@ def fit_equation(task: Regression, first_order: bool = False) -> Fit:
         if len(task.causes) <= 2 or any(signal.half_life for signal in found):
             groups.append(lines(memories))
             groups += [_spline(task, signal) for signal in memories[1:] if first_order]
-    equation, errors, groups = _fit(task, fixed, groups, evenly)
+    _, errors, groups, ranked = _fit(task, fixed, groups, evenly)
 
     root = _root_weights(task, errors)
     more = search.signals(errors, root)
-    ranked = list(dict.fromkeys([*_by_strength(task, equation), *more, *chosen]))
+    ranked = list(dict.fromkeys([*ranked, *more, *chosen]))
     leading = {signal.node: signal for signal in reversed(ranked) if signal.node in task.causes}
     main = [signal for signal in ranked if signal in leading.values()]
     groups += [lines([signal]) for signal in more]
@@ -87,7 +87,7 @@ class _Search:
         self.task, self.owners = task, straight + [straight[at] for at in bent]
         terms = np.empty((len(self.owners), len(task.rows)), np.float32)
         for line, signal in zip(terms, straight, strict=False):
-            line[:] = task.read(signal)
+            task.observed(signal, out=line)
         np.abs(terms[bent], out=terms[len(straight) :])
         self.terms, self.fixed = task.response(terms), task.with_controls(task.design(fixed))
 
@@ -143,14 +143,13 @@ def _products(
     return groups
 
 
-def _by_strength(task: Regression, equation: Equation) -> list[Signal]:
-    """The causes' signals, by the variance of their terms."""
-    parts: dict[Signal, np.ndarray] = {}
-    values = equation.weights[:, None].astype(np.float32) * task.design(equation.terms)
-    for term, value in zip(equation.terms, values, strict=True):
+def _by_strength(task: Regression, terms: Sequence[Term], parts: np.ndarray) -> list[Signal]:
+    """The causes' signals, by the variance of what their terms add: `parts` (terms, rows)."""
+    owned: dict[Signal, list[int]] = {}
+    for at, term in enumerate(terms):
         if term and term[0].signal.node in task.causes:
-            parts[term[0].signal] = parts.get(term[0].signal, 0) + value
-    return sorted(parts, key=lambda signal: -parts[signal].var())
+            owned.setdefault(term[0].signal, []).append(at)
+    return sorted(owned, key=lambda signal: -parts[owned[signal]].sum(0).var())
 
 
 def _root_weights(task: Regression, errors: np.ndarray) -> np.ndarray:
@@ -168,12 +167,12 @@ def _fit(task: Regression, fixed: list[Term], groups: list[list[Term]], root: np
     numbers = np.array([*owner.values(), *[0] * (len(x) - len(terms))])
     root = root / np.sqrt(task.redundancy, dtype=float)
     y, rows = task.labels * root, max(1, int(np.count_nonzero(root))) / task.redundancy
-    normal = NormalEquations.of(torch.from_numpy(x * root), torch.from_numpy(y[None]))
-    found = relevance_fit(normal, y @ y, rows, numbers, np.where(numbers == 0, WIDE, NARROW))
+    found = relevance_fit(x * root, y, rows, numbers, np.where(numbers == 0, WIDE, NARROW))
 
     count, weights = np.count_nonzero(found.kept < len(terms)), found.mean.astype(np.float32)
-    errors = task.labels - weights @ x[found.kept]
-    disturbance = errors + weights[count:] @ x[found.kept[count:]]
+    x = x[found.kept]
+    errors = task.labels - weights @ x
+    disturbance = errors + weights[count:] @ x[count:]
     variance = np.mean((disturbance * ~task.censored(errors)) ** 2) + found.noise / rows
     unexplained = 1 if task.controls is None else variance / found.noise
     equation = Equation(
@@ -185,4 +184,5 @@ def _fit(task: Regression, fixed: list[Term], groups: list[list[Term]], root: np
         task.limits,
     )
     equation = replace(equation, weights=equation.stable(equation.weights[:, None])[:, 0])
-    return Fit(equation, errors, [groups[at - 1] for at in np.unique(numbers[found.kept]) if at])
+    stayed = [groups[at - 1] for at in np.unique(numbers[found.kept]) if at]
+    return Fit(equation, errors, stayed, _by_strength(task, equation.terms, weights[:, None] * x))

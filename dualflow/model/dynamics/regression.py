@@ -66,11 +66,11 @@ class Regression:
     def _earlier(self) -> dict[int, np.ndarray]:
         return {}
 
-    def observed(self, signal: Signal) -> np.ndarray:
+    def observed(self, signal: Signal, out: np.ndarray | None = None) -> np.ndarray:
         """(rows,) the signal as it was recorded."""
         if signal.lag not in self._earlier:
             self._earlier[signal.lag] = self.record.earlier(signal.lag)[self.rows]
-        return self.record.source(signal).take(self._earlier[signal.lag])
+        return self.record.source(signal).take(self._earlier[signal.lag], out=out, mode="wrap")
 
     def read(self, signal: Signal) -> np.ndarray:
         """(rows,) the signal as the equation meets it."""
