@@ -11,19 +11,22 @@ from functools import cached_property
 
 import numpy as np
 
-from dualflow.model.dynamics.equation import Equation, design
+from dualflow.model.dynamics.equation import SELECTION, Equation, design
 from dualflow.model.dynamics.fitting import fit_equation
 from dualflow.model.dynamics.record import Signal
 from dualflow.model.dynamics.regression import Regression
 from dualflow.model.dynamics.rollout import CHUNK, Rollout
 
 LENGTHS = (32, 64, 128)  # of the roll-outs, by turns
-ROUNDS = 6  # before the validation rows judge, and as many again on all rows
-VALIDATION = 0.25
-WHITENING = 0.9  # of each error is taken off the next, so that a slow drift does not rule the fit
+ROUNDS = 9
+UNEXPLAINED = 0.1  # the most of the node's variance that its roll-outs may miss
+# On held-out blocks of the tanks' training record, roll-out fits were the better even where they
+# missed 1.8 times as much as the one-step fit on the rows that both had seen.
+OVERFIT = 2.0
+WHITENING = 0.85  # of each error is taken off the next, so that a slow drift does not rule the fit
 MOST_ROWS = 4096
 FEWEST_ROWS = 256
-HIDDEN = 0.1  # the share of the error that the older past must remove to hint at a hidden state
+HIDDEN = 0.1  # the share of the error that the longer past must remove to hint at a hidden state
 FENCE = 50.0  # standard deviations within which a trial stays
 
 
@@ -40,9 +43,9 @@ class Shooting(Regression):
     valid: np.ndarray
 
     @classmethod
-    def of(cls, task: Regression, equation: Equation, rows: np.ndarray, turn: int) -> "Shooting":
-        """Roll-outs that overlap by about half, within `rows`."""
-        steps, first = LENGTHS[turn % len(LENGTHS)], task.record.first
+    def of(cls, task: Regression, equation: Equation, turn: int) -> "Shooting":
+        """Roll-outs that overlap by about half, or less in a long record."""
+        steps, first, rows = LENGTHS[turn % len(LENGTHS)], task.record.first, task.rows
         usable = np.zeros(len(first) + steps, bool)
         usable[rows] = True
         every = max(steps // 2, steps * len(rows) // MOST_ROWS) + turn
@@ -133,41 +136,38 @@ def _whitened(values: np.ndarray) -> np.ndarray:
 
 
 def refined(task: Regression, equation: Equation) -> Equation:
-    """A fit to roll-outs in place of the one-step `equation`, if the latest rows show a gain."""
-    if len(task.rows) < FEWEST_ROWS or not task.causes or not _hints_at_a_state(task, equation):
+    """A fit to roll-outs in place of the one-step `equation`, where the causes rule the node.
+
+    Under large disturbances the one-step fit is the more efficient, and it alone can ring.
+    """
+    trial = _descend(task, fit_equation(task, first_order=True).equation)
+    one_step, final = (Shooting.of(task, each, len(LENGTHS) - 1) for each in (equation, trial))
+    missed, variance = np.sum(final.misses**2), final.valid.sum() * task.labels.var()
+    if missed > min(UNEXPLAINED * variance, OVERFIT * np.sum(one_step.misses**2)):
         return equation
-    cut = int((1 - VALIDATION) * len(task.rows))
-    values = task.record.values.copy()
-    values[task.node, task.rows[cut] :] = np.nan
-    early = replace(task, record=replace(task.record, values=values))
-    trial = _descend(early, fit_equation(early, first_order=True).equation, 0)
-    one_step, rolled = (
-        np.sum(Shooting.of(task, each, task.rows[cut:], len(LENGTHS) - 1).misses ** 2)
-        for each in (fit_equation(early).equation, trial)
-    )
-    if one_step <= rolled:
-        return equation
-    final = Shooting.of(task, _descend(task, trial, 1), task.rows, len(LENGTHS) - 1)
     spread = np.ones(final.grid.shape)  # the variance that noise of size 1 builds up
     for step, gains in enumerate(final.gains[1:]):
         spread[step + 1] += gains**2 * spread[step]
     noise = np.sqrt(np.sum(final.misses**2) / spread[final.valid].sum())
-    return replace(final.equation, noise=float(noise))
+    # An average of fits already holds the doubt about which terms to select.
+    return replace(trial, covariance=trial.covariance / SELECTION**2, noise=float(noise))
 
 
-def _hints_at_a_state(task: Regression, equation: Equation) -> bool:
-    """Whether the node's older past matters to its next step, by Wald's statistic."""
-    last = np.array([bool(term) and term[0].signal in task.own for term in equation.terms])
-    older = np.flatnonzero(equation.own_line & ~last)
-    weights, covariance = equation.weights[older], equation.covariance[np.ix_(older, older)]
+def hints_at_a_state(task: Regression, equation: Equation) -> bool:
+    """Whether memories, or the node's older past, matter to its next step: Wald's statistic."""
+    if len(task.rows) < FEWEST_ROWS or not task.causes or not task.own:
+        return False
+    older = {s for s in equation.signals if s.half_life or (s.node == task.node and s.lag > 1)}
+    at = [at for at, term in enumerate(equation.terms) if older & {f.signal for f in term}]
+    weights, covariance = equation.weights[at], equation.covariance[np.ix_(at, at)]
     return bool(weights @ np.linalg.pinv(covariance) @ weights > HIDDEN * len(task.rows))
 
 
-def _descend(task: Regression, equation: Equation, stage: int) -> Equation:
+def _descend(task: Regression, equation: Equation) -> Equation:
     """Rounds with ever smaller steps, each halved until it does little harm."""
     for turn in range(ROUNDS):
-        now = Shooting.of(task, equation, task.rows, stage * ROUNDS + turn)
-        proposal, share = fit_equation(now, first_order=True).equation, 2 / (2 + stage + turn)
+        now = Shooting.of(task, equation, turn)
+        proposal, share = fit_equation(now, first_order=True).equation, 2 / (2 + turn)
         for halvings in range(3):
             trial = replace(now, equation=equation.blended(proposal, share / 2**halvings))
             if np.sum(trial.errors**2) < 1.1 * np.sum(now.errors**2):

@@ -16,7 +16,7 @@ from dualflow.model.dynamics.excerpt import Excerpt
 from dualflow.model.dynamics.feedback import TIED, Excitation, excitation, robust_correlation
 from dualflow.model.dynamics.fitting import Fit, fit_equation
 from dualflow.model.dynamics.record import Record
-from dualflow.model.dynamics.refining import refined
+from dualflow.model.dynamics.refining import hints_at_a_state, refined
 from dualflow.model.dynamics.regression import Regression
 from dualflow.model.model import Model
 
@@ -151,13 +151,13 @@ class Dynamics:
         self._orient(present, controls, held)
 
         equations = {n: self._fit(n, present[n], controls[n]).equation for n in nodes}
-        count = 0
-        for node in (node for node in moving if len(self._loop[node]) == 1):
-            if node not in self._refined and count < MOST_REFINED:
-                self._refined[node] = refined(self._regression(node, ()), equations[node])
-            if count < MOST_REFINED:
-                count += self._refined[node] is not equations[node]
-                equations[node] = self._refined[node]
+        tasks = (self._regression(node, ()) for node in moving if len(self._loop[node]) == 1)
+        for task in islice(
+            (t for t in tasks if hints_at_a_state(t, equations[t.node])), MOST_REFINED
+        ):
+            if task.node not in self._refined:
+                self._refined[task.node] = refined(task, equations[task.node])
+            equations[task.node] = self._refined[task.node]
 
         order = nx.DiGraph()
         order.add_nodes_from(nodes)
