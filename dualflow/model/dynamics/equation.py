@@ -22,6 +22,10 @@ class Factor(NamedTuple):
     knot: float = 0.0
     width: float = STRAIGHT
 
+    def of(self, values: np.ndarray) -> np.ndarray:
+        offset = values - self.knot
+        return offset if self.width == STRAIGHT else self.width * np.tanh(offset / self.width)
+
 
 Term = tuple[Factor, ...]
 
@@ -92,9 +96,8 @@ def design(terms: Sequence[Term], read: Callable[[Signal], np.ndarray], rows: in
     found = np.ones((len(terms), rows), np.float32)
     signals: dict[Signal, np.ndarray] = {}
     for line, term in zip(found, terms, strict=True):
-        for signal, knot, width in term:
-            if signal not in signals:
-                signals[signal] = read(signal)
-            offset = signals[signal] - knot
-            line *= offset if width == STRAIGHT else width * np.tanh(offset / width)
+        for factor in term:
+            if factor.signal not in signals:
+                signals[factor.signal] = read(factor.signal)
+            line *= factor.of(signals[factor.signal])
     return found

@@ -106,14 +106,12 @@ def _select(
 
 
 def _spline(task: Regression, signal: Signal) -> list[Term]:
-    """Smooth steps across the signal's range; beyond it, only its straight line goes on.
+    """Smooth steps across the signal's range.
 
     A tag with few levels shows no more bends than those, however its memories glide between them.
     """
     count = min(KNOTS, (task.record.levels(signal.node) - 2) // (4 if signal.half_life else 1))
-    values = np.sort(task.record.source(signal)[task.rows])
-    cut = len(values) // 200
-    low, high = float(values[cut]), float(values[-1 - cut])
+    low, high = task.record.span(signal)
     if count < 1 or high - low < 1e-3:
         return []
     width = (high - low) / count

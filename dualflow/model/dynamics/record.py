@@ -30,6 +30,7 @@ class Record:
     _filled: dict[int, np.ndarray] = field(default_factory=dict, init=False)
     _means: dict[int, np.ndarray] = field(default_factory=dict, init=False)
     _levels: dict[int, int] = field(default_factory=dict, init=False)
+    _spans: dict[Signal, tuple[float, float]] = field(default_factory=dict, init=False)
     _rows: dict[int, np.ndarray] = field(default_factory=dict, init=False)
 
     def __getitem__(self, signal: Signal) -> np.ndarray:
@@ -49,6 +50,14 @@ class Record:
 
     def read(self, node: int) -> np.ndarray:
         return ~np.isnan(self.values[node])
+
+    def span(self, signal: Signal) -> tuple[float, float]:
+        """The range of a signal, without the half percent of rows at each end."""
+        if (key := signal._replace(lag=0)) not in self._spans:
+            values = np.sort(self.source(signal)[self.read(signal.node)])
+            cut = len(values) // 200
+            self._spans[key] = float(values[cut]), float(values[-1 - cut])
+        return self._spans[key]
 
     def levels(self, node: int) -> int:
         """How many different readings the node has."""

@@ -18,6 +18,7 @@ from dualflow.model.dynamics.fitting import Fit, fit_equation
 from dualflow.model.dynamics.record import Record
 from dualflow.model.dynamics.refining import hints_at_a_state, refined
 from dualflow.model.dynamics.regression import Regression
+from dualflow.model.dynamics.tails import with_tails
 from dualflow.model.model import Model
 
 FEWEST_ROWS = 8
@@ -158,6 +159,8 @@ class Dynamics:
             if task.node not in self._refined:
                 self._refined[task.node] = refined(task, equations[task.node])
             equations[task.node] = self._refined[task.node]
+
+        equations |= {node: with_tails(equations[node], self.record) for node in moving}
 
         order = nx.DiGraph()
         order.add_nodes_from(nodes)
