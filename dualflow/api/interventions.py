@@ -71,7 +71,8 @@ class Interventions(RunBase):
                 f"{option('schedule')}: {table.source} needs a column of numbers for each tag "
                 "that it sets, and a row for every step."
             )
-        table.require_step(self.model.provenance.step)
+        if table.step != 1:  # which only counts the steps
+            table.require_step(self.model.provenance.step)
         return table.frame
 
     def _dynamics_for(self, table: Table) -> Dynamics:

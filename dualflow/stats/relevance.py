@@ -9,7 +9,6 @@ import numpy as np
 
 ROUNDS = 12
 SETTLED = 0.1  # the largest change in a group's degrees of freedom at which the rounds stop
-THRIFT = 1.0  # degrees of freedom that a group is charged; a lone term then needs t² > 5.8
 IDLE = 0.1  # a group that uses fewer degrees of freedom is dropped
 LEAST_NOISE = 1e-10
 
@@ -24,12 +23,12 @@ class Posterior(NamedTuple):
 
 
 def relevance_fit(
-    x: np.ndarray, y: np.ndarray, rows: float, groups: np.ndarray, prior: np.ndarray
+    x: np.ndarray, y: np.ndarray, rows: float, groups: np.ndarray, prior: np.ndarray, thrift: float
 ) -> Posterior:
     """Fit `y` on `x` (terms, rows), whose weighted rows count as so many independent `rows`.
 
     `groups` numbers each term's group, and `prior` is its variance to begin with. The terms of
-    group 0 keep theirs.
+    group 0 keep theirs. Each other is charged `thrift` degrees of freedom more than it uses.
     """
     gram, moment, total = x @ x.T, x @ y, float(y @ y)
     kept, noise = np.arange(len(groups)), 0.01 * total / rows + LEAST_NOISE
@@ -46,7 +45,7 @@ def relevance_fit(
             break
         if round_:  # the first round only finds the noise
             size = np.bincount(groups, mean**2)[groups]
-            prior = np.where(groups == 0, prior, size / (freedom + THRIFT) + 1e-20)
+            prior = np.where(groups == 0, prior, size / (freedom + thrift) + 1e-20)
         if not (stay := (groups == 0) | (freedom > IDLE)).all():
             kept, groups, prior, moment, freedom = (
                 part[stay] for part in (kept, groups, prior, moment, freedom)

@@ -22,6 +22,7 @@ CROWD = 32  # among more causes, only the last row is searched
 ENTRY = 10.0  # the squared t-statistic from which a signal is offered; the evidence has the say
 OWN_LAGS, KNOTS, OVERLAP = 3, 8, 1.4  # a spline's steps are so many times as wide as far apart
 CURVES, PARTNERS, PAIRS = 2, 8, 5  # splines per cause; signals that may form products; products
+PASSES = 3  # across its range, before a curve in a tag can be told from a drift in time
 WIDE, NARROW = 4.0, 0.01  # prior variances: of a term that always stays, and of others at first
 HUBER = 3.0  # times the RMS error, from which a row counts less
 
@@ -112,7 +113,7 @@ def _spline(task: Regression, signal: Signal) -> list[Term]:
     """
     count = min(KNOTS, (task.record.levels(signal.node) - 2) // (4 if signal.half_life else 1))
     low, high = task.record.span(signal)
-    if count < 1 or high - low < 1e-3:
+    if count < 1 or task.record.passes(signal.node) < PASSES or high - low < 1e-3:
         return []
     width = (high - low) / count
     return [(Factor(signal, low + (at + 0.5) * width, OVERLAP * width),) for at in range(count)]
@@ -123,7 +124,7 @@ def _products(
 ) -> list[list[Term]]:
     """For each pair that acts together: a bounded product, its variations, a plain product."""
     soft = []
-    for signal in signals:
+    for signal in (s for s in signals if task.record.passes(s.node) >= PASSES):
         values = task.observed(signal)
         soft.append(Factor(signal, float(values.mean()), float(values.std()) + 1e-3))
     if not (pairs := list(combinations(soft, 2))):
@@ -165,7 +166,8 @@ def _fit(task: Regression, fixed: list[Term], groups: list[list[Term]], root: np
     numbers = np.array([*owner.values(), *[0] * (len(x) - len(terms))])
     root = root / np.sqrt(task.redundancy, dtype=float)
     y, rows = task.labels * root, max(1, int(np.count_nonzero(root))) / task.redundancy
-    found = relevance_fit(x * root, y, rows, numbers, np.where(numbers == 0, WIDE, NARROW))
+    prior = np.where(numbers == 0, WIDE, NARROW)
+    found = relevance_fit(x * root, y, rows, numbers, prior, task.thrift)
 
     count, weights = np.count_nonzero(found.kept < len(terms)), found.mean.astype(np.float32)
     x = x[found.kept]

@@ -31,6 +31,7 @@ class Record:
     _means: dict[int, np.ndarray] = field(default_factory=dict, init=False)
     _levels: dict[int, int] = field(default_factory=dict, init=False)
     _spans: dict[Signal, tuple[float, float]] = field(default_factory=dict, init=False)
+    _passes: dict[int, int] = field(default_factory=dict, init=False)
     _rows: dict[int, np.ndarray] = field(default_factory=dict, init=False)
 
     def __getitem__(self, signal: Signal) -> np.ndarray:
@@ -58,6 +59,15 @@ class Record:
             cut = len(values) // 200
             self._spans[key] = float(values[cut]), float(values[-1 - cut])
         return self._spans[key]
+
+    def passes(self, node: int) -> int:
+        """How often the node went from its lowest quarter to its highest, or back."""
+        if node not in self._passes:
+            values = self.values[node, self.read(node)]
+            low, high = np.quantile(values, [0.25, 0.75])
+            sides = (values >= high).astype(int) - (values <= low) if high > low else values != low
+            self._passes[node] = int(np.count_nonzero(np.diff(sides[(sides != 0) | (high == low)])))
+        return self._passes[node]
 
     def levels(self, node: int) -> int:
         """How many different readings the node has."""

@@ -21,8 +21,8 @@ LENGTHS = (32, 64, 128)  # of the roll-outs, by turns
 ROUNDS = 9
 UNEXPLAINED = 0.1  # the most of the node's variance that its roll-outs may miss
 # On held-out blocks of the tanks' training record, roll-out fits were the better even where they
-# missed 1.8 times as much as the one-step fit on the rows that both had seen.
-OVERFIT = 2.0
+# missed twice as much as the one-step fit on the rows that both had seen.
+OVERFIT = 4.0
 WHITENING = 0.85  # of each error is taken off the next, so that a slow drift does not rule the fit
 MOST_ROWS = 4096
 FEWEST_ROWS = 256
@@ -91,6 +91,11 @@ class Shooting(Regression):
         time = 2 * np.sum(self.errors.sum(0) ** 2) / (np.sum(self.errors**2) + 1e-20)
         passes = len(self.rows) / len(np.unique(self.rows))
         return float(max(1, min(time * passes, len(self.rows) / 30)))
+
+    @property
+    def thrift(self) -> float:
+        """None: the average over rounds evens out what a single one takes by chance."""
+        return 0.0
 
     @cached_property
     def _last(self) -> np.ndarray:

@@ -62,6 +62,11 @@ class Regression:
         """How many rows it takes to make one independent error."""
         return 1.0
 
+    @property
+    def thrift(self) -> float:
+        """The degrees of freedom that a group of terms is charged: a lone one needs t² > 5.8."""
+        return 1.0
+
     @cached_property
     def _earlier(self) -> dict[int, np.ndarray]:
         return {}

@@ -12,7 +12,7 @@ import numpy as np
 from dualflow.model.dynamics.equation import STRAIGHT, Equation, Factor, Term
 from dualflow.model.dynamics.record import Record, Signal
 
-OUTER = 0.4  # the share of the range whose slope goes on
+OUTER = 0.5  # the share of the range whose least-squares slope goes on
 FADING = 0.06  # the share of it over which the curves still rise beyond its end
 SHARP = 0.05  # the width of the corner
 
@@ -33,9 +33,10 @@ def with_tails(equation: Equation, record: Record) -> Equation:
     for signal, factors in bent.items():
         low, high = record.span(signal)
         for end, outward in [(low, low - high), (high, high - low)] if high > low else []:
-            points, slope = np.array([end - OUTER * outward, end]), np.zeros(len(identity))
+            points, slope = np.linspace(end - OUTER * outward, end, 9), np.zeros(len(identity))
+            centred = points - points.mean()
             for at, factor, mean in factors:
-                slope[at] += mean * np.diff(factor.of(points))[0] / (OUTER * outward)
+                slope[at] += mean * (factor.of(points) @ centred) / (centred @ centred)
             corner = end + FADING * outward
             size = (Factor(signal, corner), Factor(signal, corner, SHARP))  # SHARP × |x − corner|
             hinge = {size: np.sign(outward) / SHARP, (Factor(signal),): 1, (): -corner}
