@@ -24,8 +24,9 @@ UNEXPLAINED = 0.1  # the most of the node's variance that its roll-outs may miss
 # missed twice as much as the one-step fit on the rows that both had seen.
 OVERFIT = 4.0
 WHITENING = 0.85  # of each error is taken off the next, so that a slow drift does not rule the fit
+CAUTION = 2.0  # times the measured correlation time, which a fitted model's errors understate
 MOST_ROWS = 4096
-FEWEST_ROWS = 256
+FEWEST_ROWS, FEWEST_ERRORS = 256, 30
 HIDDEN = 0.1  # the share of the error that the longer past must remove to hint at a hidden state
 FENCE = 50.0  # standard deviations within which a trial stays
 
@@ -88,9 +89,9 @@ class Shooting(Regression):
     @cached_property
     def redundancy(self) -> float:
         """The errors' correlation time, by batch means, for each time that a row is passed."""
-        time = 2 * np.sum(self.errors.sum(0) ** 2) / (np.sum(self.errors**2) + 1e-20)
+        time = CAUTION * np.sum(self.errors.sum(0) ** 2) / (np.sum(self.errors**2) + 1e-20)
         passes = len(self.rows) / len(np.unique(self.rows))
-        return float(max(1, min(time * passes, len(self.rows) / 30)))
+        return float(max(1, min(time * passes, len(self.rows) / FEWEST_ERRORS)))
 
     @property
     def thrift(self) -> float:

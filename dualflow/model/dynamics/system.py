@@ -58,7 +58,7 @@ class Dynamics:
         self.graph.add_edges_from(
             e for e in pairs if e[0] != e[1] and model.scaling.spread[e[0]] != 0
         )
-        parts = map(frozenset, nx.strongly_connected_components(self.graph))
+        parts = nx.strongly_connected_components(self.graph)
         self._loop = {node: part for part in parts for node in part}
         self._fits: dict[tuple[int, frozenset[int], bool], Fit] = {}
         self._refined: dict[int, Equation] = {}
@@ -139,8 +139,7 @@ class Dynamics:
     ) -> list[list[Equation]]:
         """The equations of `nodes`, in groups that read only earlier groups within a row.
 
-        Of the `moving` nodes, the first few may be refined on roll-outs. A feedback that is cut,
-        or acts within the row, would bias those.
+        Of the `moving` nodes, the first few that lie on no loop may be refined on roll-outs.
         """
         present: dict[int, set[int]] = {node: set() for node in nodes}
         controls: dict[int, list[np.ndarray]] = {node: [] for node in nodes}
@@ -153,10 +152,7 @@ class Dynamics:
         self._orient(present, controls, held)
 
         equations = {n: self._fit(n, present[n], controls[n]).equation for n in nodes}
-        biased = {self._loop[node] for node in present if present[node]} | {
-            self._loop[n] for n in held
-        }
-        tasks = (self._regression(node, ()) for node in moving if self._loop[node] not in biased)
+        tasks = (self._regression(node, ()) for node in moving if len(self._loop[node]) == 1)
         for task in islice(
             (t for t in tasks if hints_at_a_state(t, equations[t.node])), MOST_REFINED
         ):
