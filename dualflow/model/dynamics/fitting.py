@@ -20,7 +20,8 @@ from dualflow.stats.stepwise import ForwardSelection
 NEAR, FAR = 8, 40  # the longest lags that are searched for bends, and for straight lines
 CROWD = 32  # among more causes, only the last row is searched
 ENTRY = 10.0  # the squared t-statistic from which a signal is offered; the evidence has the say
-OWN_LAGS, KNOTS, OVERLAP = 3, 8, 1.4  # a spline's steps are so many times as wide as far apart
+OWN_LAGS, KNOTS = 3, 8
+OVERLAP = 1.4  # a spline's steps are so many times as wide as they are apart
 CURVES, PARTNERS, PAIRS = 2, 8, 5  # splines per cause; signals that may form products; products
 PASSES = 3  # across its range, before a curve in a tag can be told from a drift in time
 WIDE, NARROW = 4.0, 0.01  # prior variances: of a term that always stays, and of others at first

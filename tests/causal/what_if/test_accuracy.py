@@ -93,3 +93,11 @@ def test_a_long_record_is_kept_as_periods_from_all_over_it(monkeypatch):
     pump = model.excerpt.values[1] * model.scaling.scale[1] + model.scaling.mean[1]
     assert list(np.unique(model.excerpt.first)) == [0, 256, 512, 768]
     np.testing.assert_allclose(pump[[0, -1]], frame["pump"][[0, 3999]], rtol=1e-5)
+
+
+def test_far_beyond_its_range_a_cause_goes_on_at_the_slope_of_the_nearer_end():
+    rng = np.random.default_rng(0)
+    lamp = rng.uniform(0, 85, 3000)
+    frame = pd.DataFrame({"lamp": lamp, "light": (lamp - 25).clip(0) + rng.standard_normal(3000)})
+    answer = train(frame, [("lamp", "light")], data={"horizon": 0}).what_if({"lamp": 225})
+    assert answer["counterfactual"].iloc[-1] == pytest.approx(200, rel=0.05)
