@@ -29,7 +29,7 @@ HUBER = 3.0  # times the RMS error, from which a row counts less
 
 
 class Fit(NamedTuple):
-    """An equation, its (rows,) errors, the groups of terms that stayed, and its strongest signals."""
+    """An equation, its (rows,) errors, the groups that stayed, and its strongest signals."""
 
     equation: Equation
     errors: np.ndarray
