@@ -32,6 +32,7 @@ from dualflow.io.sheets import (
 
 Source = str | os.PathLike[str] | pd.DataFrame | BinaryIO
 
+FRAME = "the DataFrame"
 EPOCH_FROM = 10**9  # an unnamed range that starts so high holds seconds since 1970
 _BLOCK_ROWS = 32_768
 _MAGIC = {b"PAR1": ".parquet", b"PK\3\4": ".xlsx", b"\xd0\xcf\x11\xe0": ".xls", b"\x1f\x8b": ".gz"}
@@ -184,7 +185,7 @@ def _frame(frame: pd.DataFrame) -> Sheet:
             yield [_array(column.iloc[start : start + size], decimal) for _, column in columns]
 
     names = [name for name, _ in columns]
-    return _typed("the DataFrame", names, len(frame), blocks, len(names) > frame.shape[1])
+    return _typed(FRAME, names, len(frame), blocks, len(names) > frame.shape[1])
 
 
 @lru_cache(maxsize=1)

@@ -16,7 +16,7 @@ from dualflow.data.limits import within_limit
 from dualflow.data.names import spelled
 from dualflow.errors import DualFlowError
 from dualflow.io.edge_lists import InTable, directions, find_columns, read_edges
-from dualflow.io.formats import Source, find_file, open_sheets
+from dualflow.io.formats import FRAME, Source, find_file, open_sheets
 from dualflow.io.matrices import (
     Pairs,
     as_numbers,
@@ -26,7 +26,7 @@ from dualflow.io.matrices import (
     split_labels,
 )
 from dualflow.io.networks import Network, network_edges, network_format, parse_network
-from dualflow.io.sheets import HEAD_ROWS, File, Row, Sheet, reading, text_rows
+from dualflow.io.sheets import HEAD_ROWS, File, Row, Sheet, reading, text_of, text_rows
 
 GraphSource = Source | Network | np.ndarray | Sequence[Sequence[str]]
 Kind = Literal["list", "positions", "labelled", "numbered", "unlabelled"]
@@ -104,11 +104,32 @@ def _from_sheet(sheet: Sheet, data: DataConfig, in_table: InTable) -> GraphFile:
         at for at, n in enumerate(counts) if n >= max(max(counts) - 1, 2) or n == max(counts)
     )
     labels, cells = split_labels(_without_empty_columns(rows[below_titles:]), where)
+    matrix = as_numbers(_node_names(labels, len(cells)), cells, where)
+    return _from_matrix(labels, matrix, data, where)
+
+
+def _node_names(labels: Row | None, size: int) -> Row:
+    return [spelled(name) for name in labels or map(str, range(1, size + 1))]
+
+
+def _from_matrix(labels: Row | None, matrix: np.ndarray, data: DataConfig, where: str) -> GraphFile:
     kind: Kind = "unlabelled" if labels is None else "numbered" if numbered(labels) else "labelled"
-    names = [spelled(name) for name in labels or map(str, range(1, len(cells) + 1))]
+    names = _node_names(labels, len(matrix))
     require_distinct(names, where)
-    edges = matrix_edges(names, as_numbers(names, cells, where), data, where)
-    return _checked(names, edges, where, kind)
+    return _checked(names, matrix_edges(names, matrix, data, where), where, kind)
+
+
+def _from_frame(frame: pd.DataFrame, data: DataConfig, in_table: InTable) -> GraphFile:
+    """Numbers with the same labels on both sides are a matrix. Anything else is read as a file."""
+    if len(frame) == frame.shape[1] > 1 and not isinstance(frame.index, pd.RangeIndex):
+        within_limit(len(frame), "nodes", FRAME)
+        sides, heads = ([text_of(label).strip() for label in axis] for axis in frame.axes)
+        numbers = all(dtype.kind in "biuf" for dtype in frame.dtypes)
+        if numbers and all(sides) and len({*heads}) == len(heads) and {*heads} == {*sides}:
+            matrix = frame.to_numpy(np.float64)[:, pd.Index(heads).get_indexer(pd.Index(sides))]
+            if not np.isinf(matrix).any():
+                return _from_matrix(sides, np.nan_to_num(matrix), data, FRAME)
+    return _from_sheets(frame, data, in_table)
 
 
 def _from_sheets(source: Source | File, data: DataConfig, in_table: InTable) -> GraphFile:
@@ -134,12 +155,10 @@ def _from_array(array: np.ndarray, data: DataConfig, where: str) -> GraphFile:
             "whose rows are the causes; sum a matrix per lag over its lags first."
         )
     within_limit(len(array), "nodes", where)
-    names = [str(at + 1) for at in range(len(array))]
     if numbers:
-        edges = matrix_edges(names, np.nan_to_num(array.astype(float)), data, where)
-    else:
-        links = np.argwhere(array != "")
-        edges = {e for i, j, lag in links for e in directions(names[i], names[j], array[i, j, lag])}
+        return _from_matrix(None, np.nan_to_num(array.astype(float)), data, where)
+    names, links = _node_names(None, len(array)), np.argwhere(array != "")
+    edges = {e for i, j, lag in links for e in directions(names[i], names[j], array[i, j, lag])}
     return _checked(names, edges, where, "unlabelled")
 
 
@@ -163,7 +182,7 @@ def read_graph(source: GraphSource, data: DataConfig, in_table: InTable = set) -
         return asked(tuple(names))
 
     if isinstance(source, pd.DataFrame):
-        return _from_sheets(source, data, has)
+        return _from_frame(source, data, has)
     if isinstance(source, np.ndarray):
         return _from_array(source, data, "the array")
     if isinstance(source, Network):

@@ -51,8 +51,12 @@ def _called(names: Row, words: str) -> list[int]:
     return [columns[word] for word in words.split() if word in columns]
 
 
+def has_tag_word(row: Row) -> bool:
+    return bool(_called(row, _TAGS))
+
+
 def has_long_words(row: Row) -> bool:
-    return len(row) > 2 and bool(_called(row, _TAGS) and _called(row, _VALUES))
+    return len(row) > 2 and has_tag_word(row) and bool(_called(row, _VALUES))
 
 
 def _holds_numbers(cells: Row) -> bool:

@@ -1,20 +1,34 @@
-"""A DataFrame that needs no parsing, as a table: the quick way for a forecast on request."""
+"""A DataFrame of numbers, taken as it is and not through text."""
 
 from collections.abc import Sequence
 from functools import lru_cache
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from dualflow.data.calendar import find_calendar
+from dualflow.data.limits import within_limit
 from dualflow.data.names import Names
 from dualflow.data.table import Table
 from dualflow.io import grid
 from dualflow.io.date_parts import named_parts
-from dualflow.io.formats import EPOCH_FROM
+from dualflow.io.formats import EPOCH_FROM, FRAME
+from dualflow.io.long_layout import has_tag_word
 from dualflow.io.options import Options
+from dualflow.io.readings import Readings
 from dualflow.io.sentinels import equals, listed_codes
 from dualflow.io.time_columns import may_tell_time
+
+
+class _Layout(NamedTuple):
+    """The `names` to take, their `places` among the columns of `numbers`, and the rows' times."""
+
+    numbers: pd.DataFrame
+    names: pd.Index
+    places: np.ndarray
+    times: pd.DatetimeIndex | None
 
 
 @lru_cache(maxsize=16)
@@ -58,17 +72,14 @@ def _with_times(table: Table, times: pd.DatetimeIndex, options: Options) -> Tabl
     return table if (intervals == step).all() else None
 
 
-def plain_table(
+def _layout(
     frame: pd.DataFrame,
     options: Options,
     required: Sequence[str],
     optional: Sequence[str],
     others: bool,
-) -> Table | None:
-    """What `read_table` gives, if `frame` has only numbers at even times. Otherwise None.
-
-    The result has its own copy of the values, in one block.
-    """
+) -> _Layout | None:
+    """None unless `frame` has only numbers, under exact names, by dates or by row numbers."""
     index, kinds = frame.index, "".join([dtype.kind for dtype in frame.dtypes.to_numpy()])
     if isinstance(index, pd.RangeIndex) and not index.name and kinds.count("M") == 1:
         at = kinds.index("M")
@@ -76,29 +87,64 @@ def plain_table(
         frame, kinds = frame.drop(columns=index.name), kinds.replace("M", "")
     columns = tuple(frame.columns.tolist())
     plan = _plan(columns, tuple(required), tuple(optional), others)
-    roles = (
-        options.resample
-        or options.episode
-        or options.tag
-        or options.quality
-        or index.name in columns
-    )
+    roles = options.episode or options.tag or options.quality or index.name in columns
     if plan is None or roles or kinds.strip("fiub") or not len(frame) or not len(plan[0]):
         return None
     names, places, spare = plan
-    whole = frame.to_numpy(np.float64)
-    values = whole.T.take(places, 0)
+    if isinstance(index, pd.DatetimeIndex) and options.time in (None, index.name):
+        return _Layout(frame, names, places, index)
+    numbered = isinstance(index, pd.RangeIndex) and not index.name and index.start < EPOCH_FROM
+    if not numbered or spare is None or options.time not in (None, "none"):
+        return None
+    first = frame.iloc[:3].to_numpy(np.float64)[:, spare]
+    dated = (first >= 1900) & (first == np.rint(first))  # a year or compact date may have any name
+    return None if dated.any() else _Layout(frame, names, places, None)
+
+
+def plain_readings(
+    frame: pd.DataFrame, options: Options, wanted: Sequence[str], others: bool
+) -> Readings | None:
+    """What `read_sheet` gives, if `frame` has only numbers and no time twice. Otherwise None."""
+    layout = _layout(frame, options, wanted, (), others)
+    if layout is None or options.value or len(frame) < 3:
+        return None
+    frame, names, places, times = layout
+    if (len(wanted) < 2 and has_tag_word(frame.columns.tolist())) or (
+        times is not None and (times.hasnans or not times.is_unique)
+    ):
+        return None
+    within_limit(len(frame) * len(names), "cells", FRAME)
+    found = Readings(FRAME, frame.columns.tolist(), len(frame))
+    if times is not None:
+        found.times = pd.DatetimeIndex(pa.array(times).to_pandas(), name=times.name or None)
+    for name in names[np.argsort(places)]:
+        found.columns[name] = frame[name].to_numpy(np.float64, copy=True), None
+        found.spellings[name] = name
+    return found
+
+
+def plain_table(
+    frame: pd.DataFrame,
+    options: Options,
+    required: Sequence[str],
+    optional: Sequence[str],
+    others: bool,
+) -> Table | None:
+    """What `read_table` gives, if `frame` has only readings at even times. Otherwise None.
+
+    The result has its own copy of the values, in one block.
+    """
+    layout = _layout(frame, options, required, optional, others)
+    if layout is None or options.resample:
+        return None
+    values = layout.numbers.to_numpy(np.float64).T.take(layout.places, 0)
     stored = {code for codes in options.settled.sentinels.values() for code in codes}
     codes = stored.union(listed_codes(options.missing))
     if np.isinf(values).any() or any(equals(values, code).any() for code in codes):
         return None
-    block = pd.DataFrame(values.T, columns=names, copy=False)
-    table = Table(block, source="the DataFrame", settled=options.settled)
-    if isinstance(index, pd.DatetimeIndex) and options.time in (None, index.name):
-        last_is_blank = np.isnan(values[:, -1]).all()
-        return None if last_is_blank else _with_times(table, index, options)
-    numbered = isinstance(index, pd.RangeIndex) and not index.name and index.start < EPOCH_FROM
-    if not numbered or spare is None or options.time not in (None, "none"):
-        return None
-    first = whole[0, spare]  # a year or a compact date may have any name
-    return None if ((first >= 1900) & (first == np.rint(first))).any() else table
+    block = pd.DataFrame(values.T, columns=layout.names, copy=False)
+    table = Table(block, source=FRAME, settled=options.settled)
+    if layout.times is None:
+        return table
+    last_is_blank = np.isnan(values[:, -1]).all()
+    return None if last_is_blank else _with_times(table, layout.times, options)

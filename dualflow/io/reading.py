@@ -23,7 +23,7 @@ from dualflow.io.merging import merge, source_of
 from dualflow.io.numbers import is_state, number
 from dualflow.io.options import Options
 from dualflow.io.ownership import fingerprints
-from dualflow.io.plain import plain_table
+from dualflow.io.plain import plain_readings, plain_table
 from dualflow.io.readings import Readings, read_sheet
 
 __all__ = ["match_name", "read_inputs", "read_series", "read_table"]
@@ -35,6 +35,10 @@ _COLUMN_KEYS = ("known", "delay", "angles", "bounds")
 
 def _read(source: Sources, options: Options, names: Sequence[str], others: bool) -> list[Readings]:
     """The sheets that hold any of `names`, or all of them if none does."""
+    if isinstance(source, pd.DataFrame) and (
+        plain := plain_readings(source, options, names, others)
+    ):
+        return [plain]
     files: Sequence[Any] = source if isinstance(source, list | tuple) else [source]
     if not files:
         raise DualFlowError("No table was given. Name its file in data.series.")
