@@ -6,6 +6,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
+
 from dualflow.config import Config, load_config
 from dualflow.config.reading import NeedsKey, ReadingKeys
 from dualflow.data.names import match_name
@@ -27,11 +29,19 @@ class Inputs:
     Attributes:
         checkpoint: the file that holds the model; None until it is saved.
         given: the data handed to `fit` or `train` in this process, in place of `data.series`.
+        kept: `given` as it was then, whatever the caller has done to it since.
     """
 
     model: Model
     checkpoint: Path | None = None
     given: Sources | None = None
+    kept: Sources | None = None
+
+    def remember(self, series: Sources | None) -> None:
+        """Take `series` for the run's own data. pandas copies a frame only once it is changed."""
+        parts: Sequence[Any] = series if isinstance(series, list | tuple) else [series]
+        kept = [part.copy(deep=False) if isinstance(part, pd.DataFrame) else part for part in parts]
+        self.given, self.kept = series, kept if kept[1:] else kept[0]
 
     def is_own(self, series: Sources | None) -> bool:
         if series is None or series is self.given:
@@ -82,9 +92,9 @@ class Inputs:
         gone = [f"{file}, which is no longer there" for file in files if not file.exists()]
         if files and not gone:
             return files
-        if not files and self.given is not None:
-            return self.given
-        what = gone[0] if gone else "a DataFrame"
+        if not files and self.kept is not None:
+            return self.kept
+        what = gone[0] if gone else "a DataFrame or a stream, which is not saved with it"
         raise DualFlowError(
             f"The run was trained on {what}. Give the data with {option('series')}."
         )

@@ -16,11 +16,14 @@ from dualflow.runs.checkpoint import Checkpoint, save_checkpoint
 
 
 class Records(NamedTuple):
-    """The held-out `samples` that a run's metrics are taken on, and its discovered `edges`."""
+    """The held-out `samples` that a run's metrics are taken on, and its discovered `edges`.
+
+    A run that was saved before has those, with their evidence, only in its folder's file.
+    """
 
     split: str
     samples: Samples
-    edges: pd.DataFrame | None = None
+    edges: pd.DataFrame | Path | None = None
 
 
 def write_records(saved: Checkpoint, records: Records, folder: Path) -> None:
@@ -28,7 +31,9 @@ def write_records(saved: Checkpoint, records: Records, folder: Path) -> None:
     model = saved.model
     save_checkpoint(saved, folder / folders.BEST)
     write_table(pd.DataFrame(saved.progress.history), folder / folders.HISTORY)
-    if model.provenance.discovered:
+    if isinstance(records.edges, Path):
+        write_text(records.edges.read_text("utf-8"), folder / folders.GRAPH)
+    elif model.provenance.discovered:
         pairs = pd.DataFrame(list(model.task.graph.edges), columns=["cause", "effect"])
         write_table(pairs if records.edges is None else records.edges, folder / folders.GRAPH)
     write_attention(summarise_attention(model, records.samples), folder / folders.ATTENTION)

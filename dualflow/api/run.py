@@ -54,10 +54,11 @@ class Run(Forecasts, Explanations, Attributions, GraphChecks, Interventions, Inc
 
         `series` is needed only for a loaded run whose own data is not at hand.
         """
-        place, records = folders.choose_folder(folder, resume=False), self.records
+        place, records = folders.choose_folder(folder, False, "folder"), self.records
         if records is None:
             subset = self.inputs.subset(series, None)
-            records = Records(subset.split, subset.samples)
+            own = self.folder and folders.started(self.folder) and self.folder / folders.GRAPH
+            records = Records(subset.split, subset.samples, own if own and own.is_file() else None)
         place = place or folders.new_folder()
         with folders.claimed(place, resume=False):
             session.begin(place, self.config)

@@ -145,7 +145,8 @@ def _run(
     problem: Problem, progress: loop.Progress, edges: pd.DataFrame | None, series: Sources | None
 ) -> Run:
     run = Run(Checkpoint(problem.model, loop.Progress(progress.history), problem.digest))
-    run.inputs.given, run.records = series, Records(*problem.held_out(), edges)
+    run.inputs.remember(series)
+    run.records = Records(*problem.held_out(), edges)
     return run
 
 

@@ -45,8 +45,11 @@ def find_checkpoint(run: Location | None) -> Path:
     raise DualFlowError(f"{path} {problem}. Name a run folder or a checkpoint file.")
 
 
-def choose_folder(out: Location | None, resume: bool) -> Path | None:
-    """The folder to train into, or None for a new one. Nothing in it may be lost by training."""
+def choose_folder(out: Location | None, resume: bool, key: str = "out") -> Path | None:
+    """The folder to train into, or None for a new one. Nothing in it may be lost by training.
+
+    `key` is the argument that named it.
+    """
     if out is None:
         if resume and not (out := _newest(CONFIG, done=False)):
             raise DualFlowError(
@@ -56,20 +59,20 @@ def choose_folder(out: Location | None, resume: bool) -> Path | None:
         return out and Path(out)
     folder = Path(out).expanduser()
     if folder.exists() and not folder.is_dir():
-        raise DualFlowError(f"{folder} is a file. Give {option('out')} a new folder.")
+        raise DualFlowError(f"{folder} is a file. Give {option(key)} a new folder.")
     if finished(folder) and not resume:
-        raise DualFlowError(f"{folder} holds a finished run. Give {option('out')} a new folder.")
+        raise DualFlowError(f"{folder} holds a finished run. Give {option(key)} a new folder.")
     if (folder / LAST).exists() or finished(folder):
         if not resume:
             raise DualFlowError(
                 f"{folder} holds an unfinished run. Add {option('resume', True)}, or give "
-                f"{option('out')} a new folder."
+                f"{option(key)} a new folder."
             )
     elif not started(folder) and any(
         (folder / n).exists() for n in (CONFIG, BEST, HISTORY, GRAPH, METRICS, ATTENTION)
     ):
         raise DualFlowError(
-            f"{folder} holds files that a run would overwrite. Give {option('out')} a new folder."
+            f"{folder} holds files that a run would overwrite. Give {option(key)} a new folder."
         )
     return folder
 
