@@ -6,10 +6,15 @@ import subprocess
 import textwrap
 from pathlib import Path
 
+import numpy as np
+import pandas as pd
 import pytest
+import torch
 
+import dualflow
 from dualflow.config import Config, load_config
 from dualflow.model import learner
+from tests.signatures import can_be_called
 from tests.systems import edge_list, tank
 
 ROOT = Path(__file__).parents[1]
@@ -50,10 +55,23 @@ def test_commands(page, newcomer, command):
 
 @pages_with("python")
 def test_python_examples(page, newcomer):
+    """Each example runs alone, and every result that it names holds something."""
     for code in blocks(page, "python"):
         names = {}
         exec(code, names)
-        assert len(names) > 2
+        for name, value in names.items():
+            if isinstance(value, pd.DataFrame):
+                numbers = value.select_dtypes("number").astype(float)
+                assert len(value) and (numbers.empty or np.isfinite(numbers).any(axis=None)), name
+            elif isinstance(value, np.ndarray | torch.Tensor):
+                assert len(value) and (abs(value) < np.inf).all(), name
+            elif isinstance(value, dualflow.Run):
+                assert value.targets and len(value.history), name
+
+
+def test_the_calls_that_the_manual_lists_fit_the_true_signatures():
+    listed = re.findall(r"(?m)^\| `(\w+\(.*?\))` \|", (ROOT / "docs/python.md").read_text("utf-8"))
+    assert listed and not [call for call in listed if not can_be_called(call)]
 
 
 @pages_with("yaml")

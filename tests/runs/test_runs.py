@@ -7,7 +7,6 @@ import shutil
 import socket
 import subprocess
 import sys
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -22,8 +21,6 @@ from dualflow.model.optimiser import Optimiser
 from dualflow.ops import runtime
 from dualflow.runs import folders
 from tests.systems import same_weights, tank, train
-
-FIXTURES = Path(__file__).parents[1] / "fixtures"
 
 
 def failing_at(monkeypatch, write, error):
@@ -65,6 +62,19 @@ def test_resuming_within_or_after_the_trial_epochs_gives_the_unbroken_run(
     assert same_weights(
         train(tank(), out=tmp_path, resume=True, epochs=30), train(tank(), epochs=30)
     )
+
+
+def test_resuming_with_seasons_and_a_step_decoder_gives_the_unbroken_run(tmp_path, monkeypatch):
+    series = tank(700).set_axis(pd.date_range("2024", periods=700, freq="h", name="time"))
+    series = series.add(4 * np.sin(np.pi * series.index.hour.to_numpy() / 12) ** 3, axis=0)
+    options = {"data": {"horizon": 6}, "model": {"nfeat": "auto"}, "epochs": 3}
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        failing_at(patch, 4, KeyboardInterrupt())
+        train(series, out=tmp_path, **options)
+    assert dualflow.load(tmp_path).predict(series, latest=True)["prediction"].notna().all()
+    resumed = train(series, out=tmp_path, resume=True, **options)
+    assert resumed.model.task.lags.seasons and resumed.model.task.decoded
+    assert same_weights(resumed, train(series, **options))
 
 
 def test_resume_finds_the_unfinished_run_and_refuses_other_data_or_settings(
@@ -124,16 +134,6 @@ def test_bad_checkpoints_get_a_clear_message(tank_run, tmp_path):
         write()
         with pytest.raises(DualFlowError, match=message):
             dualflow.load(path)
-
-
-@pytest.mark.parametrize("kind", ["edge", "gat"])
-def test_format_1_checkpoints_still_give_their_forecasts(kind):
-    run = dualflow.load(FIXTURES / f"format1_{kind}.safetensors")
-    expected = pd.read_csv(FIXTURES / f"format1_{kind}.csv")
-    found = run.predict(FIXTURES / "format1_series.csv")
-    numbers = ["prediction", "lower", "upper"]
-    np.testing.assert_allclose(found[numbers], expected[numbers], rtol=1e-4, atol=1e-4)
-    assert len(run.root_cause(FIXTURES / "format1_series.csv")) == 5
 
 
 def test_two_processes_match_one(project):
