@@ -64,7 +64,7 @@ def test_python_examples(page, newcomer):
                 numbers = value.select_dtypes("number").astype(float)
                 assert len(value) and (numbers.empty or np.isfinite(numbers).any(axis=None)), name
             elif isinstance(value, np.ndarray | torch.Tensor):
-                assert len(value) and (abs(value) < np.inf).all(), name
+                assert len(value) and torch.as_tensor(value).isfinite().all(), name
             elif isinstance(value, dualflow.Run):
                 assert value.targets and len(value.history), name
 
