@@ -6,6 +6,8 @@ excuse. A cause does not answer for a relation that broke before it stirred, nor
 one that is more broken than its own.
 """
 
+from collections.abc import Callable
+
 import networkx as nx
 import numpy as np
 import torch
@@ -39,17 +41,19 @@ class Blame:
             if causes := sorted(c for c in near.union(*beyond) - {node} if not unseen[c]):
                 self.causes[node] = np.array(causes)
 
-    def __call__(self, signs: np.ndarray) -> np.ndarray:
-        """(2, nodes, rows) from `signs` (signs, nodes, rows), in which above 1 is unusual.
+    def __call__(self, signs: Callable[[slice], np.ndarray], rows: range) -> np.ndarray:
+        """(2, nodes, rows), given the `signs` (signs, nodes, rows) of any rows; above 1 is unusual.
 
         First the worst that each node answers for; then its weight, which is the log of that, plus
         the log of the number of disturbed nodes that it accounts for.
         """
-        size, parts = max(2 * MEMORY, CELLS // signs.shape[1]), []
-        for start in range(0, signs.shape[2], size):
-            before = min(start, MEMORY + 2 * ECHO)
-            parts.append(self._blame(signs[..., start - before : start + size])[..., before:])
-        return np.concatenate(parts, 2)
+        found = np.empty((2, len(self.loop), len(rows)), np.float32)
+        size = max(2 * MEMORY, CELLS // len(self.loop))
+        for at, start in zip(range(0, len(rows), size), rows[::size], strict=True):
+            before = min(start, ECHO + min(at, MEMORY + ECHO))
+            read = signs(slice(start - before, min(start + size, rows.stop)))
+            found[..., at : at + size] = self._blame(read)[..., before:]
+        return found
 
     def _blame(self, signs: np.ndarray) -> np.ndarray:
         total, nodes = signs[: Sign.READING].max(0), np.arange(signs.shape[1])[:, None]

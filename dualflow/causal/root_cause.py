@@ -14,7 +14,7 @@ from dualflow.errors import DualFlowError, listing, option
 from dualflow.model.model import Model
 from dualflow.model.relations import LAGS
 
-CHARTED = 5
+CHARTED, TOLD = 5, 20  # the nodes that are drawn, and the suspects whose kind of fault is sought
 FAULTS = {
     "process": "Its effects followed it, so the process looks at fault and not the reading.",
     "reading": "Its effects did not follow it, so the reading looks wrong: check the instrument.",
@@ -56,7 +56,7 @@ def root_cause(
     (nodes, scores, onsets), misread = suspects.rank(rows, candidates)
     faults = [
         suspects.fault(node, rows[onset], rows[-1] + 1, misread)
-        for node, onset in zip(nodes, onsets, strict=False)
+        for node, onset in zip(nodes[:TOLD], onsets, strict=False)
     ]
     ranking = pd.DataFrame(
         {"rank": range(1, len(nodes) + 1), "node": names[nodes], "score": scores.max(1)}

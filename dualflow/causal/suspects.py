@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dualflow.causal.blame import ECHO, STIRRING, Blame
+from dualflow.causal.blame import STIRRING, Blame
 from dualflow.causal.evidence import Evidence, Sign
 from dualflow.causal.findings import THRESHOLD
 from dualflow.causal.instruments import Instruments
@@ -45,32 +45,36 @@ class Suspects:
 
     def likeliest(self, rows: range) -> np.ndarray:
         """(rows,) the node most to blame in each, as far as was known by then."""
-        start = max(0, rows.start - ECHO)
-        signs = self._signs(slice(start, rows.stop))
-        return self.blame(signs)[0, :, rows.start - start :].argmax(0)
+        return self.blame(self._signs, rows)[0].argmax(0)
 
     def rank(self, rows: np.ndarray, candidates: np.ndarray) -> tuple[Ranking, set[int]]:
         """The ranking for these rows, and the nodes that only their effects gave away."""
-        start, stop = max(0, rows[0] - ECHO), rows[-1] + 1
-        tone = self._already_unusual(rows)
-        signs = self._signs(slice(start, stop)) / tone
-        ranking = self._ranked(self.blame(signs)[..., rows - start], tone, candidates)
-        misread = set()
+        period, tone = range(rows[0], rows[-1] + 1), self._already_unusual(rows)
+        misread: dict[int, int] = {}  # a broken relation, and the false reading that broke it
+
+        def signs(part: slice) -> np.ndarray:
+            found = self._signs(part) / tone
+            for node, cause in misread.items():
+                reading = found[Sign.READING, cause]
+                np.maximum(reading, 1.001 * found[Sign.RELATION, node], out=reading)
+            return found
+
+        def ranked() -> Ranking:
+            blame, weight = self.blame(signs, period)[:, candidates[:, None], rows - rows[0]]
+            return self._ranked(blame, weight, tone[candidates], candidates)
+
+        ranking = ranked()
         for node in ranking.nodes[:EXAMINED]:
-            broken, stuck = signs[[Sign.RELATION, Sign.READING], node][:, rows - start]
+            own = self.evidence.surprise[:, node, rows] / (self.unusual * tone[node])
             # A false reading of any other cause would break that one's own relation.
             sources = [c for c in self.blame.causes.get(node, ()) if c not in self.blame.causes]
-            if broken.max() <= STIRRING or stuck.max() > 1 or not sources:
-                continue
-            instruments = Instruments(self.evidence, rows[_onset(broken, STIRRING)], stop)
-            share, cause = max((instruments.misread(cause).share, cause) for cause in sources)
-            if share > FALSE_SHARE:
-                misread.add(cause)
-                handed = np.maximum(signs[Sign.RELATION, node], signs[Sign.READING, cause])
-                signs[Sign.READING, cause] = 1.001 * handed
-        if misread:
-            ranking = self._ranked(self.blame(signs)[..., rows - start], tone, candidates)
-        return ranking, misread
+            if sources and own[Sign.RELATION].max() > STIRRING and own[Sign.READING].max() <= 1:
+                onset = rows[_onset(own[Sign.RELATION], STIRRING)]
+                instruments = Instruments(self.evidence, onset, period.stop)
+                share, cause = max((instruments.misread(cause).share, cause) for cause in sources)
+                if share > FALSE_SHARE:
+                    misread[node] = cause
+        return ranked() if misread else ranking, set(misread.values())
 
     def fault(self, node: int, onset: int, stop: int, misread: set[int]) -> str:
         """What kind of fault a suspect shows from the row `onset` on."""
@@ -92,17 +96,14 @@ class Suspects:
         """
         evidence, scaling = self.evidence, self.evidence.normal.gauges.scaling
         signs, z = evidence.surprise[..., rows] / self.unusual, evidence.tracks.values[:, rows]
-        low, high = np.nan_to_num(scaling.standardise(np.c_[scaling.low, scaling.high])).T[
-            ..., None
-        ]
+        low, high = np.hsplit(
+            np.nan_to_num(scaling.standardise(np.c_[scaling.low, scaling.high])), 2
+        )
         inside = z.clip(low, high)
-        far = STIRRING * inside / np.where(z < 0, low - 1e-6, high + 1e-6) + BEYOND * abs(
-            z - inside
-        )
-        far = (
-            far.clip(max=0.999 * evidence.threshold / self.unusual) * evidence.tracks.read[:, rows]
-        )
-        signs[Sign.LEVEL] = np.maximum(signs[Sign.LEVEL], far)
+        far = STIRRING * inside / np.where(z < 0, low - 1e-6, high + 1e-6)
+        far += BEYOND * abs(z - inside)
+        far = far.clip(max=0.999 * evidence.threshold / self.unusual)
+        signs[Sign.LEVEL] = np.maximum(signs[Sign.LEVEL], far * evidence.tracks.read[:, rows])
         return signs
 
     def _already_unusual(self, rows: np.ndarray) -> np.ndarray:
@@ -114,21 +115,20 @@ class Suspects:
             before = np.quantile(surprise[..., rows[:: 1 + len(rows) // CONTEXT]].max(0), 0.1, 1)
         return np.sqrt((before[:, None] / self.unusual).clip(1))
 
-    def _ranked(self, blame: np.ndarray, tone: np.ndarray, candidates: np.ndarray) -> Ranking:
+    def _ranked(
+        self, blame: np.ndarray, weight: np.ndarray, tone: np.ndarray, nodes: np.ndarray
+    ) -> Ranking:
         """By the weight of blame, summed over rows that count less as their alarm grows older.
 
         A fault spreads as time goes on, so its first rows say the most about where it began. No
         node's score may then lie further above the threshold than its share of the first's sum.
         """
-        (blame, weight), unit = (
-            blame[:, candidates],
-            THRESHOLD * self.unusual / self.evidence.threshold,
-        )
-        standing = tone[candidates, 0] > 1
+        unit = THRESHOLD * self.unusual / self.evidence.threshold
+        standing = tone[:, 0] > 1
         age = run_length(latched(blame[~standing].max(0, initial=0)) > 1)
         new, old = np.array([age + LEAD, np.arange(len(age)) + STALE], np.float32) ** -0.5
         strength = np.where(standing, weight @ old, weight @ new)
-        scores = blame * (unit * tone[candidates])
+        scores = blame * (unit * tone)
         peak = scores.max(1).astype(float)
         lead = np.lexsort((peak, strength, peak > THRESHOLD))[-1]
         base = np.where(peak > THRESHOLD, THRESHOLD, unit)
@@ -138,7 +138,7 @@ class Suspects:
         score = np.minimum(peak, most)
         order = np.lexsort((np.arange(len(peak)) != lead, -score))
         onsets = [_onset(scores[at], THRESHOLD) for at in order[score[order] > THRESHOLD]]
-        return Ranking(candidates[order], np.minimum(scores[order], score[order, None]), onsets)
+        return Ranking(nodes[order], np.minimum(scores[order], score[order, None]), onsets)
 
 
 def _onset(scores: np.ndarray, threshold: float) -> int:

@@ -1,4 +1,7 @@
-"""The linear relations that hold among the nodes in normal times, and their residuals."""
+"""The linear relations that hold among the nodes in normal times, and their residuals.
+
+They are not the linear flow: they read causes in the same row, and cover every node.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace

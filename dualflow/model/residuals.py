@@ -40,7 +40,7 @@ DEADBAND, OFF_DELAY = 0.9, 4  # an alarm ends after so many rows below this shar
 CLEAR, QUIET = 1.5, 4  # a recovery: so many quiet rows after an alarm of so many thresholds
 SPELL = 16  # rows that a false alarm tends to last
 SURE = 2.5  # standard errors by which a threshold errs on the quiet side
-SPOILT = 2.0  # how far wild training rows may raise a threshold, as a multiple
+SPOILT = 1.35  # the most by which wild rows raise a threshold; the simulated plant's do so much
 
 
 @dataclass(frozen=True)

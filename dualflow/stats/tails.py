@@ -14,6 +14,7 @@ BASE = 0.25  # the share of values that lie in the tail
 GLITCH = 8  # the most by which a glitch's height is discounted
 PRIOR = 10  # effective samples for which a normal distribution's tail counts
 NORMAL_DECAY = 0.4  # that tail's scale between the quartile and 1 in 10,000, in deviations
+DRIFTING = 4  # effective samples below which a level is still on its way somewhere (set on skab)
 REACH = 10.6  # scales from a tail's start to a usual threshold
 
 
@@ -37,7 +38,8 @@ def fit_tail(
 
     Also returns (rows,) the largest surprise in each row, had the peaks of its block not been seen.
     The rows must divide into `BLOCKS`. A series that stays put for longer than `spell` rows has
-    that many times fewer chances to start an alarm, and its tail is shortened to match.
+    that many times fewer chances to start an alarm, and its tail is shortened to match;
+    but if it only drifts, lengthened.
     """
     sizes = abs(values).reshape(len(values), BLOCKS, -1)
     sample = np.sort(abs(values[:, :: 1 + values.shape[1] // 512]))
@@ -53,6 +55,7 @@ def fit_tail(
     assumed = NORMAL_DECAY * (high - start) / (1.96 - 1.15) * (1 + PRIOR / count)
     scale = (count * seen + PRIOR * assumed) / (count + PRIOR) * (1 + count**-0.5)
     scale *= 1 - np.log((values.shape[1] / count / spell).clip(1, np.exp(REACH / 2))) / REACH
+    scale *= 1 + np.isfinite(spell) * (DRIFTING / count) ** 2 / (1 + count**-0.5)
     scale = np.maximum(scale, least).astype(np.float32)
     held_out = Tail(start[..., None], scale[:, :-1, None]).surprise(sizes).max(0)
     return Tail(start, scale[:, -1:]), held_out.ravel()

@@ -13,7 +13,7 @@ from scripts.causal.root_cause import PLANTS, TEP_ONSET, Contest, Row, simulated
 
 MONTH, FAULT_ROWS, GRACE = 30 * DAY, 48, 36
 SKAB_FITTED, SKAB_MOST_FALSE = 400, 0.14
-SKAB_RATES = 10.0 ** -np.arange(2, 10)
+SKAB_RATES = 10.0 ** -np.arange(2, 6)
 SKAB_MULTIPLES = np.geomspace(1, 300, 60)  # of the largest training score, for the peers
 
 

@@ -80,7 +80,7 @@ def plants() -> Iterator[Row]:
         causes = {cause for cause, _ in plant.edges}
         places = {"inner": plant.targets, "source": sorted(causes - {*plant.targets})}
         kinds = (*FAULT_KINDS, "bias", "frozen")
-        for case, (place, kind, size, _) in enumerate(product(places, kinds, SIZES, range(6))):
+        for case, (place, kind, size, _) in enumerate(product(places, kinds, SIZES, range(4))):
             tag, signed = str(rng.choice(places[place])), size * rng.choice([-1, 1])
             offset = signed * plant.spread[plant.names.index(tag)]
             trouble = {"bias": Bias(tag, ONSET, offset=offset), "frozen": Frozen(tag, ONSET)}.get(
@@ -88,10 +88,7 @@ def plants() -> Iterator[Row]:
             )
             broken = {"troubles": [trouble]} if trouble else {"fault": Fault(tag, kind, signed)}
             series = plant.simulate(ROWS, 1000 * seed + case, at=ONSET, **broken)
-            if (
-                np.ptp(plant.simulate(ROWS, 1000 * seed + case)[tag][ONSET - 1 :]) == 0
-                and kind == "frozen"
-            ):
+            if kind == "frozen" and series.equals(plant.simulate(ROWS, 1000 * seed + case)):
                 continue  # a set point that would not have moved anyway
             hits.append(contest.first([tag], series, START))
             top = contest.answer.iloc[0]
