@@ -94,10 +94,10 @@ def terms_of(values: np.ndarray, first: np.ndarray, constant: float = 1.0) -> np
 
 def doubts_of(tracks: Tracks, gauges: Gauges) -> np.ndarray:
     """Like `terms_of`: how far each term may be off, also for lying before its stretch."""
-    doubts, age = (
-        terms_of(tracks.doubt, tracks.first, 0),
-        np.arange(len(tracks.first)) - tracks.first,
-    )
+    age = np.arange(len(tracks.first)) - tracks.first
+    doubts = np.zeros((len(LAGS) * len(tracks.doubt) + 1, len(age)), np.float32)
+    if tracks.doubt.any():
+        doubts = terms_of(tracks.doubt, tracks.first, 0)
     early = np.flatnonzero(age < LAGS[-1])
     lacking = [gauges.drift((lag - age[early]).clip(0)) for lag in LAGS]
     doubts[:-1, early] += np.concatenate(lacking)

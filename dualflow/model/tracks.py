@@ -96,7 +96,8 @@ class Gauges:
             steps = abs(z - gaps.delayed(z, 1, first))
             found.values[nodes] = np.nan_to_num(z).clip(-FARTHEST, FARTHEST)
             rounding = self._rounding(steps, nodes)
-            found.doubt[nodes] += rounding / 2
+            if rounding.any():  # memory that is never written to costs nothing
+                found.doubt[nodes] += rounding / 2
             # At the end of its range a tag rests or saturates; that is for its level to show.
             inside = (readings > scaling.low[:, None]) & (readings < scaling.high[:, None])
             if (same := (steps == 0) & inside & (rounding == 0)).any():

@@ -14,7 +14,8 @@ class Sums:
 
     def since(self, starts: np.ndarray) -> np.ndarray:
         """From the row in `starts` on; 0 where that is the next one."""
-        return (self.total[:, 1:] - self.total.take(starts, 1)).astype(np.float32)
+        found = np.empty((len(self.total), len(starts)), np.float32)
+        return np.subtract(self.total[:, 1:], self.total.take(starts, 1), out=found)
 
 
 def recent_max(values: np.ndarray, rows: int) -> np.ndarray:
