@@ -22,7 +22,7 @@ from dualflow.report.sections import (
 )
 
 FLOOR = 0.3  # of the scores' logarithmic scale; normal rows score about 1
-SCALE = "Scores are about 1 in normal rows. The scale is logarithmic."
+SCALE = "Normal rows score about 1 or less. The scale is logarithmic."
 INCIDENTS = (
     Column("start", "Start", "time"),
     Column("node", "Node"),

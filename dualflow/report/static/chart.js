@@ -79,6 +79,7 @@ class Chart {
       range: shown.map(this.place),
       zeroline: false,
       tickangle: 0,
+      ...(axis.dates && { nticks: Math.ceil(this.width / 90) }),
       exponentformat: "none",
       ...(!axis.dates && shown[1] - shown[0] <= 8 * axis.step && { dtick: axis.step }),
     };

@@ -89,9 +89,11 @@ class Lane {
     this.legend = element("p", { className: "legend" }, ...keys);
     this.box = div("lane", title ? element("h4", {}, title) : "", this.legend, this.plot);
     this.plot.style.height = `${this.height}px`;
+    const lifted = (line) =>
+      this.floor ? { ...line, y: line.y.map((y) => Math.max(y, this.floor)) } : line;
     this.traces = [
       ...(band ? [bandTrace(x, band)] : []),
-      ...lines.flatMap((line) => lineTraces(x, line)),
+      ...lines.flatMap((line) => lineTraces(x, lifted(line))),
     ];
   }
 
