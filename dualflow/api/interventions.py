@@ -63,7 +63,7 @@ class Interventions(RunBase):
         return result
 
     def _schedule(self, source: Sources) -> pd.DataFrame:
-        """Its times, if it has any, only put its rows in order."""
+        """Its times, if it has any, only put its rows in order; a column of steps is dropped."""
         data = DataConfig(encoding=self.config.data.encoding)
         table = read_table(source, data, (), self.model.task.nodes, others=True)
         if table.frame.empty or len(table.starts) > 1:
@@ -73,7 +73,8 @@ class Interventions(RunBase):
             )
         if table.step != 1:  # which only counts the steps
             table.require_step(self.model.provenance.step)
-        return table.frame
+        counts = {name for name in table.frame.columns if name.casefold() in ("step", "row")}
+        return table.frame.drop(columns=list(counts.difference(self.model.task.nodes)))
 
     def _dynamics_for(self, table: Table) -> Dynamics:
         """A format-1 run kept no readings: it reads its data again, or else learns from these."""

@@ -113,7 +113,7 @@ def test_a_shift_adds_to_what_a_tag_did_or_is_expected_to_do(run):
 
 def test_a_schedule_sets_the_steps_and_a_blank_keeps_the_value_before(run, tmp_path):
     plan = pd.DataFrame({"Feed": [np.nan, 55, np.nan, 40], "wind": [1.0, 2, 3, 4]})
-    plan.to_csv(tmp_path / "plan.csv", index=False)
+    plan.to_csv(tmp_path / "plan.csv", index_label="step")
     frame = loop(80)
     guess = wide(ask(run, frame, steps=None, schedule=tmp_path / "plan.csv"))
     assert list(guess["feed"]) == [frame["feed"].iloc[24], 55, 55, 40]
