@@ -92,7 +92,7 @@ def plants() -> Iterator[Row]:
                 continue  # a set point that would not have moved anyway
             hits.append(contest.first([tag], series, START))
             top = contest.answer.iloc[0]
-            late = abs(top["onset"] - series.index[ONSET]) / pd.Timedelta("5min")
+            late = abs((top["onset"] - series.index[ONSET]) / pd.Timedelta("5min"))
             verdict = top["fault"].split()[-1] if top["score"] > 2 and tag in causes else None
             cases.append(("reading" if trouble else "process", place, kind, size, late, verdict))
 
