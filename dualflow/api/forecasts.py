@@ -12,6 +12,7 @@ from dualflow.io.writing import write_table
 from dualflow.model.devices import plain_torch
 from dualflow.model.prediction import joined, predict
 from dualflow.model.status import input_warnings
+from dualflow.model.tail import tail
 from dualflow.runs.folders import Location
 
 log = logging.getLogger("dualflow")
@@ -40,6 +41,7 @@ class Forecasts(RunBase):
         """Forecasts with intervals from every full window, or only from the `latest` one."""
         self.inputs.protect(series, out)
         table = self.inputs.table(series)
+        table = tail(self.model, table) if latest else table
         read = self.model.series(table)
         forecasts = joined(predict(self.model, table, read, latest, level))
         forecasts.attrs["notes"] = input_warnings(self.model, read) if latest else []

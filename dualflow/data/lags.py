@@ -1,6 +1,7 @@
 """How far back a model reads: a window, means of older blocks, and seasons."""
 
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 
@@ -83,6 +84,7 @@ class Lags:
         return max([self.enough, *spans])
 
 
+@cache
 def path_steps(steps: int, period: int | None = None) -> np.ndarray:
     """The steps ahead, out of 1 to `steps`, that describe a path which may repeat."""
     last = min(steps, period or steps)

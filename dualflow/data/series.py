@@ -116,15 +116,17 @@ class Series:
 
     def roughness(self, origins: Tensor) -> Tensor:
         """(targets, spans, batch) the mean absolute step up to the last reading; NaN if none."""
-        ends = origins[:, None].expand(-1, len(self.own))
+        rows, first = origins.numpy(), self._earliest(origins).numpy()
+        ends = rows[None, None]
         if self.age is not None:
-            ends = ends - self.age[origins][:, self.own]
-        first, spans = self._earliest(origins)[:, None], torch.tensor(ROUGH_SPANS)[:, None, None]
-        ends = torch.maximum(ends, first)
-        starts = torch.maximum(ends - spans, first)
-        sums = self._travel.gather(0, torch.cat([ends[None], starts]).flatten(0, 1))
-        sums = sums.unflatten(0, (-1, len(origins)))
-        return ((sums[0] - sums[1:]) / ((ends - starts) * _FINE_TICKS)).permute(2, 0, 1)
+            ends = np.maximum(rows - self.age.numpy()[rows][:, self.own.numpy()].T, first)[:, None]
+        starts = np.maximum(ends - np.array(ROUGH_SPANS)[:, None], first)
+        if self.age is None:
+            travelled = self._travel[:, rows[None]] - self._travel[:, starts[0]]
+        else:
+            target = np.arange(len(self.own))[:, None, None]
+            travelled = self._travel[target, ends] - self._travel[target, starts]
+        return torch.from_numpy(travelled) / torch.from_numpy((ends - starts) * _FINE_TICKS).float()
 
     def shortened(self, past: int) -> "Series":
         """The series as a table of only so many rows up to each origin would give its `inputs`."""
@@ -215,7 +217,9 @@ class Series:
         return values.clamp(-reach, reach).mul_(_TICKS).round_().int()
 
     def _seasons(self, origins: Tensor, last: Tensor) -> Tensor:
-        parts = [last.new_empty(0, len(origins), len(self.own))]
+        if not self._profiles:
+            return last.new_empty(len(self.own), 0, len(origins))
+        parts = []
         for profile in self._profiles:
             rows = profile.rows(origins)
             lacking = rows < self._earliest(origins)
@@ -280,12 +284,12 @@ class Series:
         return torch.from_numpy(sums)
 
     @cached_property
-    def _travel(self) -> Tensor:
-        """(rows, targets) the sum of the absolute steps up to each row."""
-        own = self.values.index_select(1, self.own)
-        steps = own.diff(dim=0, prepend=own[:1]).abs_().clamp_(max=FARTHEST).mul_(_FINE_TICKS)
-        ticks = steps.round_().int().numpy()
-        return torch.from_numpy(np.cumsum(ticks, 0, out=ticks))
+    def _travel(self) -> np.ndarray:
+        """(targets, rows) the sum of the absolute steps up to each row."""
+        own = self.values.numpy().T[self.own.numpy()]
+        ticks = np.zeros(own.shape, np.int32)
+        ticks[:, 1:] = np.rint(np.minimum(abs(np.diff(own)), FARTHEST) * _FINE_TICKS)
+        return np.cumsum(ticks, 1, out=ticks)
 
     @cached_property
     def _phase(self) -> Tensor:

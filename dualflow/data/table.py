@@ -103,7 +103,10 @@ class Table:
                 return self.calendar.after(times, steps)
             if not isinstance(self.step, pd.Timedelta):
                 return times.where(steps == 0)
-            return times + steps * self.step.to_timedelta64()
+            ahead = steps * self.step.to_timedelta64()
+            return (
+                times + ahead if times.tz else pd.Index(times.to_numpy() + ahead, name=times.name)
+            )
         later = times.to_numpy() + steps * (self.step or 1)
         return pd.Index(np.round(later, 9).astype(times.dtype), name=times.name)
 

@@ -27,18 +27,17 @@ USUAL = 2.0  # mean absolute errors from the forecast to either point, for a nor
 
 
 class _Weights(NamedTuple):
-    """`first` is (features, units + 2), whose last two pass straight on; `own` is per target."""
+    """`first` is (units + 2, features), whose last two pass straight on; `own` adds to those."""
 
     first: Tensor
     last: Tensor
     own: Tensor
 
     def log_size(self, state: Tensor, targets: Tensor | slice = slice(None)) -> Tensor:
-        """(targets, cells, features) -> (targets, cells, 2)."""
-        hidden, straight = (state @ self.first).split([UNITS, 2], 2)
-        return (functional.silu(hidden) @ self.last + straight + state @ self.own[targets]).clamp(
-            -5, 5
-        )
+        """(targets, features, cells) -> (targets, 2, cells)."""
+        mixed = torch.bmm(self.first + functional.pad(self.own[targets], (0, 0, UNITS, 0)), state)
+        last = self.last.expand(len(state), -1, -1)
+        return torch.baddbmm(mixed[:, UNITS:], last, functional.silu(mixed[:, :UNITS])).clamp(-5, 5)
 
 
 @dataclass(frozen=True)
@@ -56,14 +55,14 @@ class ErrorSize:
         size = errors.abs().nanmean(2, keepdim=True)
         usual = torch.stack([size, step.expand_as(size)]).nan_to_num(1.0).clamp(min=1e-6)
         chosen = torch.linspace(0, errors.shape[1] - 1, HORIZONS).round().long().unique()
-        state = _state(series, origins, forecast, usual, chosen).flatten(1, 2).contiguous()
+        state = _state(series, origins, forecast, usual, chosen).flatten(2).mT.contiguous()
         y = (errors / (USUAL * usual[0]))[:, chosen].flatten(1)
         known, y = ~y.isnan(), torch.stack([-y, y], 2).nan_to_num_(0.0)
 
         (targets, cells, features), random = state.shape, torch.Generator().manual_seed(seed)
-        first = torch.randn(features, UNITS + 2, generator=random) / math.sqrt(3 * features)
-        first[:, UNITS:] = 0
-        start = first, torch.zeros(UNITS, 2), torch.zeros(targets, features, 2)
+        first = torch.randn(UNITS + 2, features, generator=random) / math.sqrt(3 * features)
+        first[UNITS:] = 0
+        start = first, torch.zeros(2, UNITS), torch.zeros(targets, 2, features)
         weights = _Weights(*map(nn.Parameter, start))
         steps = max(20, min(STEPS, 20 * int(known.sum()) // CELLS))
         adam = FlatAdam(weights, RATE, steps)  # type: ignore[arg-type]
@@ -78,7 +77,7 @@ class ErrorSize:
                 a.flatten(0, 1).index_select(0, at.flatten()).unflatten(0, at.shape)
                 for a in (state, y)
             )
-            out = weights.log_size(x, some)
+            out = weights.log_size(x.mT, some).mT
             size = out.detach().exp()
             # The interval score's slope, with wide intervals counting for less than their width.
             slope = (1 - 20 * (goal > size)) * size / size.sum(2, keepdim=True).sqrt()
@@ -89,14 +88,14 @@ class ErrorSize:
     def __call__(self, series: Series, origins: Tensor, forecast: Forecast) -> Tensor:
         """(2, targets, horizons, batch) the size below and above, as a multiple of the usual."""
         state = _state(series, origins, forecast, self.usual, slice(None))
-        size = self.weights.log_size(state.flatten(1, 2)).exp_()
-        return size.unflatten(1, state.shape[1:3]).permute(3, 0, 1, 2)
+        size = self.weights.log_size(state.flatten(2)).exp_()
+        return size.unflatten(2, state.shape[2:]).transpose(0, 1)
 
 
 def _state(
     series: Series, origins: Tensor, forecast: Forecast, usual: Tensor, at: Tensor | slice
 ) -> Tensor:
-    """(targets, horizons, batch, features) what an error's size may depend on."""
+    """(targets, features, horizons, batch) what an error's size may depend on."""
     rough = (series.roughness(origins) / usual[1, :, :1]).nan_to_num_(1.0).add_(FLOOR).log_()
     moves = (forecast.model - torch.stack([forecast.last, forecast.linear])) / usual[0]
     sizes, level = moves.abs().log1p_(), forecast.model[:, at].clamp(-4, 4)
@@ -109,4 +108,4 @@ def _state(
             phase = torch.as_tensor(now).float() + series.steps[at, None] / season.rows
             angles = 2 * math.pi * phase * torch.arange(1, HARMONICS + 1)[:, None, None]
             parts += (torch.cat([angles.sin(), angles.cos()]) * bool(series.times)).unbind()
-    return torch.stack(torch.broadcast_tensors(*parts), 1).clamp_(-6, 6).permute(0, 2, 3, 1)
+    return torch.stack(torch.broadcast_tensors(*parts), 1).clamp_(-6, 6)

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -53,29 +54,31 @@ def bounded(model: Model, series: Series, origins: Tensor, level: float) -> Iter
 
     Earlier origins of the series are forecast as well, where their misses steer the width.
     """
-    intervals, every = model.intervals, origins
-    offsets, chosen = intervals.offsets(level), probes(len(series.steps))
+    intervals, wanted = model.intervals, origins.numpy()
+    every, offsets, chosen = wanted, intervals.offsets(level), probes(len(series.steps))
     if intervals.memory:
-        every = series.origins()
-        every = every[
-            (every >= origins[0] - model.hindsight + model.drift.memory) & (every <= origins[-1])
-        ]
+        every = series.origins().numpy()
+        every = every[(every >= wanted[0] - model.hindsight) & (every <= wanted[-1])]
         misses = Misses(intervals.memory, model.lateness[:, chosen])
-    for chunk in every.split(max(64, CELLS // offsets[0].numel())):
+    count = max(64, CELLS // offsets[0].numel())
+    for rows in (every[start : start + count] for start in range(0, len(every), count)):
+        chunk = torch.from_numpy(rows)
         mended = corrected(model, series, chunk, model.run_network(series, chunk))
         point = mended.forecast
-        size = intervals.sizes(series, chunk, point)
-        lower, upper = torch.stack(offsets) * mended.widened(size)
+        reach = offsets * mended.widened(intervals.sizes(series, chunk, point))
         if intervals.memory:
-            errors = series.errors(series.labels(chunk), point.model)[:, chosen]
-            missed = (errors < lower[:, chosen]) | (errors > upper[:, chosen])
-            counts = misses.known(chunk, missed, ~errors.isnan())
-            if not (wanted := torch.isin(chunk, origins)).any():
+            errors = series.errors(series.labels(chunk), point.model).index_select(1, chosen)
+            below, above = reach.index_select(2, chosen)
+            misses.add(rows, (errors < below) | (errors > above), ~errors.isnan())
+            at = np.flatnonzero(wanted[wanted.searchsorted(rows)] == rows)
+            if not len(at):
                 continue
-            at = wanted.nonzero()[:, 0]
-            factor = intervals.factor(level, *counts[..., at])[:, None]
-            chunk, point = chunk[at], Forecast(*(part[..., at] for part in point))
-            lower, upper = lower[..., at] * factor, upper[..., at] * factor
+            if len(at) < len(rows):
+                kept = torch.from_numpy(at)
+                chunk, reach, *parts = (x.index_select(-1, kept) for x in (chunk, reach, *point))
+                point = Forecast(*parts)
+            reach = reach * intervals.factor(level, *misses.known(rows[at]))[:, None]
+        lower, upper = reach
         bounds = bounds_within_limits(
             model, series, chunk, point.last, point.model + lower, point.model + upper
         )

@@ -9,13 +9,14 @@ past, so that a forecast does not depend on where its file begins.
 """
 
 from dataclasses import dataclass, replace
+from functools import cache, cached_property
 from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from dualflow.data.series import Series
+from dualflow.data.series import NEVER, Series
 from dualflow.errors import DualFlowError
 from dualflow.model.error_size import ErrorSize
 from dualflow.nn.forecaster import Forecast
@@ -27,6 +28,7 @@ NARROWEST, WIDEST = 0.2, 10.0  # the factors that misses can call for
 PRIOR = 0.15  # the validation rows count as this share of a full memory of misses
 
 
+@cache
 def probes(horizons: int) -> Tensor:
     return torch.linspace(0, horizons - 1, 2 * PROBES + 1)[1::2].round().long().unique()
 
@@ -100,23 +102,39 @@ class Intervals:
         length = torch.bucketize(origins - series.first[origins] + 1, self.short.rows, right=True)
         return size * self.short.growth[..., (length - 1).clamp(min=0)]
 
-    def offsets(self, level: float) -> tuple[Tensor, Tensor]:
-        """What to add to a forecast of usual size for each bound: (targets, horizons, 1).
+    def offsets(self, level: float) -> Tensor:
+        """What to add to a forecast of usual size for each bound: (2, targets, horizons, 1).
 
         A new error falls below the r-th of n with probability r / (n + 1). Both are NaN where n is
         too small for the level, and they always enclose the forecast.
         """
         if not 0 < level < 1:
             raise DualFlowError(f"The level must lie between 0 and 1, such as 0.9; got {level:g}.")
+        if level not in self._offsets:
+            self._offsets.clear()
+            self._offsets[level] = self._ranked_offsets(level)
+        return self._offsets[level]
+
+    @cached_property
+    def _offsets(self) -> dict[float, Tensor]:
+        return {}
+
+    @cached_property
+    def _widths(self) -> np.ndarray:
+        """(targets, ranks) from each order statistic to its mirror image."""
+        errors = self.errors[:, probes(self.errors.shape[1])].nanmean(1)
+        return (errors.flip(1) - errors).numpy()
+
+    def _ranked_offsets(self, level: float) -> Tensor:
         errors, count = self.errors, self.count
         rank = ((count + 1).double() * (1 - level) / 2 + 1e-9).floor() - 1
         last = errors.shape[2] - 1
         place = (rank / (count - 1).clamp(min=1) * last).round().long().clamp(0, last)
         lower, upper = errors.gather(2, place), errors.gather(2, last - place)
-        lower, upper = lower.clamp_(max=0), upper.clamp_(min=0)
-        return lower.masked_fill_(rank < 0, torch.nan), upper.masked_fill_(rank < 0, torch.nan)
+        bounds = torch.stack([lower.clamp_(max=0), upper.clamp_(min=0)])
+        return bounds.masked_fill_(rank < 0, torch.nan)
 
-    def factor(self, level: float, missed: Tensor, seen: Tensor) -> Tensor:
+    def factor(self, level: float, missed: np.ndarray, seen: np.ndarray) -> Tensor:
         """(targets, batch) what to multiply the offsets by, when `missed` of `seen` fell outside.
 
         If errors have grown by one factor, it is the width at `level` over the width at the level
@@ -125,13 +143,12 @@ class Intervals:
         ranks = self.errors.shape[2] - 1
         prior = PRIOR * 2 * self.memory * self.read * len(probes(self.errors.shape[1]))
         rate = (missed + prior * (1 - level)) / (seen + prior)
-        rate = torch.cat([rate, torch.full_like(rate[:, :1], 1 - level)], 1)
-        errors = self.errors[:, probes(self.errors.shape[1])].nanmean(1)
-        widths = errors.flip(1) - errors
-        place = rate * (ranks / 2)
-        near, far = (widths.gather(1, (place.long() + n).clamp_(max=ranks)) for n in (0, 1))
-        width = near.lerp_(far, place.frac_())
-        return (width[:, -1:] / width[:, :-1]).nan_to_num_(1.0).clamp_(NARROWEST, WIDEST)
+        place = np.hstack([rate, np.full((len(rate), 1), 1 - level)]) * (ranks / 2)
+        target, below = np.arange(len(place))[:, None], place.astype(int)
+        near, far = (self._widths[target, np.minimum(below + n, ranks)] for n in (0, 1))
+        width = near + (far - near) * (place - below)
+        factor = np.divide(width[:, -1:], width[:, :-1] + 1e-30, dtype=np.float32)
+        return torch.from_numpy(np.where(width[:, -1:] > 0, factor.clip(NARROWEST, WIDEST), 1))
 
 
 class Misses:
@@ -142,26 +159,26 @@ class Misses:
     """
 
     def __init__(self, memory: int, lateness: Tensor) -> None:
-        self.memory, self.lateness = memory, lateness[..., None]
-        self.origins = torch.zeros(0, dtype=torch.int64)
-        self.events = torch.zeros(2, *lateness.shape, 0)
+        self.memory, self.lateness = memory, lateness.numpy()[..., None]
+        self.origins = np.zeros(0, np.int64)
+        self.events = np.zeros((2, *lateness.shape, 0), bool)
 
-    def known(self, origins: Tensor, missed: Tensor, seen: Tensor) -> Tensor:
-        """(2, targets, batch) recent misses and labels, from masks (targets, probes, batch).
+    def add(self, origins: np.ndarray, missed: Tensor, seen: Tensor) -> None:
+        """Take note of masks (targets, probes, batch), and forget what no later origin counts."""
+        late = self.lateness[self.lateness < NEVER].max(initial=0)
+        kept = self.origins.searchsorted(origins[0] - self.memory - late)
+        self.origins = np.concatenate([self.origins[kept:], origins])
+        self.events = np.concatenate([self.events[..., kept:], [missed.numpy(), seen.numpy()]], 3)
+
+    def known(self, origins: np.ndarray) -> np.ndarray:
+        """(2, targets, batch) recent misses and labels.
 
         The latest quarter of the memory counts five times, so the total is twice the memory.
         """
-        kept = self.origins >= origins[0] - self.memory - self.lateness.max()
-        self.origins = torch.cat([self.origins[kept], origins])
-        self.events = torch.cat([self.events[..., kept], torch.stack([missed, seen])], 3)
-        totals = torch.nn.functional.pad(self.events.cumsum(3), (1, 0))
-        late = self.lateness[:1] if (self.lateness == self.lateness[:1]).all() else self.lateness
+        totals = np.zeros((*self.events.shape[:3], len(self.origins) + 1), np.int32)
+        np.cumsum(self.events, 3, out=totals[..., 1:])
         now, recent, old = (
-            totals.gather(
-                3, torch.searchsorted(self.origins, origins - late - back, right=True).expand_as(
-                    totals[..., : len(origins)]
-                ),
-            )
-            for back in (0, self.memory // 4, self.memory)
-        )  # fmt: skip
+            np.take_along_axis(totals, self.origins.searchsorted(rows, "right")[None], 3)
+            for rows in (origins - self.lateness - n for n in (0, self.memory // 4, self.memory))
+        )
         return (5 * now - 4 * recent - old).sum(2)

@@ -69,6 +69,8 @@ def input_warnings(model: Model, series: Series) -> list[str]:
     """Every input that is upset, stale or outside its training range at the series' last origin."""
     task, scaling, row = model.task, model.scaling, series.end - 1
     found = doubts(model, series, torch.tensor([row]))
+    if not (found.age.any() or found.beyond.any()):
+        return []
     upset, outside = (mask[0] for mask in _upset_and_outside(model, found))
     notes: dict[str, list[str]] = {}
     for tap in np.flatnonzero(((found.age[0] > 0) | (outside > 0))[: len(task.nodes)]):
