@@ -96,17 +96,21 @@ class Table:
 
     def times_after(self, rows: np.ndarray, steps: int | np.ndarray) -> pd.Index:
         """The time `steps` after each of `rows`, which may lie past the end of the table."""
-        times: Any = self.frame.index[rows]
+        index = self.frame.index
+        if (
+            isinstance(index.dtype, np.dtype)
+            and isinstance(self.step, pd.Timedelta)
+            and not self.calendar
+        ):
+            return pd.Index(index.to_numpy()[rows] + steps * self.step.to_numpy(), name=index.name)
+        times: Any = index[rows]
         steps = np.broadcast_to(steps, len(times)).astype(np.int64)
         if isinstance(times, pd.DatetimeIndex):
             if self.calendar:
                 return self.calendar.after(times, steps)
             if not isinstance(self.step, pd.Timedelta):
                 return times.where(steps == 0)
-            ahead = steps * self.step.to_timedelta64()
-            return (
-                times + ahead if times.tz else pd.Index(times.to_numpy() + ahead, name=times.name)
-            )
+            return times + steps * self.step.to_timedelta64()
         later = times.to_numpy() + steps * (self.step or 1)
         return pd.Index(np.round(later, 9).astype(times.dtype), name=times.name)
 

@@ -76,8 +76,8 @@ def forecast_keys(
     rows, ahead = origins.numpy(), steps.numpy()
     times = table.times_after(rows.repeat(len(ahead)), np.tile(ahead, len(rows)))
     keys: dict[str, Any] = {
-        "origin": table.frame.index.take(rows[origin]).array,
-        "time": times.take(origin * len(ahead) + step).array,
+        "origin": table.frame.index.array.take(rows[origin]),
+        "time": times.array.take(origin * len(ahead) + step),
     }
     keys |= {column: _categories(tuple(labels)).take(item) for column, labels in names.items()}
     keys["horizon"] = ahead[step]

@@ -28,8 +28,11 @@ def tail(model: Model, table: Table) -> Table:
         measured = readings_of(conditioned, sorted(set(task.nodes).difference(task.known)))
         end -= int(np.flip(~np.isnan(measured).all(0)).argmax())
     rows = slice(max(0, end - needed), max(0, end - needed) + SEARCHED)
-    values = conditioned.frame.to_numpy()
-    unsound = (np.isnan(values[rows]) | model.conditioning.fences.cells(conditioned)[rows]).all(0)
+    fences, searched = model.conditioning.fences, Table(conditioned.frame.iloc[rows])
+    unsound = np.isnan(searched.frame.to_numpy())
+    if not fences.calm(searched):
+        unsound |= fences.cells(conditioned)[rows]
+    unsound = unsound.all(0)
     if unsound.any() and not set(table.frame.columns[unsound]).isdisjoint(model.inputs):
         return table
     if model.norms.limited:

@@ -85,6 +85,10 @@ class Fences:
             cells[rows, column] = _off(read, steps, fence, shoulders) | _wild(read, steps, fence)
         return cells
 
+    def calm(self, table: Table) -> bool:
+        """Whether no reading here could be upset, whatever came before."""
+        return all(next(self._suspects(table, sunk), None) is None for sunk in (False, True))
+
     def find(self, table: Table, shoulders: bool = False) -> Upsets:
         """The `cells`, and the shutdowns likewise."""
         cells, count = self.cells(table, shoulders), len(table.frame)
