@@ -1,5 +1,7 @@
 """Small simulated systems, and quick ways to train on them."""
 
+from dataclasses import fields
+
 import numpy as np
 import pandas as pd
 
@@ -53,7 +55,8 @@ def wide(forecasts, values="prediction"):
 def arrays(run):
     """Every array that a checkpoint of the run's model would hold."""
     found, model = {}, run.model
-    pack(vars(model) | {"network": model.network.state_dict()}, found)
+    parts = {part.name: getattr(model, part.name) for part in fields(model)}
+    pack(parts | {"network": model.network.state_dict()}, found)
     return found
 
 

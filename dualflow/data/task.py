@@ -1,7 +1,7 @@
 """Which columns a model predicts, which it reads for each, at which lags and how far ahead."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple
@@ -131,19 +131,6 @@ def neighbours(pairs: Iterable[tuple[str, str]]) -> dict[str, set[str]]:
     return found
 
 
-def reach(
-    start: Iterable[str], steps: Mapping[str, set[str]], through: Collection[str] | None = None
-) -> set[str]:
-    """Every node one or more `steps` from `start`, passing only `through` these if given."""
-    found: set[str] = set()
-    front = set(start)
-    while front:
-        new = {node for name in front for node in steps.get(name, ())} - found
-        found |= new
-        front = new if through is None else new.intersection(through)
-    return found
-
-
 def build_task(
     graph: CausalGraph, empty: Collection[str], config: Config
 ) -> tuple[Task, list[str]]:
@@ -212,7 +199,14 @@ def _measured_causes(
     graph: CausalGraph, causes: dict[str, set[str]], hidden: set[str], notes: list[str]
 ) -> dict[str, set[str]]:
     """Each node's nearest causes among the sensors; all of them for a target without edges."""
-    measured = {name: reach([name], causes, hidden) - hidden for name in graph.nodes}
+    import networkx as nx  # here, so that a forecast does not wait for it
+
+    into_hidden = nx.DiGraph([edge for edge in graph.edges if edge[1] in hidden])
+    above = {name: nx.ancestors(into_hidden, name) for name in hidden if name in into_hidden}
+    measured = {
+        name: causes[name].union(*(above.get(cause, ()) for cause in causes[name])) - hidden
+        for name in graph.nodes
+    }
     unplaced = hidden - {name for edge in graph.edges for name in edge}
     measured |= dict.fromkeys(unplaced, set(graph.nodes) - hidden)
     for names, note in [

@@ -25,7 +25,7 @@ MOST_ERRORS = 1001  # order statistics kept per target and horizon
 PROBES = 4  # horizons whose misses are counted
 FOR_SHAPE, FOR_SCALE = 200, 20  # effective samples at which validation errors count for half
 NARROWEST, WIDEST = 0.2, 10.0  # the factors that misses can call for
-PRIOR = 0.15  # the validation rows count as this share of a full memory of misses
+PRIOR = 0.3  # a label that the memory lacks counts as this much of one that misses as it should
 
 
 @cache
@@ -141,7 +141,8 @@ class Intervals:
         that was really reached.
         """
         ranks = self.errors.shape[2] - 1
-        prior = PRIOR * 2 * self.memory * self.read * len(probes(self.errors.shape[1]))
+        full = 2 * self.memory * self.read * len(probes(self.errors.shape[1]))
+        prior = PRIOR * np.maximum(full - seen, full / 10)
         rate = (missed + prior * (1 - level)) / (seen + prior)
         place = np.hstack([rate, np.full((len(rate), 1), 1 - level)]) * (ranks / 2)
         target, below = np.arange(len(place))[:, None], place.astype(int)
