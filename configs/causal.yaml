@@ -1,4 +1,4 @@
-# The simulated example plant with every node modelled, for what-if and root-cause.
+# The simulated example plant with every node forecast.
 # Paths are relative to this file. Keys that are left out take their defaults.
 
 data:

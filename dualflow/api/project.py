@@ -38,7 +38,7 @@ EXAMPLE_CONFIGS: dict[str, tuple[str, Settings]] = {
         },
     ),
     "causal": (
-        "The simulated example plant with every node modelled, for what-if and root-cause.",
+        "The simulated example plant with every node forecast.",
         {"data": {"targets": "all"}},
     ),
 }

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
+import pandas as pd
 import torch
 
 from dualflow.data import gaps
@@ -32,18 +33,20 @@ def standardise(
     every window. With `consume`, columns are taken out of the table as they are read, so that a
     large one is never in memory twice.
     """
-    if (conditioned := conditioning.apply(table)) is not table and consume:
-        table.frame = conditioned.frame
-    table, upset = conditioned, conditioning.fences.cells(conditioned)
+    given, table = table, conditioning.apply(table)
+    upset = conditioning.fences.cells(table)
     upsets = {table.frame.columns[at]: upset[:, at] for at in np.flatnonzero(upset.any(0)).tolist()}
     count, nodes, position = len(table.frame), len(task.nodes), task.position
     first = gaps.stretch_starts(table.starts, np.ones(count, bool) if kept is None else kept)
     values, size = np.empty((len(task.taps), count), np.float32), 1 + _CELLS // count
-    for start in range(0, nodes, size):
-        group = slice(start, min(start + size, nodes))
-        values[group] = scaling.of(group).standardise(readings_of(table, task.nodes[group]))
-        for name in task.nodes[group] if consume and size < nodes else ():
-            del table.frame[name]
+    if consume and size < nodes:
+        columns = {name: column.to_numpy() for name, column in table.frame.items()}
+        given.frame = table.frame = pd.DataFrame(index=table.frame.index)
+        for at, name in enumerate(task.nodes):
+            values[at] = scaling.of([at]).standardise(columns.pop(name)[None])
+    else:
+        for group in (slice(at, min(at + size, nodes)) for at in range(0, nodes, size)):
+            values[group] = scaling.of(group).standardise(readings_of(table, task.nodes[group]))
     if kept is not None:
         values[:, ~kept] = np.nan
     known = [position[name] for name in task.known]

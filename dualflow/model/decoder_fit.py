@@ -10,7 +10,7 @@ from dualflow.model.model import Model
 from dualflow.nn.decoder import StepDecoder, StepFeatures
 from dualflow.nn.flow import inverse
 
-STEPS, PASSES = 1000, 20  # fewer steps where they would pass over the samples more often than this
+STEPS, PASSES = 1000, 50  # fewer steps where they would pass over the samples more often than this
 PAIRS, TARGETS, HORIZONS = 160, 16, 6  # in a step: (target, sample) pairs, targets, and horizons
 RATE, HUBER = 0.006, 2.0
 KEPT_CELLS = 2**26

@@ -8,20 +8,22 @@ import sys
 import tempfile
 import time
 from contextlib import chdir
+from functools import partial
 from itertools import pairwise
 from pathlib import Path
 
 import pandas as pd
 import torch
+from lightgbm import LGBMRegressor
 
 import dualflow
+from dualflow.api.training import read_problem
 from dualflow.config import DataConfig, load_config
 from dualflow.data.plant import Plant
 from dualflow.io.reading import read_table
 from dualflow.io.writing import write_table
 from dualflow.model.learner import TRIAL
-from dualflow.model.loop import fit
-from dualflow.model.problem import build_problem
+from dualflow.model.loop import Progress, fit
 from dualflow.runs.checkpoint import Checkpoint, save_checkpoint
 from scripts.accuracy.cases import Case
 from scripts.accuracy.peers import lightgbm, score
@@ -72,23 +74,18 @@ def write_plant(rows: int) -> Case:
 
 def main_job(device: str) -> list[Row]:
     case, train = write_plant(20_000), f"train --set train.device={device}"
-    start = time.perf_counter()
-    forecasts = lightgbm(case)
-    boosting = time.perf_counter() - start
     command(train, 1)  # compiles the kernels if need be
     seconds, _ = command(train)
     error = json.loads((dualflow.load().folder / "metrics.json").read_bytes())["vs_baseline"]
-    gain = 1 - error / score(case, forecasts)
+    rows = [("`train`, 20,000 rows", seconds, f"error {error:.3f}")]
+    for setting, quick in {"quick": True, "best": False}.items():
+        start = time.perf_counter()
+        forecasts = lightgbm(case, quick=quick)
+        took = time.perf_counter() - start
+        outcome = f"error {score(case, forecasts):.3f}; {took / seconds:.1f}× as long"
+        rows.append((f"one LightGBM per target, {setting}, fitting only", took, outcome))
     imports, _ = process("-c", "import torch, pandas", repeats=5)
-    rows = [
-        ("one LightGBM per target, 20,000 rows, fitting only", boosting, ""),
-        (
-            "`train` on the same",
-            seconds,
-            f"{boosting / seconds:.1f}× as fast; error {gain:.1%} lower",
-        ),
-        ("`import torch, pandas`", imports, ""),
-    ]
+    rows.append(("`import torch, pandas`", imports, ""))
     for line in ("eval", "predict --series series.csv --out out.csv", "export-attention", "report"):
         took, _ = command(line)
         rows.append((f"`{line.split()[0]}`", took, f"{took / imports:.2f}× the imports"))
@@ -101,20 +98,40 @@ def questions() -> list[Row]:
     """The example as `init` writes it."""
     dualflow.init("example")
     with chdir("example"):
-        rows = [("`train` on the example", command("train", 1)[0], "")]
-        rows.append(("`report` on the example", command("report", 1)[0], ""))
-        rows.append(
-            ("`train`, every node", command("train --config configs/causal.yaml", 1)[0], "")
+        series = "--series data/plant.csv"
+        lines = [
+            "train --set data.horizon=24",
+            f"train {series}",
+            "train",
+            "report",
+            f"predict {series} --latest --json",
+            "explain --target clearwell_level --at 2025-03-14",
+            "check-graph --out a.csv",
+            f"discover {series} --out a.csv",
+            "what-if --hold river_level=3 --steps 30 --out a.csv",
+            f"monitor {series} --out a.csv",
+            f"root-cause {series} --from 2025-03-15 --out a.csv",
+            "backtest --config config.yaml --out a.csv",
+        ]
+        rows = [(f"`{line}` on the example", command(line, 1)[0], "") for line in lines]
+        return rows + latest(
+            dualflow.load(), pd.read_csv("data/plant.csv", index_col=0, parse_dates=True)
         )
-        for line in (
-            "check-graph",
-            "what-if --hold river_level=3 --at 2025-03-14 --steps 30",
-            "root-cause --series data/plant.csv --from 2025-03-15",
-        ):
-            rows.append(
-                (f"`{line.split()[0]}`, every node", command(f"{line} --out a.csv", 1)[0], "")
-            )
-    return rows
+
+
+def latest(run: dualflow.Run, frame: pd.DataFrame) -> list[Row]:
+    """One forecast from a DataFrame, beside a quick LightGBM per target on one prepared row."""
+    x, y = frame.iloc[:, :80].to_numpy(), frame.iloc[:, -1].to_numpy()
+    peer = LGBMRegressor(n_estimators=200, num_leaves=15, max_bin=31, verbose=-1).fit(x, y)
+    work = {
+        rows: partial(run.predict, frame.tail(rows), latest=True) for rows in (50, 500, len(frame))
+    }
+    took = median_ms(work | {"peer": lambda: [peer.predict(x[-1:]) for _ in run.targets]}, budget=3)
+    theirs = took.pop("peer")
+    return [
+        (f"`run.predict(latest=True)`, {rows:,} rows", ms / 1000, f"{ms / theirs:.2f}× LightGBM's")
+        for rows, ms in took.items()
+    ]
 
 
 def epoch_seconds(device: str, epochs: int, batch: int, processes: int) -> float:
@@ -138,13 +155,14 @@ def growth(device: str) -> list[Row]:
     times: dict[str, list[float]] = {name: [] for name in sizes}
     ends: list[float] = []
 
-    def save(checkpoint: Checkpoint, best: bool) -> None:
-        save_checkpoint(checkpoint, Path("epoch.safetensors"))
+    def save(progress: Progress) -> None:
+        save_checkpoint(Checkpoint(problem.model, progress), Path("epoch.safetensors"))
         ends.append(time.perf_counter())
 
     for name, case in list(cases.items()) * 5:
         ends.clear()
-        fit(build_problem(config, case.series, case.graph), torch.device(device), save)
+        problem, _ = read_problem(config, case.series, case.graph)
+        fit(problem, torch.device(device), save)
         times[name] += [end - start for start, end in pairwise(ends)]
     medians = {name: statistics.median(values) for name, values in times.items()}
     base = medians["20,000 rows × 145"]

@@ -1,23 +1,34 @@
 """One step of the `edge` model beside one of the PyG GATv2 forecaster, optimiser included."""
 
+from dataclasses import replace
 from itertools import product
 from typing import NamedTuple
 
+import numpy as np
 import pandas as pd
 import torch
 from torch import Tensor
 from tqdm import tqdm
 
 from dualflow.config import Config
+from dualflow.data.conditioning import Conditioning
+from dualflow.data.graph import CausalGraph
+from dualflow.data.lags import DAY, Lags, Season
 from dualflow.data.plant import Plant
-from dualflow.data.series import Series
+from dualflow.data.scaling import Scaling
+from dualflow.data.series import Samples
+from dualflow.data.standardising import standardise
+from dualflow.data.table import Table
+from dualflow.data.task import build_task
+from dualflow.model.lag_choice import with_lags
+from dualflow.model.model import build_network
 from dualflow.model.optimiser import Optimiser
-from dualflow.nn.flow import Wiring
-from dualflow.nn.forecaster import Forecaster
 from scripts.accuracy.peers import GATv2Forecaster
 from scripts.speed.timing import Work, median_ms, peak_mb
 
-ROWS, NFEAT = 1024, Config().model.nfeat
+ROWS, NFEAT = 1024, Config().model.least
+SHORT = Lags(NFEAT, NFEAT)
+LONG = Lags(NFEAT, NFEAT, (12, 18, 28, 42, 64), (Season(24, DAY, (1, 8)),))
 LARGEST = 3e6  # edges × batch
 
 
@@ -28,6 +39,7 @@ class Cell(NamedTuple):
     graph: str
     batch: int
     mode: str
+    lags: Lags = SHORT
 
 
 HEADLINE = Cell(145, "plant", 64, "train")
@@ -49,18 +61,22 @@ def adjacency(cell: Cell) -> Tensor:
 
 
 def ours(cell: Cell, matrix: Tensor, device: str, steps: int) -> Work:
-    """The product's own steps, from slicing the windows to the update."""
-    targets = matrix.any(0).nonzero()[:, 0]
-    effect, cause = matrix.clone().fill_diagonal_(True)[:, targets].T.nonzero().T
-    wiring = Wiring(cell.nodes, targets, cause, effect)
-    network = Forecaster(wiring, matrix.nonzero().T, Config()).to(device)
-    inputs = torch.randn(ROWS, cell.nodes)
-    series = Series(inputs, inputs[:, targets], torch.zeros(ROWS).long(), NFEAT, torch.ones(1))
+    """The product's own steps, from slicing the inputs to the update."""
+    names, config = [f"n{at:04}" for at in range(cell.nodes)], Config()
+    edges = tuple((names[a], names[b]) for a, b in matrix.nonzero().tolist())
+    task = replace(build_task(CausalGraph(tuple(names), edges), (), config)[0], lags=cell.lags)
+    times = pd.date_range("2024-01-01", periods=ROWS, freq="h")
+    table = Table(pd.DataFrame(torch.randn(ROWS, cell.nodes).double().numpy(), times, names))
+    series = standardise(
+        table, task, Scaling.fit(table, names, np.ones(ROWS, bool)), Conditioning()
+    )
+    series = with_lags(Samples.within(series, np.ones(ROWS, bool)), cell.lags)
+    network = build_network(task, config).to(device)
     batches = torch.randint(NFEAT, ROWS, (steps, cell.batch))
     if cell.mode == "infer":
         series, batches = series.to(torch.device(device)), batches.to(device)
-        return torch.no_grad()(lambda: [network(series.windows(batch)) for batch in batches])
-    goals = torch.rand(ROWS, 2, len(targets), 1)
+        return torch.no_grad()(lambda: [network(series.inputs(batch)) for batch in batches])
+    goals = torch.rand(ROWS, 2, len(task.targets), 1)
     optimiser = Optimiser(network, series, torch.arange(ROWS), goals, lr=1e-3, steps=10**4)
     return lambda: optimiser.run(batches)
 

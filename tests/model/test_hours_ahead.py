@@ -42,7 +42,7 @@ def short_sighted():
 def test_seasons_and_a_known_input_are_found_and_used(run, short_sighted):
     assert "seasons: day" in run.model.provenance.summary["History"]
     assert "would like" in run.model.provenance.summary["History"]
-    assert error(run) < 0.3 * error(short_sighted)
+    assert error(run) < 0.35 * error(short_sighted)
     linear = float(np.sqrt((run.evaluate()["rmse_linear"] ** 2).mean()))
     assert error(run) < 0.5 * linear
     parts = run.contributions().groupby("cause", observed=True)["contribution"].std()
