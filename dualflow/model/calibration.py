@@ -53,6 +53,8 @@ def calibrate(problem: Problem, finished: bool) -> None:
     if model.task.hidden and set(model.task.hidden).isdisjoint(model.task.delays):
         memory = 0  # such a soft sensor never reads its targets
     intervals = replace(Intervals.fit(val.scaled(series, size), size, memory), read=max(read, 0.02))
+    if held_out is not problem.val:  # errors on training labels flatter, so never go below them
+        intervals = replace(intervals, narrowest=1.0)
     intervals = intervals.steadied(train.scaled(series, size), series.steps)
     model.intervals = replace(intervals, short=_short_past(model, problem.val, size))
 

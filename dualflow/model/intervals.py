@@ -59,6 +59,7 @@ class Intervals:
         size: None for one width throughout.
         memory: the rows whose misses steer the width; 0 for none.
         read: the share of rows that have a label.
+        narrowest: the least factor that misses can call for.
         short: None if no forecast can lack history.
     """
 
@@ -67,6 +68,7 @@ class Intervals:
     size: ErrorSize | None = None
     memory: int = 0
     read: float = 1.0
+    narrowest: float = NARROWEST
     short: ShortPast | None = None
 
     @classmethod
@@ -149,7 +151,8 @@ class Intervals:
         near, far = (self._widths[target, np.minimum(below + n, ranks)] for n in (0, 1))
         width = near + (far - near) * (place - below)
         factor = np.divide(width[:, -1:], width[:, :-1] + 1e-30, dtype=np.float32)
-        return torch.from_numpy(np.where(width[:, -1:] > 0, factor.clip(NARROWEST, WIDEST), 1))
+        factor = factor.clip(self.narrowest, WIDEST)
+        return torch.from_numpy(np.where(width[:, -1:] > 0, factor, 1))
 
 
 class Misses:

@@ -14,6 +14,7 @@ VARIANCES = 0.3, 0.3, 0.1, 0.2, 0.1  # a quick offset, a slow one, a gain, a sta
 TIMES, REACH, PRIOR_WIDTH = (2.0, 50.0, 100.0, 100.0), 2.0, 1.5
 NUGGET = 1e-3  # the least noise, as a share of all variance
 OUTLIER = 5.0  # standard deviations from what was expected, beyond which an error counts for less
+RECENT = 4.0  # labels whose surprises rescale the variance, as in a Student-t process
 STEPS = 25
 
 
@@ -97,7 +98,10 @@ class Kernel(NamedTuple):
         new = Points(*(part[:, None] for part in new))
         weights = _whitened(root[group], self.between(new, seen.at(group))[:, 0])
         prior = self.between(new, new)[:, 0, 0] + self.noise
-        return (weights * surprise[group]).sum(1), prior - weights.square().sum(1)
+        recent = known * torch.arange(known.shape[1] - 1, -1, -1).div(-RECENT).exp()
+        squares = (recent * surprise.square().clamp(max=OUTLIER**2)).sum(1)
+        scale = ((squares + RECENT / 2) / (recent.sum(1) + RECENT / 2))[group]
+        return (weights * surprise[group]).sum(1), scale * (prior - weights.square().sum(1))
 
 
 def _whitened(root: Tensor, values: Tensor) -> Tensor:
