@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import torch
 
+from dualflow.data.gaps import last_read
 from dualflow.data.names import match_name
 from dualflow.data.series import Series
 from dualflow.data.standardising import readings_of
@@ -106,11 +107,11 @@ def _parts(
     added = np.vstack([added, found.rest[target, ahead].double().numpy() * scale, constant])
     before = added[:, 0] if len(origins) > 1 else np.nan
     causes = [task.links[link].cause for link in links]
-    rows = slice(int(series.first[origins[-1]]), int(origins[-1]) + 1)
-    readings = [
-        pd.Series(values).shift(task.taps[tap].delay).ffill().iloc[-1]
-        for values, tap in zip(readings_of(table, causes, rows), taps[links], strict=True)
-    ]
+    values, latest = readings_of(table, causes), int(origins[-1])
+    arrived = latest - np.array([[task.taps[tap].delay] for tap in taps[links]])
+    read = ~np.isnan(values) & (np.arange(values.shape[1]) <= arrived)
+    rows = last_read(read, series.first.numpy())[:, latest]
+    readings = np.where(rows < 0, np.nan, values[range(len(rows)), rows])
     parts = pd.DataFrame(
         {
             "cause": [*causes, CORRECTION, CONSTANT],

@@ -16,7 +16,7 @@ from dualflow.data.series import Samples
 from dualflow.model.drift import kriged
 from dualflow.model.linear_fit import MOST_SAMPLES, spaced
 from dualflow.model.model import Model
-from dualflow.stats.ridge import NormalEquations
+from dualflow.stats.ridge import NormalEquations, RidgePath
 
 PERSISTENCES = (0.0, 0.3, 0.5, 0.7, 0.85, 0.95)  # of an error, from one label to the next
 DECAYS = (1.0, 4.0, 16.0, 64.0)  # rows in which the prior on a weight falls by a factor of e
@@ -78,7 +78,8 @@ def _log_evidence(x: Tensor, y: Tensor) -> Tensor:
     if len(x) > x.shape[1]:
         x = torch.linalg.qr(x, "r").R  # the same inner products, from fewer terms
     equations = NormalEquations.of(x, y)
-    path = equations.path(torch.ones(len(x)))
+    power, axes = torch.linalg.eigh(equations.gram)  # small penalties need double precision
+    path = RidgePath(power.clamp(min=0), axes)
     explained = path.solve(equations.moment, PENALTIES[:, None]) @ equations.moment[0]
     misfit = (y.square().sum() - explained).clamp(min=1e-12).log() * y.shape[1]
     return -(misfit + (path.power / PENALTIES[:, None]).log1p().sum(1)) / 2
