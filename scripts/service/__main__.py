@@ -90,14 +90,14 @@ def prices(data: Path, markets: list[str], refit: str) -> pd.DataFrame:
 
 
 def speed() -> pd.DataFrame:
-    """CPU seconds on the simulated example, in a process that has already trained once."""
+    """Seconds on the simulated example, in a process that has already trained once."""
     with tempfile.TemporaryDirectory() as folder:
         dualflow.train(EXAMPLE, out=f"{folder}/a", overrides=["train.epochs=1"], verbose=False)
-        clock = [time.process_time()]
+        clock = [time.perf_counter()]
         dualflow.train(EXAMPLE, out=f"{folder}/b", verbose=False)
-        clock.append(time.process_time())
+        clock.append(time.perf_counter())
         dualflow.backtest(EXAMPLE, out=f"{folder}/folds.csv")
-        train, folds = np.diff([*clock, time.process_time()])
+        train, folds = np.diff([*clock, time.perf_counter()])
     return pd.DataFrame([{"train": train, "five folds": folds, "ratio": folds / train}])
 
 
@@ -106,7 +106,7 @@ def main() -> None:
     parser.add_argument("data", type=Path, help="the folder of public data")
     parser.add_argument("tables", nargs="+", choices=["labs", "prices", "speed"])
     parser.add_argument("--markets", nargs="+", default=["prices_np", "prices_be"])
-    parser.add_argument("--refit", default="91d")
+    parser.add_argument("--refit", default="182d")
     given = parser.parse_args()
     tables = {
         "labs": lambda: labs(given.data),
