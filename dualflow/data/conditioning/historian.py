@@ -11,7 +11,8 @@ def straightness(values: np.ndarray) -> float | None:
     """If the tag is interpolated: the largest bend that rounding leaves in a straight line.
 
     It is if straight slopes make up much of it and meet at clear corners. A true ramp is told by
-    resting between its slopes, by using few rates, or by slopes that are all long and uneven.
+    resting between its slopes, by using few rates, by rising and falling in turn, or by slopes that
+    are all long and uneven.
     """
     values = values[: len(values) - np.isnan(values[::-1]).argmin()][-LATEST:]
     before, after = np.diff(values[:-1]), np.diff(values[1:])
@@ -32,13 +33,21 @@ def straightness(values: np.ndarray) -> float | None:
     mostly = periodic or straight[sloped].mean() > 0.6
     clear = mostly and (periodic or np.median(bends[corners]) > 3 * tolerance)
     rests = (slopes == 0).mean() > 0.25
+    lines = slopes[:-1][lengths > 1]
+    # Lines between unrelated points turn at two corners in three; a tank's level turns at all.
+    zigzag = len(lines) >= 2 * FEWEST and (lines[1:] * lines[:-1] < 0).mean() > 0.95
+    long_ramps = np.quantile(lengths, 0.1) > 20
+    ramp = rests or (not periodic and (zigzag or long_ramps)) or _few_rates(slopes, tolerance)
+    return float(tolerance) if clear and not ramp else None
+
+
+def _few_rates(slopes: np.ndarray, tolerance: float) -> bool:
+    """Whether the slopes fall into a few groups, each no wider than rounding makes it."""
     rates = np.sort(slopes)
-    gaps = np.diff(rates)
-    # A few rates leave wide gaps that make up nearly all of their range, and many values at each.
-    few_rates = (gaps > tolerance).sum() < len(rates) / 4 and np.ptp(rates) > 0
-    few_rates &= gaps[gaps <= tolerance].sum() < 0.5 * np.ptp(rates)
-    long_ramps = not periodic and np.quantile(lengths, 0.1) > 20
-    return float(tolerance) if clear and not (rests or few_rates or long_ramps) else None
+    first = np.flatnonzero(np.diff(rates, prepend=-np.inf) > tolerance)
+    sizes = np.diff(first, append=len(rates))
+    widths = (rates[first + sizes - 1] - rates[first]).repeat(sizes)
+    return bool(len(first) <= len(rates) / 4 and np.median(widths) <= 3 * tolerance)
 
 
 def stored_points(values: np.ndarray, starts: np.ndarray, tolerance: float) -> np.ndarray:

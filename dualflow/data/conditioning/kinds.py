@@ -20,22 +20,31 @@ def is_counter(read: np.ndarray, steps: np.ndarray) -> bool:
 
 
 def rate(values: np.ndarray, starts: np.ndarray) -> np.ndarray:
-    """A counter's rise per row since its last reading: NaN at a blank, a reset or a first row."""
-    rows, _, steps = readings(values, starts)
+    """A counter's rise per row since its last reading: NaN at a blank, a reset or a first row.
+
+    A counter that dropped out and then reads its old count again has not risen by all of it.
+    """
+    rows, read, steps = readings(values, starts)
+    moves = np.flatnonzero(steps)
+    before, now = moves[:-1], moves[1:]
+    returns = (steps[before] < 0) & (read[before] < -steps[before]) & (steps[now] >= -steps[before])
+    steps[now[returns]] = np.nan
     rates = np.full(len(values), np.nan)
     rates[rows] = np.where(steps >= 0, steps, np.nan) / np.diff(rows, prepend=-1)
     return rates
 
 
-def is_angle(read: np.ndarray, steps: np.ndarray) -> bool:
+def is_angle(read: np.ndarray) -> bool:
     """Whether the tag spans a circle of degrees, and its long steps are short ways round it."""
     low, high = read.min(), read.max()
     start = 0 if low >= 0 else -180
     if low < start or high > start + 360 or high - low < 330:
         return False
+    read = read[read != 0]  # a vane reads 0 in a calm, wherever it points
+    steps = np.diff(read, prepend=np.nan)
     if len(wraps := np.flatnonzero(abs(steps) > 180)) < FEWEST_WRAPS:
         return False
-    # A flow that trips from about 350 to 0 always lands on one value, and avoids most of the dial.
+    # A flow that trips from about 350 always lands on one value, and avoids most of the dial.
     landings = np.unique(np.minimum(read[wraps], read[wraps - 1]))
     all_round = len(np.unique((read - start) // 45 % 8)) == 8
     short = np.median(360 - abs(steps[wraps])) <= 90  # for unrelated readings it is 127

@@ -102,7 +102,7 @@ def recognise(
         if kinds.is_counter(read, steps):
             counters.append(name)
             continue
-        if data.angles is None and kinds.is_angle(read, steps):
+        if data.angles is None and kinds.is_angle(read):
             angles.append(name)
         if name in data.known:  # a schedule means what it says, and its future is no leak
             continue
@@ -176,7 +176,7 @@ def _only(table: Table, rows: np.ndarray) -> Table:
     if not rows.all():
         values = np.where(rows[:, None], frame.to_numpy(), np.nan)
         frame = pd.DataFrame(values, frame.index, frame.columns, copy=False)
-    return Table(frame, table.starts[table.starts < count])
+    return replace(table, frame=frame, starts=table.starts[table.starts < count])
 
 
 def _with(table: Table, columns: dict[str, np.ndarray]) -> Table:

@@ -13,6 +13,7 @@ import numpy as np
 import pandas as pd
 
 from dualflow.data.conditioning.runs import latch, readings, run_starts, spans
+from dualflow.data.lags import DAY
 from dualflow.data.table import Table
 
 LONE = 3  # more distinct readings than this on one side are behaviour, not glitches
@@ -71,9 +72,11 @@ class Fences:
     def fit(cls, table: Table, names: Sequence[str], training: np.ndarray) -> "Fences":
         """From a table that holds no test row. Only `training` rows say what is wild."""
         columns = dict(zip(table.frame.columns, table.frame.to_numpy().T, strict=True))
-        fences = [_fence(columns[name], table.starts, training) for name in names]
+        dated = isinstance(table.frame.index, pd.DatetimeIndex) and table.step_seconds
+        day = DAY / dated if dated else np.nan
+        fences = [_fence(columns[name], table.starts, training, day) for name in names]
         fitted = cls(tuple(names), np.array(fences).reshape(-1, len(Fence._fields)))
-        return replace(fitted, shutdowns=not is_mode(fitted.find(table).rows))
+        return replace(fitted, shutdowns=not is_mode(fitted.find(table).rows, day))
 
     def cells(self, table: Table, shoulders: bool = False) -> np.ndarray:
         """`Upsets.cells`, each judged from its own row and earlier ones.
@@ -136,9 +139,17 @@ def _places(names: tuple[str, ...], columns: tuple[str, ...]) -> np.ndarray:
     return pd.Index(columns).get_indexer(pd.Index(names))
 
 
-def is_mode(state: np.ndarray) -> bool:
-    """Whether a state is a regular way of running: it recurs, and the rarer, the more often."""
-    visits, share = run_starts(state).sum(), state.sum() / max(len(state), 1)
+def is_mode(state: np.ndarray, day: float = np.nan) -> bool:
+    """Whether a state is a regular way of running: it recurs, and the rarer, the more often.
+
+    So is one that comes every day or every week, however briefly; a `day` has so many places.
+    """
+    begins = np.flatnonzero(run_starts(state))
+    visits, share = len(begins), state.sum() / max(len(state), 1)
+    for cycle in day, 7 * day:
+        due = max(3, len(state) / cycle - 2)
+        if visits >= due and (abs(np.diff(begins) - cycle) <= 0.02 * cycle).mean() >= 0.75:
+            return True
     return bool((visits >= 3 and share >= 0.25) or (visits >= 6 and visits * share >= 0.5))
 
 
@@ -161,7 +172,7 @@ def _wild(read: np.ndarray, steps: np.ndarray, fence: Fence) -> np.ndarray:
     return latch(far & (abs(read - steps - middle) < 1.5 * span), far) if far.any() else far
 
 
-def _fence(values: np.ndarray, starts: np.ndarray, training: np.ndarray) -> Fence:
+def _fence(values: np.ndarray, starts: np.ndarray, training: np.ndarray, day: float) -> Fence:
     rows, read, steps = readings(values, starts)
     if training[rows].sum() < FEWEST:
         return Fence()
@@ -169,7 +180,7 @@ def _fence(values: np.ndarray, starts: np.ndarray, training: np.ndarray) -> Fenc
     if np.count_nonzero(np.diff(_sample(read))) + 1 >= FEWEST_LEVELS:
         sign = -1.0 if 2 * np.count_nonzero(read < 0) > np.count_nonzero(read) else 1.0
         read, steps = sign * read, sign * steps
-        fence = _zero_fence(read, steps)._replace(sign=sign)
+        fence = _zero_fence(read, steps, day * len(read) / len(values))._replace(sign=sign)
     known = read[training[rows] & ~_off(read, steps, fence, True)]
     known.sort()
     levels = known[np.diff(known, prepend=np.nan) != 0]  # a stuck 9999 counts once, however long
@@ -181,7 +192,7 @@ def _fence(values: np.ndarray, starts: np.ndarray, training: np.ndarray) -> Fenc
     return fence
 
 
-def _zero_fence(read: np.ndarray, steps: np.ndarray) -> Fence:
+def _zero_fence(read: np.ndarray, steps: np.ndarray, day: float) -> Fence:
     """A fence with a band around zero if the tag only ever jumps there, or with zero alone."""
     running = abs(read) > _quantiles(abs(read[read != 0]), 0.5)[0] / 10
     fence = _normal_self(read, steps, running)
@@ -196,7 +207,7 @@ def _zero_fence(read: np.ndarray, steps: np.ndarray) -> Fence:
     # No unrounded tag that passes through zero stays there by chance.
     passes = fence.low < 0 and (steps[~near] == 0).mean() < 0.01
     ordinary = not passes and fence.low <= 2 * fence.jump and _walks(near, steps, fence.jump)
-    return fence._replace(zero=np.nan, floor=np.nan) if ordinary or is_mode(near) else fence
+    return fence._replace(zero=np.nan, floor=np.nan) if ordinary or is_mode(near, day) else fence
 
 
 def _normal_self(read: np.ndarray, steps: np.ndarray, running: np.ndarray) -> Fence:

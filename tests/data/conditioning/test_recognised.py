@@ -116,6 +116,7 @@ def test_true_ramps_counters_and_smooth_tags_are_not_interpolated():
             "ramp and rest": np.interp(ROW, ROW[::10], rng.random(100).repeat(2)),
             "long ramps": np.interp(ROW, knots, rng.random(60)),
             "filling": np.repeat(rng.choice([-0.31, 0.17, 0.23], 200), 10).cumsum(),
+            "tank": np.interp(ROW, knots // 4, 30 * (ROW[:60] % 2) + rng.random(60), period=800),
             "total": np.repeat(rng.random(200), 10).cumsum(),
             "sine": np.sin(ROW / 20),
             "rounded sine": np.sin(ROW / 20).round(2),
@@ -161,3 +162,33 @@ def test_limits_and_angles(seed):
     assert found.angles == ("signed", "train_a_charge")
     limits = {"raw_turbidity": Limit(20), "north_pressure": Limit(0, 1), "trips": Limit(0)}
     assert found.limits == limits
+
+
+@seeds
+def test_a_slow_interpolated_tag_is_found_though_rounding_leaves_it_few_slopes(seed):
+    rng = np.random.default_rng(seed)
+    stored, walk = rng.integers(3, 20, 160).cumsum(), 0.05 * rng.standard_normal(ROWS).cumsum()
+    frame = pd.DataFrame({"slow": np.interp(ROW, stored, 30 + walk[stored]).round(3)})
+    assert list(recognised(frame).interpolated) == ["slow"]
+
+
+def test_a_counter_that_drops_out_has_no_leap_in_its_rate():
+    frame = pd.DataFrame({"total": 1e6 + 3.0 * ROW})
+    frame.iloc[500:504] = 0
+    rates = recognised(frame).with_rates(Table(frame)).frame["total"]
+    assert rates.max() == 3 and rates[505:].eq(3).all()
+
+
+def test_a_direction_that_reads_zero_in_calms_is_an_angle():
+    rng = np.random.default_rng(0)
+    wind = (240 + 60 * np.sin(ROW / 30) + 30 * rng.standard_normal(ROWS)) % 360
+    assert recognised(pd.DataFrame({"wind": wind * (rng.random(ROWS) > 0.1)})).angles == ("wind",)
+
+
+@pytest.mark.parametrize(("every", "mode"), [(336, True), (300, False)])
+def test_a_stop_every_sunday_is_a_mode_but_as_many_on_other_days_are_not(every, mode):
+    frame = recorded(0, *(plant.Shutdown(at, 48) for at in range(100, 1600, every)))
+    step = pd.Timedelta("30min")
+    table = Table(frame.set_axis(pd.date_range("2024", periods=ROWS, freq=step)), step=step)
+    found = recognise(table, TRAINING, VALIDATION, DataConfig())
+    assert found.upsets(table).mask.any() != mode
