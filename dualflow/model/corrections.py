@@ -12,7 +12,7 @@ from dualflow.data.scaling import TURN
 from dualflow.data.series import Series, whole_turns
 from dualflow.model.doubts import STRANGE, Doubts, doubts
 from dualflow.model.limits import within_limits
-from dualflow.model.mending import Recent, mend, recent_errors
+from dualflow.model.mending import Recent, after_gaps, mend, recent_errors
 from dualflow.model.model import Model
 from dualflow.model.outages import Outages
 from dualflow.nn.forecaster import Forecast
@@ -42,6 +42,8 @@ def corrected(model: Model, series: Series, origins: Tensor, raw: Forecast) -> C
             point = torch.where(_lost(model, model.outages, found, recent), last, point + shift)
             upset = torch.from_numpy(found.upset)[:, series.own].T[:, None]
             point, last = (torch.where(upset.isnan(), x, upset) for x in (point, last))
+        if (back := after_gaps(model, series, origins)) is not None:
+            doubt = back if doubt is None else doubt + back
     if model.drift.memory and len(origins):
         shift, unsure = model.drift(model, series, origins, raw.model)
         point, doubt = point + shift, unsure if doubt is None else doubt + unsure

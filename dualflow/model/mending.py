@@ -9,7 +9,7 @@ from torch import Tensor
 from dualflow.data.series import FARTHEST, Samples, Series, whole_turns
 from dualflow.model.doubts import WILD, Doubts
 from dualflow.model.model import Model
-from dualflow.model.outages import AGES, RESIDUALS, History, Outages, between_knots, knots
+from dualflow.model.outages import AGES, ERROR, RESIDUALS, History, Outages, between_knots, knots
 from dualflow.model.sparse import SparseTargets
 from dualflow.nn.forecaster import Forecast
 
@@ -88,6 +88,30 @@ def mend(
         shift[target, :, at] += between_knots(gain, horizons) * values
     doubt[target, :, at] = between_knots(left, horizons)
     return shift, doubt
+
+
+def after_gaps(model: Model, series: Series, origins: Tensor) -> Tensor | None:
+    """The variance added by causes that came back in the last two rows; None if none did.
+
+    The line across a gap misses the reading before its end by about one step, as a carried
+    reading does after a row. A row later that weighs less: by the square of its lag.
+    """
+    if model.outages is None or series.age is None:
+        return None
+    ages, rows = series.age.numpy(), origins.numpy()
+    before = ages[np.maximum(rows - np.array([[1], [2]]), series.first.numpy()[rows])]
+    if not (gaps := before > 0).any():
+        return None
+    weight = np.maximum(gaps[0], gaps[1] / 4) * (ages[rows] == 0) * (model.norms.gap == 1)
+    cause, effect = model.task.link_ends
+    edges = np.flatnonzero(weight.any(0)[cause] & (cause != model.task.own_taps[effect]))
+    if not len(edges):
+        return None
+    targets, outages = torch.from_numpy(effect[edges]), model.outages
+    added = outages.stale[torch.from_numpy(edges), 0, :, ERROR, ERROR] / outages.noise[targets]
+    added = between_knots(added, len(series.steps))[..., None]
+    added = added * torch.from_numpy(weight[:, cause[edges]].T).float()[:, None]
+    return torch.zeros(len(series.own), *added.shape[1:]).index_add_(0, targets, added)
 
 
 def fit_corrections(model: Model, series: Series, rows: np.ndarray) -> None:

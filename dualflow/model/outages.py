@@ -134,14 +134,29 @@ class Outages:
         diagonal = gram.diagonal(dim1=2, dim2=3)
         diagonal.clamp_(min=healthy.diagonal(dim1=2, dim2=3)[..., :ERROR] / 4)
         diagonal += 1e-9 * diagonal + 0.01 * noise[:, :1, None]
-        gains = torch.linalg.solve_ex(gram, cross).result.nan_to_num_(0.0, 0.0, 0.0)
-        change = gains[..., CHANGE]
-        change.copy_(torch.where(boost[:, None], change.clamp(min=0), change.clamp(-1, 0)))
-        gains[..., LATEST:].clamp_(min=0)
+        low, high = torch.zeros_like(cross), torch.full_like(cross, torch.inf)
+        low[~boost, :, CHANGE], high[~boost, :, CHANGE] = -1, 0
+        gains = _bounded_solution(gram, cross, low, high)
         won = ((2 * cross - (gram @ gains[..., None])[..., 0]) * gains).sum(2)
         gains *= (won > 0)[..., None]
         left = (added[..., ERROR, ERROR] - won.clamp(min=0)).clamp(min=0)
         return gains.float(), (left / noise).float()
+
+
+def _bounded_solution(gram: Tensor, cross: Tensor, low: Tensor, high: Tensor) -> Tensor:
+    """Least squares within bounds: a gain that passes one is held there, and the rest solved anew.
+
+    The regressors are nearly collinear, so clipping one alone would leave the others too large.
+    """
+    gains, held = torch.zeros_like(cross), torch.zeros_like(cross, dtype=torch.bool)
+    for _ in range(ERROR):
+        system = torch.where(held[..., None], torch.eye(ERROR), gram)
+        free = torch.linalg.solve_ex(system, torch.where(held, gains, cross)).result
+        gains = free.nan_to_num_(0.0, 0.0, 0.0).clamp(low, high)
+        if not (passed := (gains != free) & ~held).any():
+            break
+        held |= passed
+    return gains
 
 
 def _regressors(change: Tensor, residuals: Tensor) -> Tensor:
