@@ -93,8 +93,8 @@ def mend(
 def after_gaps(model: Model, series: Series, origins: Tensor) -> Tensor | None:
     """The variance added by causes that came back in the last two rows; None if none did.
 
-    The line across a gap misses the reading before its end by about one step, as a carried
-    reading does after a row. A row later that weighs less: by the square of its lag.
+    The line across a gap misses the readings just before its end, and is counted as a reading two
+    rows old. A row later it weighs less: by the square of its lag.
     """
     if model.outages is None or series.age is None:
         return None
@@ -108,7 +108,7 @@ def after_gaps(model: Model, series: Series, origins: Tensor) -> Tensor | None:
     if not len(edges):
         return None
     targets, outages = torch.from_numpy(effect[edges]), model.outages
-    added = outages.stale[torch.from_numpy(edges), 0, :, ERROR, ERROR] / outages.noise[targets]
+    added = outages.stale[torch.from_numpy(edges), 1, :, ERROR, ERROR] / outages.noise[targets]
     added = between_knots(added, len(series.steps))[..., None]
     added = added * torch.from_numpy(weight[:, cause[edges]].T).float()[:, None]
     return torch.zeros(len(series.own), *added.shape[1:]).index_add_(0, targets, added)

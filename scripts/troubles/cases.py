@@ -22,7 +22,8 @@ from scripts.troubles.harness import (
     works,
 )
 
-TIE = 1.03  # where the last value is all but the best forecast, a few hundred rows tell no better
+SAME = 1.001  # the last value itself, but for rounding
+TIE = 1.03  # on a random walk, 120 forecasts do not tell a sound model from the last value
 
 
 class Measure(NamedTuple):
@@ -56,8 +57,9 @@ def outage(bench: Bench, seed: int) -> Measures:
             during = rows[rows["target"] == name].query("age <= 20")
             after = rows[rows["target"] == name].query("20 < age <= 28")
             yield Measure(f"{tag} out, {role}: error ÷ last value's", against_last(during), most=1)
+            most = TIE if name == "inlet" else 1
             yield Measure(
-                f"{tag} back, {role}: error ÷ last value's", against_last(after), most=TIE
+                f"{tag} back, {role}: error ÷ last value's", against_last(after), most=most
             )
             yield Measure(f"{tag} out, {role}: coverage", coverage(during), least=0.8)
             growth = width(during.query("age > 15")) / width(during.query("age == 1"))
@@ -71,9 +73,9 @@ def sparse_target(bench: Bench, seed: int) -> Measures:
         run = bench.train(frame, system.edges)
         rows = bench.predict(run, frame, system.truth).query("target == @tag and row >= @TEST")
         name = f"{tag} every {every}"
-        yield Measure(f"{name}: error ÷ last value's", against_last(rows), most=TIE)
+        yield Measure(f"{name}: error ÷ last value's", against_last(rows), most=SAME)
         read = rows.dropna(subset="actual")
-        yield Measure(f"{name}, where read: error ÷ last value's", against_last(read), most=TIE)
+        yield Measure(f"{name}, where read: error ÷ last value's", against_last(read), most=SAME)
 
 
 def zeros_in_training(bench: Bench, seed: int) -> Measures:

@@ -132,8 +132,7 @@ def recognise(
 
 def _columns(table: Table) -> dict[str, np.ndarray]:
     """In the order of their names."""
-    columns = dict(zip(table.frame.columns, table.frame.to_numpy().T, strict=True))
-    return {name: columns[name] for name in sorted(columns)}
+    return {name: table.frame[name].to_numpy() for name in sorted(table.frame.columns)}
 
 
 def _usual_gap(values: np.ndarray) -> int:

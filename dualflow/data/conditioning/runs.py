@@ -15,9 +15,11 @@ def spans(mask: np.ndarray) -> list[list[int]]:
 
 def latch(begins: np.ndarray, lasts: np.ndarray) -> np.ndarray:
     """True from each of `begins` for as long as `lasts` holds. Reads no later place."""
-    place = np.arange(len(begins))
-    begun = np.maximum.accumulate(np.where(begins, place, -1))
-    return begun > np.maximum.accumulate(np.where(begins | lasts, -1, place))
+    firsts = np.flatnonzero(run_starts(begins))
+    ends = np.append(np.flatnonzero(run_starts(~(begins | lasts))), len(begins))
+    ends, earliest = np.unique(ends[ends.searchsorted(firsts)], return_index=True)
+    lengths = np.diff(np.c_[firsts[earliest], ends].ravel(), prepend=0, append=len(begins))
+    return np.repeat(np.arange(len(lengths)) % 2 == 1, lengths)
 
 
 def readings(values: np.ndarray, starts: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -71,10 +71,9 @@ class Fences:
     @classmethod
     def fit(cls, table: Table, names: Sequence[str], training: np.ndarray) -> "Fences":
         """From a table that holds no test row. Only `training` rows say what is wild."""
-        columns = dict(zip(table.frame.columns, table.frame.to_numpy().T, strict=True))
         dated = isinstance(table.frame.index, pd.DatetimeIndex) and table.step_seconds
         day = DAY / dated if dated else np.nan
-        fences = [_fence(columns[name], table.starts, training, day) for name in names]
+        fences = [_fence(table.frame[n].to_numpy(), table.starts, training, day) for n in names]
         fitted = cls(tuple(names), np.array(fences).reshape(-1, len(Fence._fields)))
         return replace(fitted, shutdowns=not is_mode(fitted.find(table).rows, day))
 
@@ -99,9 +98,9 @@ class Fences:
         for _, fence, rows, read, steps in self._suspects(table, True) if self.shutdowns else ():
             off = _off(read, steps, fence, shoulders)
             sunk = off | (read < fence.floor)
-            down[rows] += sunk
-            dead[rows] += off
-            fell[rows] += off | (sunk & (steps < -fence.jump))
+            down[rows[sunk]] += 1
+            dead[rows[off]] += 1
+            fell[rows[off | (sunk & (steps < -fence.jump))]] += 1
         if not (fell >= 2).any():
             return Upsets(cells, np.zeros(count, bool))
         fences = Fence(*self.values.T)
@@ -158,7 +157,10 @@ def _off(read: np.ndarray, steps: np.ndarray, fence: Fence, shoulders: bool) -> 
     near = abs(read) <= fence.zero
     if not near.any():
         return near
-    dropped = near & (~(abs(steps) <= fence.jump) | ((read == 0) & (steps == 0)))
+    dropped, size = near.copy(), abs(steps[near])
+    dropped[near] = ~(size <= fence.jump) | ((read[near] == 0) & (size == 0))
+    if not dropped.any():
+        return dropped
     below = read < fence.low
     if shoulders:
         below |= np.r_[steps[1:] > fence.jump, False]
