@@ -10,6 +10,7 @@ from dualflow.stats.weights import steady_weights
 ENTRY = 16.0  # the squared t-statistic from which a term is taken: 2 ln n at n = 3,000
 MOST_TERMS, ROWS_PER_TERM = 48, 8
 EXACT = 1e-4  # a share of a sum of squares that single precision cannot tell from nothing
+ROUNDING = 1e-3  # of a step's variance: what rounding to a tenth of that step leaves, 0.1² / 12
 
 
 class ForwardSelection:

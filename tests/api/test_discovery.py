@@ -63,7 +63,8 @@ def test_without_a_graph_a_run_discovers_one_on_its_training_rows_and_says_so(tm
     run.save(tmp_path / "run")
     assert run.targets == sorted(series)
     assert pairs(pd.read_csv(tmp_path / "run" / "graph.csv")) == set(EDGES)
-    assert "discovered" in run.check_graph().attrs["notes"][-1]
+    *_, caution, assumption = run.check_graph().attrs["notes"]
+    assert "no fresh evidence" in caution and "discovered" in assumption
 
 
 @pytest.mark.parametrize("model", [{}, {"hops": 2}])

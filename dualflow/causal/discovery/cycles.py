@@ -55,7 +55,7 @@ def _likely_step(columns: LaggedColumns) -> float:
             changes = np.diff(values[:, : days * rows + 1])
             power = np.abs(changes @ np.exp(2j * np.pi * turns).astype(np.complex64)) ** 2
             peaks = power[:, 3] > PEAK * np.delete(power, 3, 1).mean(1)
-            if peaks.sum() >= 2 + len(values) / 100:
+            if peaks.sum() >= 2 + len(values) // 100:
                 return DAY / rows
     return 0
 

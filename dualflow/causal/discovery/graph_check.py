@@ -92,8 +92,14 @@ def _rows(model: Model, subset: Subset) -> tuple[np.ndarray, list[str]]:
         return subset.parts != Part.EXCLUDED, [
             "This is not the run's own data, so all of it was read."
         ]
-    later = "Rows added since training were not read. To test them, give them as a new file."
-    return seen, [later] if len(seen) > starts[-1] else []
+    notes = {
+        "The graph was discovered on most of these rows, so their support is no fresh evidence. "
+        "Check it on a later file.": model.provenance.discovered and bool(model.task.graph.edges),
+        "Rows added since training were not read. To test them, give them as a new file.": (
+            len(seen) > starts[-1]
+        ),
+    }
+    return seen, [note for note, holds in notes.items() if holds]
 
 
 def _counts(table: pd.DataFrame, fdr: float) -> list[str]:
@@ -105,6 +111,8 @@ def _counts(table: pd.DataFrame, fdr: float) -> list[str]:
         share = f"{share} {edges}s" if tested > 1 else f"the one {edges}"
         verb = "supports" if supported or tested > 1 else "does not support"
         notes.append(f"The data {verb} {share}, at a false-discovery rate of {100 * fdr:g}%.")
+    if table.empty:
+        notes.append("The graph has no edges, and none seems missing.")
     if untested:
         named = listing(arrows(table[table["verdict"] == "untested"]), 3)
         notes.append(f"Untested, for too few readings or changes ({untested:,}): {named}.")

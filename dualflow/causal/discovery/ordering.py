@@ -28,11 +28,13 @@ def sparsest_order(
     offered: Mapping[int, list[int]],
     regress: Callable[[int, frozenset[int]], Fit],
     start: Sequence[int],
+    one_way: Callable[[int, int], bool] = lambda cause, effect: False,
 ) -> dict[int, Fit]:
     """Each variable's fit on those `offered` to it that precede it, in the cheapest order found.
 
     This is GRaSP (Lam, Andrews and Ramsey, 2022). From the order `start`, an arrow is reversed by
-    tucking its head, with the head's ancestors, in front of its tail.
+    tucking its head, with the head's ancestors, in front of its tail. A `one_way` pair that stands
+    in the wrong order has no arrow to reverse, so its cause is tucked in the same way.
     """
     near = nx.Graph((other, node) for node, others in offered.items() for other in others)
     fit = cache(regress)
@@ -71,6 +73,8 @@ def sparsest_order(
             before = order
             for node in sorted(fits):
                 arrows = [(cause, node) for cause in fits[node].present]
+                late = (cause for cause in offered[node] if one_way(cause, node))
+                arrows += [(node, c) for c in late if order.index(c) > order.index(node)]
                 order, fits = improve(order, fits, arrows, []) or (order, fits)
             if order is before:
                 break

@@ -14,7 +14,7 @@ from dualflow.causal.discovery.ordering import Arrow, Fit, sparsest_order
 from dualflow.stats.input_search import Search
 from dualflow.stats.lagged import LaggedColumns
 from dualflow.stats.spline_fit import own_means
-from dualflow.stats.stepwise import ENTRY, penalised_subset, root_weights
+from dualflow.stats.stepwise import ENTRY, ROUNDING, penalised_subset, root_weights
 
 POOL = 48  # the most correlated columns, among which a column's Markov blanket is sought
 CLOSEST, NEIGHBOURS = 4, 12  # the most correlated join that blanket, up to so many in all
@@ -74,7 +74,19 @@ class SameRow:
         correlates = np.count_nonzero(correlations**2 * len(root) > ENTRY, axis=0)
         start = self.nodes[np.argsort(correlates, kind="stable")].tolist()
         fits = {at: self._regression(at, near, (), root) for at, near in offered.items()}
-        return sparsest_order(offered, lambda at, earlier: fits[at].fit(earlier), start)
+        return sparsest_order(
+            offered,
+            lambda at, earlier: fits[at].fit(earlier),
+            start,
+            lambda cause, effect: not self.allowed[effect, cause],
+        )
+
+    def alike(self, a: int, b: int) -> bool:
+        """Whether two columns are one series, apart from their units and rounding."""
+        rows = self.rows[self.columns.read[[a, b]][:, self.rows].all(0)]
+        steps = np.diff(self.columns.values[[a, b]][:, rows].astype(float))
+        gram = steps @ steps.T
+        return gram[0, 1] ** 2 > (1 - ROUNDING) * gram[0, 0] * gram[1, 1]
 
     def lead(self, cause: int, effect: int, others: Sequence[int]) -> float:
         """How much lower the BIC is for this direction than for the reverse, beside `others`."""

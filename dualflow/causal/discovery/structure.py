@@ -58,7 +58,9 @@ class Structure:
         settled = {
             (a, b) for a, b in ties if (a, b) in curved or not instant[b, a] or self._leads(a, b)
         }
-        fixed = compelled(ties, settled)
+        # Whatever seems to direct a column and its copy would as well direct them the other way.
+        copies = {(a, b) for a, b in ties if instant[b, a] and self.same_row.alike(a, b)}
+        fixed = compelled(ties, settled) - copies
         before = self._evidence()
         kept = {pair: before[pair] for pair in sorted(ties - fixed)}
         for effect in sorted({effect for _, effect in kept}):

@@ -24,7 +24,8 @@ def summarise(edges: pd.DataFrame, sample: Sample, fdr: float) -> tuple[str, ...
     beside = f" beside the {len(given):,} given" if len(given) else ""
     notes = [
         f"Found {f'{count:,}' if count else 'no'} edge{'s' * (count != 1)}{beside} among "
-        f"{len(sample.names):,} columns, at a false-discovery rate of {100 * fdr:g}%."
+        f"{len(sample.names):,} column{'s' * (len(sample.names) != 1)}, at a false-discovery "
+        f"rate of {100 * fdr:g}%."
     ]
     tested = np.isin(np.arange(len(sample.names)), list(sample.rows))
     idle = [name for name, ok in zip(sample.names, tested, strict=True) if not ok]

@@ -124,6 +124,29 @@ def test_what_the_user_knows_directs_an_open_tie(options):
     assert lags(found) == {("q", "p"): 0} and len(found.edges) == 1
 
 
+@pytest.mark.parametrize("names", ["pq", "qp"])
+def test_a_tie_that_may_run_one_way_is_found_whatever_its_ends_are_called(names):
+    series, (cause, effect) = white("pq"), names
+    series[cause] = wander(np.random.default_rng(1), 1000)
+    series[effect] += series[cause]
+    for a, b in (names, names[::-1]):
+        for options in ({"given": [(a, b)]}, {"forbidden": [(b, a)]}, {"data": {"known": [a]}}):
+            assert lags(discover(series, **options))[a, b] == 0
+
+
+def test_nothing_directs_a_column_and_its_copy():
+    series = white("abc")
+    series["c"] += series["a"] + series["b"]
+    found = discover(series.assign(twin=(1.8 * series["c"] + 32).round(2)))
+    assert set(lags(found, directed=False)) == {("c", "twin"), ("twin", "c")}
+
+
+def test_two_columns_are_enough_to_show_a_day_without_dates():
+    rng, turns = np.random.default_rng(1), np.arange(900) * 2 * np.pi / 24
+    days = {name: 5 * np.sin(turns - k) + wander(rng, 900) for k, name in enumerate("ab")}
+    assert discover(white("c", 900).assign(**days)).edges.empty
+
+
 def test_a_known_column_has_no_causes():
     assert lags(discover(system(), data={"known": ["x"]})) == {
         edge: lag for edge, lag in TRUE.items() if edge[1] != "x"
