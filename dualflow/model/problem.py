@@ -114,12 +114,8 @@ def build_problem(
     if len(train.origins) < FEWEST_TRAIN or len(val.origins) < FEWEST_VAL:
         raise _too_few(table, parts, config)
 
-    task = screen(task, series, train.origins, training)
-    if task.unused:
-        notes.append(
-            f"Of {len(task.unused) + len(task.links):,} edges, {len(task.unused):,} into "
-            "targets with very many causes added nothing on the training rows and are set aside."
-        )
+    task, screened = screen(task, series, train.origins, training)
+    notes += screened
     _check_size(task)
     change = typical_change(train) * torch.from_numpy(scaling.spread[task.tap_nodes] > 0)
     lags = choose_lags(wiring_of(task), train, val, change, config, _clock_step(table))

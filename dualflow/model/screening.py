@@ -7,6 +7,7 @@ from torch import Tensor, arange
 
 from dualflow.data.series import Series
 from dualflow.data.task import Link, Task
+from dualflow.model.leakage import without_leaks
 from dualflow.stats.input_search import Search, search_inputs
 from dualflow.stats.lagged import LaggedColumns
 from dualflow.stats.spline_fit import Response
@@ -15,7 +16,19 @@ MOST_CAUSES, MOST_SOFT_CAUSES = 32, 12  # a target with more is screened
 MOST_SAMPLES, FEWEST_SAMPLES = 5000, 30
 
 
-def screen(task: Task, series: Series, origins: Tensor, rows: np.ndarray) -> Task:
+def screen(task: Task, series: Series, origins: Tensor, rows: np.ndarray) -> tuple[Task, list[str]]:
+    """The task without the links that leak or that crowd a target, and notes on them."""
+    task, notes = without_leaks(task, series, origins.numpy())
+    task = _thinned(task, series, origins, rows)
+    if task.unused:
+        notes.append(
+            f"Of {len(task.unused) + len(task.links):,} edges, {len(task.unused):,} into "
+            "targets with very many causes added nothing on the training rows and are set aside."
+        )
+    return task, notes
+
+
+def _thinned(task: Task, series: Series, origins: Tensor, rows: np.ndarray) -> Task:
     """The task without the links that the training samples, labelled in `rows`, do not need."""
     into: dict[str, list[Link]] = defaultdict(list)
     for link in task.links:
