@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from dualflow.nn.gat_layer import GATLayer
     from dualflow.ops.graph import Graph
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "GAT",
     "DualFlowError",
