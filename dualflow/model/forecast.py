@@ -69,7 +69,10 @@ def bounded(model: Model, series: Series, origins: Tensor, level: float) -> Iter
         if intervals.memory:
             errors = series.errors(series.labels(chunk), point.model).index_select(1, chosen)
             below, above = reach.index_select(2, chosen)
-            misses.add(rows, (errors < below) | (errors > above), ~errors.isnan())
+            missed, seen = (errors < below) | (errors > above), ~errors.isnan()
+            if mended.doubt is not None and not model.drift.labs:
+                seen &= missed | (mended.doubt[:, chosen] < 1)  # an outage's wide bounds say little
+            misses.add(rows, missed, seen)
             at = np.flatnonzero(wanted[wanted.searchsorted(rows)] == rows)
             if not len(at):
                 continue

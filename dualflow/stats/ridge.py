@@ -5,8 +5,6 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-EXACT_TERMS = 160  # more are decomposed in single precision, in half the time
-
 
 class NormalEquations(NamedTuple):
     """`gram` (..., terms, terms) and `moment` (..., outputs, terms); leading axes are a batch."""
@@ -30,9 +28,7 @@ class NormalEquations(NamedTuple):
         """For many penalties at once. A term's prior has this `width`; 0 leaves it out."""
         used = width.nonzero()[:, 0]
         scale = width[used, None]
-        gram = self.gram[used[:, None], used] * scale * scale.T
-        power, vectors = torch.linalg.eigh(gram if len(gram) <= EXACT_TERMS else gram.float())
-        power, vectors = power.double(), vectors.double()
+        power, vectors = torch.linalg.eigh(self.gram[used[:, None], used] * scale * scale.T)
         axes = vectors.new_zeros(len(width), len(used)).index_copy_(0, used, vectors * scale)
         return RidgePath(power.clamp(min=0), axes)
 
