@@ -16,6 +16,7 @@ from dualflow.data.seasons import Profile
 
 NEVER = 2**30  # the age of a column that has had no reading in its stretch
 FARTHEST = 50.0  # standard deviations up to which a block, a profile or a path is followed
+WILD = 2.0  # training ranges beyond that range, from where a reading is taken for wild
 _TICKS, _FINE_TICKS = 2**12, 2**17  # per standard deviation, in running sums of levels and steps
 
 
@@ -28,6 +29,7 @@ class Series:
             gaps had closed by an origin, so read the past through it.
         age: (rows, taps) rows since the last reading, or None if there are no gaps.
         turn: (taps,) a full turn for an angle, which `values` holds unwrapped; else 0.
+        plausible: (2, taps) the bounds past which a reading is `WILD`, and enters no season.
         readings: (rows, targets) the labels, NaN where there was none.
         future: (rows, known columns) their readings likewise.
         own, known: the tap of each target's own past, and of each known column.
@@ -44,6 +46,7 @@ class Series:
     values: Tensor
     age: Tensor | None
     turn: Tensor
+    plausible: Tensor
     readings: Tensor
     future: Tensor
     own: Tensor
@@ -134,6 +137,16 @@ class Series:
         vars(short)["past"] = past
         return short
 
+    def blinded(self) -> "Series":
+        """The series as a table without the known columns' future would give its `inputs`."""
+        blind = copy.copy(self)
+        vars(blind)["future"] = torch.full_like(self.future, torch.nan)
+        return blind
+
+    def wildness(self, values: Tensor, taps: Tensor) -> Tensor:
+        """How far `values` (..., taps) lie outside the `plausible` bounds."""
+        return (values - values.clamp(*self.plausible[:, taps])).abs_()
+
     def narrowed(self, taps: Tensor, targets: Tensor) -> "Series":
         """Only these targets, and these taps, which must be sorted and include the targets' own."""
         known, guess = torch.isin(self.known, taps), self.backcast
@@ -143,6 +156,7 @@ class Series:
             age=None if self.age is None else self.age.index_select(1, taps),
             aside=None,
             turn=self.turn[taps],
+            plausible=self.plausible[:, taps],
             readings=self.readings[:, targets],
             future=self.future[:, known],
             own=torch.searchsorted(taps, self.own[targets]),
@@ -196,6 +210,9 @@ class Series:
         first = self.first[origins]
         return first if self.past is None else torch.maximum(first, origins + 1 - self.past)
 
+    def _tame(self, values: Tensor, taps: Tensor) -> Tensor:
+        return values.masked_fill_(self.wildness(values, taps) > 0, torch.nan)
+
     def _blocks(self, origins: Tensor, last: Tensor) -> Tensor:
         """(blocks, batch, taps) means, oldest first, as differences of one running sum."""
         ends = self._lags[: len(self.lags.blocks) + 1] + 1
@@ -237,7 +254,7 @@ class Series:
         changes = [path - last[:, self.known]]
         for earlier in self._cycles:
             before = earlier[rows]
-            change = path - _take(self.future, before)
+            change = path - self._tame(_take(self.future, before), self.known)
             changes.append(
                 change.masked_fill_((before < self._earliest(origins))[..., None], torch.nan)
             )
@@ -313,7 +330,7 @@ class Series:
     def _profiles(self) -> list[Profile]:
         if not self.lags.profiled:
             return []
-        values = torch.from_numpy(self.arrived(self.own))
+        values = self._tame(torch.from_numpy(self.arrived(self.own)), self.own)
         if self._has_angles:
             values -= whole_turns(values, self.turn[self.own])
         first, horizon = self.first.numpy(), max(1, int(self.steps[-1]))

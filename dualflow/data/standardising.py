@@ -11,7 +11,7 @@ from dualflow.data.conditioning import Conditioning
 from dualflow.data.inputs import Backcast
 from dualflow.data.scaling import TURN, Scaling
 from dualflow.data.seasons import local_seconds
-from dualflow.data.series import NEVER, Series
+from dualflow.data.series import NEVER, WILD, Series
 from dualflow.data.table import Table
 from dualflow.data.task import Task
 
@@ -78,11 +78,17 @@ def standardise(
         age[tap] = np.where(latest < 0, NEVER, np.arange(count) - latest)
         values[tap] = gaps.bridged(values[tap], latest, first, task.held)
 
+    margin = WILD * (scaling.high - scaling.low)
+    plausible = scaling.standardise(np.stack([scaling.low - margin, scaling.high + margin], 1))
+    free = {*task.angles, *conditioning.counters}.intersection(position)
+    plausible[[position[name] for name in free]] = -np.inf, np.inf
+
     share = torch.from_numpy
     return Series(
         share(values).T.contiguous(),
         None if age is None else share(age).T.contiguous(),
         share(turn),
+        share(plausible[tapped].T),
         share(readings),
         share(future),
         share(task.own_taps),

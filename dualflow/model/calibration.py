@@ -14,6 +14,7 @@ from dualflow.model.intervals import Intervals, ShortPast
 from dualflow.model.mending import fit_corrections
 from dualflow.model.model import Model
 from dualflow.model.problem import Problem
+from dualflow.model.unforeseen import Unforeseen
 
 CELLS = 2**20  # forecasts that one of these fits looks at
 SHORT_CELLS = 2**17
@@ -56,15 +57,16 @@ def calibrate(problem: Problem, finished: bool) -> None:
     if held_out is not problem.val:  # errors on training labels flatter, so never go below them
         intervals = replace(intervals, narrowest=1.0)
     intervals = intervals.steadied(train.scaled(series, size), series.steps)
-    model.intervals = replace(intervals, short=_short_past(model, problem.val, size))
+    few = problem.val.thinned(min(256, max(64, SHORT_CELLS // model.network.scale.numel())))
+    short, unforeseen = _short_past(model, few, size), _unforeseen(model, few)
+    model.intervals = replace(intervals, size=replace(size, unforeseen=unforeseen), short=short)
 
 
 def _short_past(model: Model, val: Samples, size: ErrorSize) -> ShortPast | None:
     """From the same validation forecasts, made from ever more of their past."""
-    lags, cells = model.task.lags, model.network.scale.numel()
+    lags = model.task.lags
     if lags.enough == lags.least:
         return None
-    val = val.thinned(min(256, max(64, SHORT_CELLS // cells)))
     lengths = {lags.least, 4 * lags.least, lags.reach // 4, *(s.rows + 1 for s in lags.profiled)}
     rows = [n for n in sorted(lengths) if lags.least <= n < lags.reach]
     means = []
@@ -73,6 +75,21 @@ def _short_past(model: Model, val: Samples, size: ErrorSize) -> ShortPast | None
         means.append(errors.abs().nanmean(2))
     growth = (torch.stack(means, 2) / means[-1][..., None]).nan_to_num(1.0, 1.0).clamp(min=1)
     return ShortPast(torch.tensor([*rows, lags.reach]), growth)
+
+
+def _unforeseen(model: Model, val: Samples) -> Unforeseen | None:
+    """From the same validation forecasts, made with and without the known columns' future."""
+    task, linear = model.task, model.network.linear
+    if not (task.known and task.horizon):
+        return None
+    seeing, blind = (
+        _Errors.of(model, replace(val, series=series)).errors.abs().nanmean(2, keepdim=True)
+        for series in (val.series, val.series.blinded())
+    )
+    doubt = (blind.square() - seeing.square()) / seeing.clamp(min=1e-6).square()
+    reads, edges = torch.zeros(len(task.targets), len(task.known)), linear.foreseen
+    reads[linear.effect[edges], linear.column] = model.network.live[linear.cause[edges], 0, 0]
+    return Unforeseen(reads, doubt.nan_to_num(0.0).clamp(min=0))
 
 
 class _Errors(NamedTuple):

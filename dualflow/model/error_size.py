@@ -15,6 +15,7 @@ from torch.nn import functional
 from dualflow.data.lags import DAY
 from dualflow.data.series import Series
 from dualflow.model.adam import FlatAdam
+from dualflow.model.unforeseen import Unforeseen
 from dualflow.nn.forecaster import Forecast
 
 UNITS, HARMONICS = 16, 3
@@ -46,6 +47,7 @@ class ErrorSize:
 
     usual: Tensor
     weights: _Weights
+    unforeseen: Unforeseen | None = None
 
     @classmethod
     def fit(
@@ -89,7 +91,8 @@ class ErrorSize:
         """(2, targets, horizons, batch) the size below and above, as a multiple of the usual."""
         state = _state(series, origins, forecast, self.usual, slice(None))
         size = self.weights.log_size(state.flatten(2)).exp_()
-        return size.unflatten(2, state.shape[2:]).transpose(0, 1)
+        size = size.unflatten(2, state.shape[2:]).transpose(0, 1)
+        return self.unforeseen.widened(size, series, origins) if self.unforeseen else size
 
 
 def _state(

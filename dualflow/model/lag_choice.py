@@ -7,6 +7,7 @@ import numpy as np
 from torch import Tensor
 
 from dualflow.config import Config
+from dualflow.data.calendar import Calendar
 from dualflow.data.durations import duration
 from dualflow.data.inputs import Backcast, recent
 from dualflow.data.lags import DAY, WEEK, YEAR, Lags, Season
@@ -32,17 +33,30 @@ EVIDENT = 0.2  # the rise in autocorrelation that suggests a season where there 
 
 
 def choose_lags(
-    wiring: Wiring, train: Samples, val: Samples, change: Tensor, config: Config, step: float | None
+    wiring: Wiring,
+    train: Samples,
+    val: Samples,
+    change: Tensor,
+    config: Config,
+    step: float | None,
+    calendar: Calendar | None,
 ) -> Lags:
     """Forward selection by the linear flow of some targets. `step` is in seconds, given dates."""
     short, model = train.series.lags, config.model
-    stretch = _usual_stretch(train)
-    if model.seasons != "auto":
-        periods = sorted({_period(text, step) for text in model.seasons})
-        short = replace(short, seasons=_seasons(periods, stretch))
+    stretch, looped = _usual_stretch(train), wiring.loops.sum() == len(wiring.targets)
+    days = calendar.weekmask.count("1") if calendar and calendar.skips_days else 7
+    if model.seasons and model.seasons != "auto":
+        if not looped:
+            raise DualFlowError(
+                "model.seasons: a season is read from a target's own past, which a soft sensor "
+                "never reads. Leave model.seasons out."
+            )
+        named = (_period(text, step, days) for text in model.seasons)
+        periods = dict(sorted(named, key=lambda period: (period[0], period[1] or 0)))
+        short = replace(short, seasons=_seasons(list(periods.items()), stretch))
     changes: list[dict[str, Any]] = []
-    if model.kind == "edge" and model.seasons == "auto" and wiring.loops.any():
-        seasons = _seasons(_likely_periods(train, step), stretch)
+    if model.kind == "edge" and model.seasons == "auto" and looped:
+        seasons = _seasons(_likely_periods(train, step, days), stretch)
         changes += [{"seasons": seasons[:count]} for count in range(1, len(seasons) + 1)]
     if model.kind == "edge" and model.nfeat == "auto":
         reach = min(HORIZONS * max(2, config.data.horizon), stretch // 8, FARTHEST_BLOCK)
@@ -123,9 +137,16 @@ def _blocks(window: int, reach: int) -> tuple[int, ...]:
     return tuple(np.geomspace(window, reach, count + 1).round().astype(int)[1:].tolist())
 
 
-def _period(text: str, step: float | None) -> tuple[int, float | None]:
+def _cycle_rows(seconds: float, step: float, days: int) -> float:
+    """The rows in a season of a table that has so many `days` in a week."""
+    return seconds / step * (days / 7 if seconds >= WEEK else 1)
+
+
+def _period(text: str, step: float | None, days: int) -> tuple[int, float | None]:
     """A season that the user named, in rows and seconds."""
     rows, seconds = duration(text, step, "model.seasons")
+    if seconds and step:
+        rows = _cycle_rows(seconds, step, days)
     if rows < 2:
         raise DualFlowError(f"model.seasons: {text} is under two rows long. Name a longer season.")
     return round(rows), seconds
@@ -142,13 +163,15 @@ def _seasons(periods: list[tuple[int, float | None]], stretch: int) -> tuple[Sea
     return tuple(found)
 
 
-def _likely_periods(train: Samples, step: float | None) -> list[tuple[int, float | None]]:
+def _likely_periods(
+    train: Samples, step: float | None, days: int
+) -> list[tuple[int, float | None]]:
     """The day, week and year that the training rows hold; or else what their readings suggest."""
     rows = int(train.rows.sum())
     periods: list[tuple[int, float | None]] = [
-        (round(seconds / step), seconds)
+        (round(_cycle_rows(seconds, step, days)), seconds)
         for seconds in (DAY, WEEK, YEAR)
-        if step and 2 <= seconds / step <= rows / FEWEST_CYCLES
+        if step and 2 <= _cycle_rows(seconds, step, days) <= rows / FEWEST_CYCLES
     ]
     return periods or [(rows, None) for rows in _repeats(train)]
 

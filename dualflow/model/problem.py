@@ -118,7 +118,9 @@ def build_problem(
     notes += screened
     _check_size(task)
     change = typical_change(train) * torch.from_numpy(scaling.spread[task.tap_nodes] > 0)
-    lags = choose_lags(wiring_of(task), train, val, change, config, _clock_step(table))
+    lags = choose_lags(
+        wiring_of(task), train, val, change, config, _clock_step(table), table.calendar
+    )
     decoded = decoding_pays(task, lags, config)
     task = replace(task, lags=lags, decoded=decoded)
     series = with_lags(replace(train, series=replace(series, decoded=decoded)), lags)

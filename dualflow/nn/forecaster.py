@@ -39,7 +39,7 @@ class Forecaster(nn.Module):
         shrink: (targets, horizons, 1) how much of that held up on validation rows, in [0, 1].
         blend: (2, targets, horizons, 1) likewise for the decoder's `departures`, if there is one.
         centre: (edges, horizons, 1) the training mean of each edge's message.
-        own: the tap of each target's own past.
+        own, known: the tap of each target's own past, and of each known column.
     """
 
     live: Tensor
@@ -48,6 +48,7 @@ class Forecaster(nn.Module):
     blend: Tensor
     centre: Tensor
     own: Tensor
+    known: Tensor
 
     def __init__(
         self, wiring: Wiring, sizes: Sizes, edge_index: Tensor, config: ModelConfig
@@ -62,6 +63,7 @@ class Forecaster(nn.Module):
         )
         self.decoder: StepDecoder | None = None
         self.register_buffer("own", wiring.targets, persistent=False)
+        self.register_buffer("known", wiring.known, persistent=False)
         self.register_buffer("live", torch.ones(wiring.taps, 1, 1))
         self.register_buffer("scale", torch.ones(shape))
         self.register_buffer("shrink", torch.ones(shape))
@@ -147,4 +149,10 @@ class Forecaster(nn.Module):
         return whole if self.decoder is None else whole - self.blend[1]
 
     def _alive(self, inputs: Inputs) -> Inputs:
-        return inputs._replace(windows=inputs.windows * self.live)
+        """Without the flat columns. No upset is set aside in a known one, so it is clamped."""
+        windows, edges = inputs.windows * self.live, self.linear.foreseen
+        if not len(edges):
+            return inputs._replace(windows=windows)
+        taps, limit = self.linear.cause[edges], self.linear.limit[edges]
+        windows[taps] = windows[taps].clamp_(-limit, limit)
+        return inputs._replace(windows=windows, known=inputs.known * self.live[self.known])

@@ -21,7 +21,7 @@ def series(b, starts=(0,), kept=None, task=None, index=None, **data):
     config = load_config({"data": data, "model": {"nfeat": 2}})
     frame = pd.DataFrame({"a": np.arange(len(b), dtype=float), "b": b}, index, dtype=float)
     posed, _ = build_task(CausalGraph(("a", "b"), (("a", "b"),)), (), config)
-    scaling = Scaling(*np.array([[0.0] * 2, [1] * 2] * 2))
+    scaling = Scaling(*np.array([[0.0] * 2, [1] * 2, [0] * 2, [100] * 2]))
     return standardise(
         Table(frame, np.array(starts)),
         replace(posed, **task or {}),

@@ -116,3 +116,61 @@ def test_a_table_in_another_zone_is_read_on_the_training_clock():
 def test_bad_settings(data, model, message):
     with pytest.raises(DualFlowError, match=message):
         train(tank(), data=data, model=model)
+
+
+def with_future(series, steps=6):
+    """The last rows hold only what is known."""
+    return series.assign(demand=series["demand"].iloc[:-steps])
+
+
+def test_intervals_hold_without_the_future_values(run):
+    series = city()
+    blind = pd.concat(
+        run.predict(series.iloc[:end], latest=True).assign(actual=series["demand"].values[end:][:6])
+        for end in range(1400, 1670, 7)
+    )
+    assert 0.8 < blind["actual"].between(blind["lower"], blind["upper"]).mean() < 0.99
+
+
+@pytest.mark.parametrize("value", [60, -1e30])
+@pytest.mark.parametrize(
+    ("row", "column"),
+    [(-3, "temperature"), (-7, "temperature"), (-27, "temperature"), (-27, "demand")],
+)
+def test_after_a_wild_value_the_interval_still_holds_the_sound_forecast(run, value, row, column):
+    series = with_future(city())
+    sound = run.predict(series, latest=True)["prediction"]
+    series.loc[series.index[row], column] = value
+    wild = run.predict(series, latest=True)
+    assert sound.between(wild["lower"], wild["upper"]).all()
+
+
+def test_a_known_column_that_was_flat_moves_no_forecast():
+    series = city(days=15).assign(strike=0.0)
+    data = {"horizon": 3, "known": ["temperature", "strike"]}
+    found = dualflow.fit(series, EDGES, data=data, train={"epochs": 2})
+    assert found.model.network.blend.any()
+    calm = with_future(series, 3)
+    before, after = (
+        found.predict(s, latest=True)[["prediction", "lower", "upper"]]
+        for s in (calm, calm.assign(strike=30.0 * calm["demand"].isna()))
+    )
+    np.testing.assert_allclose(before, after, atol=1e-6)
+
+
+@pytest.mark.parametrize("seasons", ["auto", ["7d"], [5, "1w"]])
+def test_a_week_of_business_days_has_five_rows(seasons):
+    rng, days = np.random.default_rng(0), pd.bdate_range("2024-01-01", periods=300)
+    series = pd.DataFrame({"a": rng.random(300), "y": rng.standard_normal(300)}, days)
+    series["y"] += np.array([0, 3, 1, -2, 4])[days.day_of_week]
+    found = train(series, [("a", "y")], model={"seasons": seasons}, epochs=1)
+    assert [(str(s), s.rows) for s in found.model.task.lags.seasons] == [("week", 5)]
+
+
+def test_a_soft_sensor_has_no_seasons():
+    series, data = city(days=15).assign(lone=lambda s: s["demand"]), {"soft_sensor": True}
+    with pytest.raises(DualFlowError, match="a soft sensor never reads"):
+        train(series, EDGES, data=data | {"targets": ["demand"]}, model={"seasons": ["1d"]})
+    edges = [*EDGES, ("lone", "demand")]  # nothing lies upstream of lone, so it has a self-loop
+    found = train(series, edges, data=data | {"targets": ["demand", "lone"]}, epochs=1)
+    assert not found.model.task.lags.seasons
