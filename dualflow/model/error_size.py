@@ -53,7 +53,8 @@ class ErrorSize:
     def fit(
         cls, series: Series, origins: Tensor, forecast: Forecast, errors: Tensor, seed: int
     ) -> "ErrorSize":
-        step = series.roughness(origins)[:, -1:].nanmean(2, keepdim=True)
+        # A gap anywhere in the table changes the layout, and with it the rounding of a sum.
+        step = series.roughness(origins)[:, -1:].contiguous().nanmean(2, keepdim=True)
         size = errors.abs().nanmean(2, keepdim=True)
         usual = torch.stack([size, step.expand_as(size)]).nan_to_num(1.0).clamp(min=1e-6)
         chosen = torch.linspace(0, errors.shape[1] - 1, HORIZONS).round().long().unique()

@@ -174,3 +174,15 @@ def test_a_soft_sensor_has_no_seasons():
     edges = [*EDGES, ("lone", "demand")]  # nothing lies upstream of lone, so it has a self-loop
     found = train(series, edges, data=data | {"targets": ["demand", "lone"]}, epochs=1)
     assert not found.model.task.lags.seasons
+
+
+def test_a_gap_in_the_test_rows_changes_not_a_bit_of_the_forecasts():
+    series = city(days=15).assign(load=lambda s: s["demand"].shift(fill_value=0) ** 2)
+    gapped = series.copy()
+    gapped.iloc[290:293] = np.nan
+    edges, data = [*EDGES, ("temperature", "load")], {"horizon": 4, "known": ["temperature"]}
+    first, second = (
+        train(s, edges, data=data, model={"nfeat": "auto"}).predict(series)
+        for s in (series, gapped)
+    )
+    pd.testing.assert_frame_equal(first, second, check_exact=True)
