@@ -10,6 +10,7 @@ import pandas as pd
 from dualflow.api.base import RunBase, is_page
 from dualflow.causal.what_if.asking import what_if
 from dualflow.causal.what_if.question import Question
+from dualflow.causal.what_if.schedule import by_step, future_start
 from dualflow.config import DataConfig
 from dualflow.data.splits import Part
 from dualflow.data.table import Table
@@ -21,6 +22,8 @@ from dualflow.model.dynamics.excerpt import Excerpt
 from dualflow.model.dynamics.system import Dynamics
 from dualflow.report.what_if import write_what_if
 from dualflow.runs.folders import Location
+
+FEWEST_TO_LEARN = 128  # rows; with fewer, the search for lags stops short of 8 rows
 
 
 class Interventions(RunBase):
@@ -51,9 +54,15 @@ class Interventions(RunBase):
         """
         self.inputs.protect(series, out)
         self.inputs.protect(schedule, out)
-        plan = None if schedule is None else self._schedule(schedule)
+        plan = None
+        if schedule is not None:
+            data = DataConfig(encoding=self.config.data.encoding)
+            written = read_table(schedule, data, (), self.model.task.nodes, others=True)
+            plan = by_step(written, self.model)
         question = Question.of(self.model, hold, shift, plan, reach, by)
         table = self.inputs.table(series)
+        if at is None and schedule is not None:
+            at = future_start(written, table, self.model.task)
         answer = what_if(self._dynamics_for(table), table, question, at, steps)
         result = answer.table()
         if is_page(out):
@@ -61,20 +70,6 @@ class Interventions(RunBase):
         elif out is not None:
             write_table(result, out)
         return result
-
-    def _schedule(self, source: Sources) -> pd.DataFrame:
-        """Its times, if it has any, only put its rows in order; a column of steps is dropped."""
-        data = DataConfig(encoding=self.config.data.encoding)
-        table = read_table(source, data, (), self.model.task.nodes, others=True)
-        if table.frame.empty or len(table.starts) > 1:
-            raise DualFlowError(
-                f"{option('schedule')}: {table.source} needs a column of numbers for each tag "
-                "that it sets, and a row for every step."
-            )
-        if table.step != 1:  # which only counts the steps
-            table.require_step(self.model.provenance.step)
-        counts = {name for name in table.frame.columns if name.casefold() in ("step", "row")}
-        return table.frame.drop(columns=list(counts.difference(self.model.task.nodes)))
 
     def _dynamics_for(self, table: Table) -> Dynamics:
         """A format-1 run kept no readings: it reads its data again, or else learns from these."""
@@ -85,6 +80,13 @@ class Interventions(RunBase):
             try:
                 own = self.inputs.table(None)
             except DualFlowError:
+                if (rows := int(table.frame.count().median())) < FEWEST_TO_LEARN:
+                    raise DualFlowError(
+                        "This run is from an earlier version and its training data is not at "
+                        f"hand, so the effects must be learned from {table.source}, whose {rows} "
+                        f"rows of readings are too few. Give at least {FEWEST_TO_LEARN} with "
+                        f"{option('series')}, or train the run again."
+                    ) from None
                 logging.getLogger("dualflow").warning(
                     "This run is from an earlier version and its training data is not at hand, so "
                     "the effects are learned from %s.",

@@ -1,8 +1,10 @@
 """What `what-if` returns."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import pandas as pd
+
+from dualflow.data.scaling import TURN
 
 LEVEL = 0.9  # the share of outcomes that a band should hold
 COLUMNS = ("actual", "counterfactual", "baseline", "lower", "upper")
@@ -20,6 +22,7 @@ class Answer:
         baseline: what is expected without the change; `actual` wherever there is one.
         lower, upper: the bounds of `counterfactual`.
         goal: the node and the value that a setting was sought for.
+        dials: where each angle's dial begins. In the frames, angles run on across north.
     """
 
     title: str
@@ -32,6 +35,7 @@ class Answer:
     upper: pd.DataFrame
     notes: list[str]
     goal: tuple[str, float] | None = None
+    dials: dict[str, float] = field(default_factory=dict)
 
     def table(self) -> pd.DataFrame:
         """A row per time and node, with the notes in `attrs`."""
@@ -40,5 +44,14 @@ class Answer:
         table = pd.DataFrame(
             {"time": times.repeat(len(nodes)), "node": nodes * len(times)} | columns
         )
+        for name, start in self.dials.items():
+            rows = table["node"] == name
+            angles = table.loc[rows, list(COLUMNS)]
+            whole = angles["upper"] - angles["lower"] >= TURN
+            angles = angles.mask(
+                (angles < start) | (angles > start + TURN), (angles - start) % TURN + start
+            )
+            angles.loc[whole, ["lower", "upper"]] = start, start + TURN
+            table.loc[rows, list(COLUMNS)] = angles
         table.attrs["notes"] = self.notes
         return table

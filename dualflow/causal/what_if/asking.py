@@ -15,6 +15,7 @@ from dualflow.causal.what_if.scope import downstream
 from dualflow.causal.what_if.worlds import ROUNDING, Change, Worlds
 from dualflow.data.table import Table
 from dualflow.errors import DualFlowError, option
+from dualflow.model.dynamics.kinds import centred
 from dualflow.model.dynamics.system import Dynamics
 
 CONTEXT = 100  # rows before the start that an answer carries
@@ -31,12 +32,14 @@ def what_if(
     """The held tags and all that they reach, from `at` or else from the end of the table."""
     model = dynamics.model
     task, position = model.task, model.task.position
+    steps = len(question.schedule) or None if steps is None else steps
     if isinstance(steps, int) and steps * len(task.nodes) > MOST_CELLS:
         raise DualFlowError(
             f"With {len(task.nodes):,} nodes, {option('steps')} may be at most "
             f"{MOST_CELLS // len(task.nodes):,}."
         )
-    period = Period.of(table, task, at, len(question.schedule) or None if steps is None else steps)
+    period = Period.of(table, task, at, steps)
+    period = replace(period, frame=centred(model, period.frame))
     held = [position[name] for name in question.held]
     if question.goal and question.by:
         _require_path(dynamics, held, question.by, question.goal[0])
@@ -64,13 +67,16 @@ def what_if(
         return pd.DataFrame(values, start.index, start.columns)
 
     other = moved(baseline, outcome.effect)
-    for name, levels in question.levels(period.steps).items():
+    for name, levels in centred(model, question.levels(period.steps)).items():
         other[name] = np.where(levels.isna(), other[name], levels)
     for name, delta in question.shift.items():
         other[name] = baseline[name] + delta
     lower, upper = moved(other, outcome.below), moved(other, outcome.above)
 
-    size = (outcome.effect**2).mean(0)
+    counted = np.isin(worlds.shown, list(worlds.counts))  # these rank by their rate
+    size = (
+        np.where(counted, np.diff(outcome.effect, axis=0, prepend=0), outcome.effect) ** 2
+    ).mean(0)
     order = [
         *question.held,
         *(names[at] for at in np.argsort(-size, kind="stable") if at >= len(held)),
@@ -86,6 +92,7 @@ def what_if(
         upper[order],
         notes=[],
         goal=question.goal,
+        dials=dynamics.dials,
     )
     said = notes.findings(answer, question, worlds, period, reached, left_out)
     return replace(answer, notes=said)
@@ -103,7 +110,8 @@ def _require_path(dynamics: Dynamics, held: list[int], by: str, goal: str) -> No
 
 def _change(question: Question, worlds: Worlds) -> Change:
     scaling = worlds.dynamics.model.scaling.of(worlds.held)
-    levels = question.levels(worlds.steps).reindex(columns=question.held).to_numpy(float)
+    frame = centred(worlds.dynamics.model, question.levels(worlds.steps))
+    levels = frame.reindex(columns=question.held).to_numpy(float)
     shift = np.array([question.shift.get(name, 0.0) for name in question.held]) / scaling.scale
     standard = scaling.standardise(levels.T).T
     return Change(standard[..., None], np.broadcast_to(shift, levels.shape)[..., None])
@@ -114,6 +122,7 @@ def _with_setting(question: Question, worlds: Worlds) -> tuple[Question, bool]:
     assert question.goal and question.by
     (name, value), model = question.goal, worlds.dynamics.model
     by, goal, scaling = model.task.position[question.by], model.task.position[name], model.scaling
+    value = centred(model, pd.DataFrame({name: [value]}))[name].iloc[0]
     standard = (value - scaling.mean[goal]) / scaling.scale[goal]
     setting, reached = find_setting(worlds, _change(question, worlds), by, goal, standard)
     level = float(f"{setting * scaling.scale[by] + scaling.mean[by]:.12g}")

@@ -11,8 +11,6 @@ from dualflow.causal.what_if.worlds import Worlds
 from dualflow.errors import listing
 from dualflow.model.model import Model
 
-COPY = 0.999_999  # the correlation from which one tag may be computed from the other
-
 
 def title(model: Model, question: Question) -> str:
     """The change in words."""
@@ -71,8 +69,6 @@ def findings(
         "Also downstream, but without enough training readings and so left out": sorted(
             names[node] for node in left_out
         ),
-        "Exact copies of a held tag; if one is what that tag controls, add the edge back to the "
-        "graph, as this answer then has the wrong sign": _copies(worlds),
     }
     found += [f"{doubt}: {listing(tags)}." for doubt, tags in doubts.items() if tags]
     same = "each tag meets the same disturbances with the change as without"
@@ -112,24 +108,14 @@ def _outside(answer: Answer, model: Model) -> list[str]:
     return [
         f"{name} (trained on {known['low'][name]:.4g} to {known['high'][name]:.4g})"
         for name in excess.index[excess > 1e-4]
+        if name not in model.conditioning.counters
     ]
 
 
 def _runaways(answer: Answer, worlds: Worlds) -> list[str]:
     model, found = worlds.dynamics.model, []
-    for node in worlds.moving:
+    for node in (node for node in worlds.moving if node not in worlds.counts):
         name, (low, high) = model.task.nodes[node], worlds.fences[node]
         path = model.scaling.of([node]).standardise(answer.counterfactual[name].to_numpy()[None])
         found += [name] * bool(path.min() < 0.98 * low or path.max() > 0.98 * high)
     return found
-
-
-def _copies(worlds: Worlds) -> list[str]:
-    """Effects that equal a held cause, as a level equals the valve of its proportional control."""
-    graph, record, found = worlds.dynamics.graph, worlds.dynamics.record, []
-    for node, child in graph.out_edges(worlds.held):
-        if child in worlds.moving and not graph.has_edge(child, node) and record.levels(child) > 2:
-            both = np.stack([record.filled(node), record.filled(child)])
-            with np.errstate(invalid="ignore"):
-                found += [child] * bool(abs(np.corrcoef(both)[0, 1]) > COPY)
-    return [worlds.dynamics.model.task.nodes[node] for node in dict.fromkeys(found)]

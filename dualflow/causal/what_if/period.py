@@ -33,17 +33,14 @@ class Period:
 
     @classmethod
     def of(cls, table: Table, task: Task, at: object, steps: int | None) -> "Period":
-        """Without `at`, from the row after the last one that holds more than known columns."""
+        """Without `at`, from the first row of the future."""
         whole = isinstance(steps, int | np.integer) and 1 <= steps <= MOST_STEPS
         if steps is not None and not whole:
             raise DualFlowError(
                 f"{option('steps')} must be a whole number of at least 1 and at most "
                 f"{MOST_STEPS:,}; got {steps}."
             )
-        frame, rows = table.frame, len(table.frame)
-        now = rows
-        if measured := [name for name in frame if name not in task.known] if task.known else []:
-            now -= int(frame[measured].notna().any(axis=1).to_numpy()[::-1].argmax())
+        frame, rows, now = table.frame, len(table.frame), first_future_row(table, task)
         first = now if at is None else _row_of(table, at)
         steps = steps or (rows - first if now <= first < rows else max(USUAL_STEPS, task.horizon))
 
@@ -60,6 +57,14 @@ class Period:
             blank = pd.DataFrame(np.nan, _next_times(table, stop - rows), part.columns)
             part = pd.concat([part, blank])
         return cls(part, int(start), first >= now, notes)
+
+
+def first_future_row(table: Table, task: Task) -> int:
+    """The row after the last one that holds more than known columns."""
+    frame = table.frame
+    if measured := [name for name in frame if name not in task.known] if task.known else []:
+        return len(frame) - int(frame[measured].notna().any(axis=1).to_numpy()[::-1].argmax())
+    return len(frame)
 
 
 def _next_times(table: Table, count: int) -> pd.Index:

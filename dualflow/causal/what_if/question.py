@@ -88,6 +88,10 @@ class Question:
                 f"{name} never varied in the training rows, so the model cannot know what it does. "
                 "Train on a period in which it moves."
             )
+        if name in model.conditioning.counters:
+            raise DualFlowError(
+                f"{name} is a counter, which only adds up what other tags do. Set one of those."
+            )
         values = self.levels(max(1, len(self.schedule))).get(name, pd.Series()).dropna()
         if name in self.schedule and values.empty:
             raise DualFlowError(

@@ -8,6 +8,11 @@ from dualflow.errors import DualFlowError, listing
 from dualflow.model.dynamics.regression import SPARSE
 from dualflow.model.dynamics.system import Dynamics
 
+REMEDY = (
+    "a period with set-point changes, with the set point in the graph, or with a step test in "
+    "manual"
+)
+
 
 def downstream(dynamics: Dynamics, held: Sequence[int]) -> tuple[list[int], list[int]]:
     """The nodes that can change, nearest first; and those among them that cannot be modelled.
@@ -35,14 +40,38 @@ def downstream(dynamics: Dynamics, held: Sequence[int]) -> tuple[list[int], list
             "model cannot follow it row by row. Hold a tag further downstream, or train with "
             "data.resample at a step that has a reading in most rows."
         )
+    _require_independent_moves(dynamics, held, moving)
+    return moving, [node for node in reached if node not in modelled]
+
+
+def _require_independent_moves(dynamics: Dynamics, held: Sequence[int], moving: list[int]) -> None:
+    """Refuse a tag in a control loop that hides its effect, whether the graph shows it or not."""
+    tags, graph = dynamics.model.task.nodes, dynamics.graph
+
+    def cycle(nodes: Sequence[int]) -> str:
+        return " → ".join(tags[node] for node in nodes)
+
     for loop in dynamics.broken_loops(held):
         if not dynamics.excitation(*loop.edge).identified:
-            cause, effect = (task.nodes[node] for node in loop.edge)
+            cause, effect = (tags[node] for node in loop.edge)
             raise DualFlowError(
                 f"The data cannot tell what {cause} does to {effect}. They lie on the loop "
-                f"{' → '.join(task.nodes[node] for node in loop.nodes)}, and in the training rows "
-                f"{cause} never moved independently of {effect} enough to show it. Train on a "
-                "period with set-point changes, with the set point in the graph, or with a step "
-                "test in manual."
+                f"{cycle(loop.nodes)}, and in the training rows {cause} never moved independently "
+                f"of {effect} enough to show it. Train on {REMEDY}."
             )
-    return moving, [node for node in reached if node not in modelled]
+    for node in held:
+        name, below = tags[node], nx.descendants(graph, node)
+        for twin in (other for other in dynamics.twins(node) if other not in held):
+            raise DualFlowError(
+                f"The data cannot tell what {name} does to {tags[twin]}. In the training rows "
+                f"{name} never moved independently of it, as on a control loop "
+                f"{cycle([node, twin, node])}. Put both edges in the graph and train on "
+                f"{REMEDY}. If one is only computed from the other, set both."
+            )
+        for other in dynamics.unlisted_feedback(node, [n for n in moving if n in below]):
+            raise DualFlowError(
+                f"The data cannot tell what {name} does to {tags[other]}. In the training rows "
+                f"{name} answers to {tags[other]}, as on a control loop "
+                f"{cycle([*nx.shortest_path(graph, node, other), node])}, but the graph has no "
+                f"edge back. Add {cycle([other, node])} to it, and train on {REMEDY}."
+            )

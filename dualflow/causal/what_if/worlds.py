@@ -6,6 +6,7 @@ Pearl, 2009). Where it has none, as in the future, the members of an ensemble dr
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +15,7 @@ from dualflow.causal.what_if.answer import LEVEL
 from dualflow.causal.what_if.period import Period
 from dualflow.data.gaps import last_read
 from dualflow.data.seasons import local_seconds
+from dualflow.data.table import Table
 from dualflow.model.dynamics.equation import Equation, lines
 from dualflow.model.dynamics.excerpt import Excerpt
 from dualflow.model.dynamics.record import Signal
@@ -51,6 +53,7 @@ class Worlds:
     Attributes:
         shown: the held nodes and then the moving ones.
         settings: the nodes without readings that are expected to stay where they are.
+        counts: for each counter that is shown, its last reading before the start and the row after.
         limits: (nodes, 2) floors and ceilings in the nodes' units.
         fences: (nodes, 2) the standardised bounds that stop a runaway in the latest run.
     """
@@ -61,9 +64,15 @@ class Worlds:
         model, self.dynamics = dynamics.model, dynamics
         self.held, self.moving, self.shown = list(held), list(moving), [*held, *moving]
         times, rows = local_seconds(period.frame.index, model.task.lags.zone), len(period.frame)
-        values = model.scaling.standardise(period.frame.to_numpy().T)
+        rates = model.conditioning.with_rates(Table(period.frame)).frame
+        values = model.scaling.standardise(rates.to_numpy().T)
         self.record = dynamics.record_of(Excerpt(values, np.zeros(rows, int), times and times[0]))
         self.start, self.steps = period.start, period.steps
+        self.counts: dict[int, tuple[float, int]] = {}
+        for node in (n for n in moving if model.task.nodes[n] in model.conditioning.counters):
+            count = period.frame.iloc[: max(1, self.start), node].to_numpy()
+            row = int(np.flatnonzero(~np.isnan(count)).max(initial=0))
+            self.counts[node] = float(np.nan_to_num(count[row])), row + 1
 
         latest = last_read(~np.isnan(values), self.record.first)
         self._known_until = latest[:, -1] + 1
@@ -95,7 +104,7 @@ class Worlds:
     def outcome(self, change: Change) -> Outcome:
         """For a change of one variant."""
         parts, centre = [], 1 + self.averaged
-        for before, after in self._run(change, self.doubting):
+        for before, after in self._counted(self._run(change, self.doubting)):
             after = after[:, :, 0]
             drawn = after[..., centre:] - after[..., :1]
             ends = np.quantile(drawn, [(1 - LEVEL) / 2, (1 + LEVEL) / 2], 2, method="weibull")
@@ -113,7 +122,8 @@ class Worlds:
     def ends(self, change: Change, node: int) -> np.ndarray:
         """(variants,) where each variant is expected to leave a node, as `outcome` has it."""
         at = self.shown.index(node)
-        parts = [np.stack(_centres(after[:, at])) for _, after in self._run(change, 0)]
+        chunks = self._counted(self._run(change, 0))
+        parts = [np.stack(_centres(after[:, at])) for _, after in chunks]
         changed, drift = np.concatenate(parts, 1)[:, -self.steps :]
         blank = np.isnan(self.record.values[node, -1])
         return changed[-1] + (self._smoothed(drift) if blank else drift)[-1]
@@ -152,6 +162,26 @@ class Worlds:
             )
             after = after[:, shown].reshape(len(after), len(shown), variants, members)
             yield before[:, [place[node] for node in self.shown]], after
+
+    def _counted(
+        self, chunks: Iterator[tuple[np.ndarray, np.ndarray]]
+    ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """The chunks with each counter's rates added up again, still on the scale of its rate."""
+        scaling, row = self.dynamics.model.scaling, self.origin
+        totals: dict[tuple[int, int], np.ndarray] = {}
+        for chunk in chunks:
+            worlds = [world.astype(float) if self.counts else world for world in chunk]
+            for (node, (count, begin)), (side, world) in product(
+                self.counts.items(), enumerate(worlds)
+            ):
+                mean, scale = scaling.mean[node], scaling.scale[node]
+                path = world[:, self.shown.index(node)]
+                path += mean / scale
+                path[: max(0, begin - row)] = 0
+                path[:] = path.cumsum(0) + totals.get((node, side), (count - mean) / scale)
+                totals[node, side] = path[-1].copy()
+            row += len(chunk[0])
+            yield worlds[0], worlds[1]
 
     def _given(self, node: int) -> np.ndarray:
         """(rows,) a node's readings; one that cannot change is also known across a closed gap."""

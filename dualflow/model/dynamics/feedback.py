@@ -6,7 +6,8 @@ moves that the level did not ask for show the plant: set-point changes, or steps
 found here as instruments, and the response to them by local projections (Jordà, 2005).
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -23,6 +24,10 @@ HORIZONS = (1, 2, 4, 8, 16, 32)
 EVIDENT = 4.0  # standard errors; also the robust spreads from which a move is a jump
 TIED = 0.3  # the correlation from which two tags move within one row
 LEAST_MOVE = 0.02  # standard deviations; anything less may be rounding
+# In 7 of 10 simulated PI loops at rest, over half of the valve's surprise was the level's. In 6 of
+# those, under 0.8 of the slope within a row lasted; after a lag, all of it does, or more.
+LOCKED, FADED = 0.5, 0.8
+EXACT = 1e-5  # the share of a tag's surprise, in variance, that an exact law leaves to rounding
 
 
 class Excitation(NamedTuple):
@@ -54,10 +59,7 @@ def excitation(
     """
     task = Regression(record, cause, [effect, *drivers, *loads])
     rows, u, y = task.rows, record.filled(cause), record.filled(effect)
-
-    def read(nodes: Iterable[int], lags: Iterable[int]) -> list[np.ndarray]:
-        return [task.observed(Signal(node, lag)) for lag in lags for node in nodes]
-
+    read = partial(_read, task)
     past = [np.ones(len(rows)), *read((cause, effect), range(1, LAGS + 1))]
     past += [task.observed(s) for node in (cause, effect) for s in task.memories(node)[1:]]
     driving, loading = read(drivers, range(3)), read(loads, range(3))
@@ -107,6 +109,67 @@ def excitation(
     recent = _left([past[0], *read((cause, effect), (1, 2, 3)), *loading, *driving], both[1:])[0]
     misleading = response * reaction > 0 and _explains(recent, disturbance, len(past))
     return Excitation(abs(response) >= EVIDENT and not misleading)
+
+
+def twins(values: np.ndarray, node: int) -> list[int]:
+    """The other rows of `values` whose every step is a multiple of this node's."""
+    steps, found = np.diff(values[node]), []
+    for other, series in enumerate(values):
+        pair = np.stack([steps, np.diff(series)]).astype(float)
+        pair = pair[:, ~np.isnan(pair).any(0)]
+        (own, shared), (_, its) = pair @ pair.T
+        if other != node and np.count_nonzero(pair[0]) > AHEAD:
+            found += [other] * bool(shared**2 > (1 - EXACT) * own * its)
+    return found
+
+
+def answers_to(task: Regression, other: int, errors: Callable[[], np.ndarray]) -> bool:
+    """Whether the task's node is driven by `other`, which is not among its causes.
+
+    It is if the other's past foretells much of what the node's equation leaves in its `errors`
+    (Granger, 1969), or if a law without noise ties the two within a row, as only a controller does.
+    """
+    read = partial(_read, task)
+    lags, values = range(1, LAGS + 1), task.labels.astype(float)[None]
+    base = [np.ones(len(task.rows)), *read([task.node], lags)]
+    base += read(task.causes[:AHEAD], range(3))
+    led = [*base, *read([other], lags)]
+    if len(task.rows) < 4 * len(led):
+        return False
+    alone, news = _left(base, values)[0], _left(led, values)[0]
+    if np.mean(alone**2) < LEAST_MOVE**4:
+        return False
+    unasked = _unasked([*led, *read([other], [0])], values[0], news)[0]
+    if np.median(unasked**2) < EXACT * np.median(alone**2):
+        return True
+    if news @ news > (1 - INFLUENCED) * (alone @ alone):
+        return False
+    alone, news = (_left(terms, errors()[None])[0] for terms in (base, led))
+    return bool(news @ news < (1 - INFLUENCED) * (alone @ alone)) and _explains(alone, news, LAGS)
+
+
+def integrates(task: Regression, other: int) -> bool:
+    """Whether the task's node moves with `other` in the row and adds up its past: PI control.
+
+    Read as an effect, the other would jump with the node and then fade, and no lag does that.
+    """
+    nodes = task.node, other
+    given = [np.ones(len(task.rows)), *_read(task, task.causes[:AHEAD], range(3))]
+    given += _read(task, task.clock, [0])
+    past, both = _read(task, nodes, range(1, LAGS + 1)), np.stack(_read(task, nodes, [0]))
+    if len(task.rows) < 4 * (len(given) + len(past)):
+        return False
+    sudden, lasting = (np.cov(_left(terms, both)) + 1e-12 for terms in ([*given, *past], given))
+    tied = sudden[0, 1] ** 2 > LOCKED * sudden[0, 0] * sudden[1, 1]
+    if not tied or lasting[0, 1] / lasting[0, 0] / (sudden[0, 1] / sudden[0, 0]) > FADED:
+        return False
+    memories = [task.observed(signal) for signal in task.memories(other)]
+    alone, led = (_left([*given, both[1], *more], both[:1])[0] for more in ([], memories))
+    return bool(led @ led < (1 - INFLUENCED) * (alone @ alone))
+
+
+def _read(task: Regression, nodes: Iterable[int], lags: Iterable[int]) -> list[np.ndarray]:
+    return [task.observed(Signal(node, lag)) for lag in lags for node in nodes]
 
 
 def _followed(

@@ -14,7 +14,7 @@ import numpy as np
 from dualflow.model.dynamics.equation import Equation, Factor, Term, lines
 from dualflow.model.dynamics.record import Signal
 from dualflow.model.dynamics.regression import Regression
-from dualflow.stats.relevance import relevance_fit
+from dualflow.stats.relevance import Posterior, relevance_fit
 from dualflow.stats.stepwise import ForwardSelection
 
 NEAR, FAR = 8, 40  # the longest lags that are searched for bends, and for straight lines
@@ -25,6 +25,9 @@ OVERLAP = 1.4  # a spline's steps are so many times as wide as they are apart
 CURVES, PARTNERS, PAIRS = 2, 8, 5  # splines per cause; signals that may form products; products
 PASSES = 3  # across its range, before a curve in a tag can be told from a drift in time
 WIDE, NARROW = 4.0, 0.01  # prior variances: of a term that always stays, and of others at first
+# The chance given to a drift of any size. On simulated heaters in a drifting room, and the real
+# one's training rows, 90% bands then covered 91%: 83% with none, and 95% with 0.03.
+DRIFT = 0.01
 HUBER = 3.0  # times the RMS error, from which a row counts less
 
 
@@ -159,6 +162,20 @@ def _root_weights(task: Regression, errors: np.ndarray) -> np.ndarray:
     return np.sqrt(weights, dtype=np.float32)
 
 
+def _with_drift(task: Regression, x: np.ndarray, root: np.ndarray, found: Posterior) -> np.ndarray:
+    """The covariance, if a slow drift may have done part of what the terms `x` seem to do.
+
+    The drift is the cosines that cross the record too seldom to be told from the node's own course
+    (Müller and Watson, 2008). Woodbury's identity gives the doubt that they would add to the fit.
+    """
+    phases = np.outer(np.arange(1, PASSES), np.pi * task.rows / len(task.record.first))
+    drifts = np.linalg.qr((task.response(np.cos(phases, dtype=np.float32)) * root).T)[0]
+    overlap = x @ drifts / np.sqrt(found.noise)
+    shared = found.covariance @ overlap
+    left = np.eye(overlap.shape[1]) - overlap.T @ shared
+    return found.covariance + DRIFT * shared @ np.linalg.pinv(left, hermitian=True) @ shared.T
+
+
 def _fit(task: Regression, fixed: list[Term], groups: list[list[Term]], root: np.ndarray) -> Fit:
     owner: dict[Term, int] = {}
     for number, group in enumerate([fixed, *groups]):
@@ -176,11 +193,14 @@ def _fit(task: Regression, fixed: list[Term], groups: list[list[Term]], root: np
     disturbance = errors + weights[count:] @ x[count:]
     variance = np.mean((disturbance * ~task.censored(errors)) ** 2) + found.noise / rows
     unexplained = 1 if task.controls is None else variance / found.noise
+    covariance = found.covariance
+    if task.record.passes(task.node) < PASSES:
+        covariance = _with_drift(task, x * root, root, found)
     equation = Equation(
         task.node,
         tuple(terms[at] for at in found.kept[:count]),
         found.mean[:count],
-        found.covariance[:count, :count] * unexplained,
+        covariance[:count, :count] * unexplained,
         float(np.sqrt(max(variance, found.noise))),
         task.limits,
     )

@@ -10,11 +10,21 @@ import numpy as np
 
 from dualflow.data.conditioning import Limit
 from dualflow.data.lags import DAY, WEEK, Lags, Season
+from dualflow.data.scaling import TURN
 from dualflow.data.seasons import clock
 from dualflow.model.dynamics.equation import Equation
 from dualflow.model.dynamics.excerpt import Excerpt
-from dualflow.model.dynamics.feedback import TIED, Excitation, excitation, robust_correlation
+from dualflow.model.dynamics.feedback import (
+    TIED,
+    Excitation,
+    answers_to,
+    excitation,
+    integrates,
+    robust_correlation,
+    twins,
+)
 from dualflow.model.dynamics.fitting import Fit, fit_equation
+from dualflow.model.dynamics.kinds import as_plain
 from dualflow.model.dynamics.record import Record
 from dualflow.model.dynamics.refining import hints_at_a_state, refined
 from dualflow.model.dynamics.regression import Regression
@@ -22,7 +32,7 @@ from dualflow.model.dynamics.tails import with_tails
 from dualflow.model.model import Model
 
 FEWEST_ROWS = 8
-MOST_REFINED, MOST_TIES, MOST_DRIVERS = 4, 16, 6  # for one question, to bound its time
+MOST_REFINED, MOST_TIES, MOST_DRIVERS, MOST_SUSPECTS = 4, 16, 6, 8  # to bound the time
 CYCLES = 4  # of a season that the excerpt must span for it to be read
 RESTING, STEP = 0.8, 0.2  # a setting's share of unchanged rows, and its usual move in spreads
 
@@ -38,10 +48,15 @@ class Dynamics:
     """Nodes are numbered as in the task, and the columns of the clock follow them.
 
     Attributes:
+        model: the run's, but scaled for centred angles and for the rates of counters.
+        dials: the reading at which each angle's dial begins.
         graph: the edges that can carry an effect: none from a column that never varied.
     """
 
     def __init__(self, model: Model, excerpt: Excerpt) -> None:
+        lows = {name: model.scaling.low[model.task.position[name]] for name in model.task.angles}
+        self.dials = {name: -TURN / 2 * bool(low < 0) for name, low in lows.items()}
+        model, excerpt = as_plain(model, excerpt)
         self.model, task, step = model, model.task, model.provenance.step or np.inf
         spanned = 0 if excerpt.seconds is None else len(excerpt.first) * step / CYCLES
         seasons = [Season(round(n / step), n, ()) for n in (DAY, WEEK) if 2 * step < n <= spanned]
@@ -79,8 +94,11 @@ class Dynamics:
 
     def is_setting(self, node: int) -> bool:
         """Whether a node without causes rests and then steps, as one that people set does."""
+        return not self.causes(node) and self._rests(node)
+
+    def _rests(self, node: int) -> bool:
         values = self.record.values[node, self.record.read(node)]
-        if self.causes(node) or len(values) < 2:
+        if len(values) < 2:
             return False
         steps, away = np.abs(np.diff(values)), values[:-1] != np.median(values)
         if not steps.any() or np.mean(steps == 0) < RESTING:
@@ -92,6 +110,10 @@ class Dynamics:
     def limits(self, node: int, readings: np.ndarray | None = None) -> np.ndarray:
         """(2,) `data.bounds`, or else what the node rested on unless these `readings` pass it."""
         name = self.model.task.nodes[node]
+        if name in self.model.conditioning.counters:
+            return np.array([0, np.inf])
+        if name in self.model.task.angles:
+            return np.array([-np.inf, np.inf])
         limit = self.model.conditioning.limits.get(name, Limit())
         rested = np.array([limit.low, limit.high], float)
         if readings is not None:
@@ -116,6 +138,25 @@ class Dynamics:
                         break
                     found.append(Loop(cycle, edge))
         return found
+
+    def unlisted_feedback(self, node: int, nearest: Sequence[int]) -> list[int]:
+        """Those of `nearest` that the node answers to in the data, though not in the graph."""
+        if self._rests(node):
+            return []
+        task = self._regression(node, ())
+        suspects = [other for other in nearest if other not in self._loop[node]][:MOST_SUSPECTS]
+        return [
+            other
+            for other in suspects
+            if answers_to(task, other, lambda: self._fit(node, (), []).errors)
+            or (len(self._loop[other]) == 1 and integrates(task, other))
+        ]
+
+    def twins(self, node: int) -> list[int]:
+        """The nodes that only ever moved with it, as a level does with its proportional valve."""
+        if self._rests(node):
+            return []
+        return twins(self.record.values[: len(self.graph)], node)
 
     def excitation(self, cause: int, effect: int) -> Excitation:
         if (cause, effect) not in self._excitations:

@@ -9,7 +9,7 @@ import pytest
 import dualflow
 from dualflow.data.plant import Plant
 from dualflow.errors import DualFlowError
-from dualflow.model.dynamics import excerpt
+from dualflow.model.dynamics import excerpt, fitting
 from scripts.causal import what_if, what_if_loops
 from scripts.causal.control_loops import ControlLoop
 from tests.systems import train
@@ -101,3 +101,36 @@ def test_far_beyond_its_range_a_cause_goes_on_at_the_slope_of_the_nearer_end():
     frame = pd.DataFrame({"lamp": lamp, "light": (lamp - 25).clip(0) + rng.standard_normal(3000)})
     answer = train(frame, [("lamp", "light")], data={"horizon": 0}).what_if({"lamp": 225})
     assert answer["counterfactual"].iloc[-1] == pytest.approx(200, rel=0.05)
+
+
+@pytest.mark.parametrize(
+    "loop",
+    [LOOP, replace(LOOP, late=True, valve_noise=0.005), replace(LOOP, dead=0, cycles=4, lag=3.0)],
+    ids=["exact", "late", "between rows"],
+)
+def test_a_loop_whose_edge_back_is_missing_is_refused(loop):
+    run = train(replace(loop, moves=False).simulate(1000, 0), [("valve", "level")], epochs=1)
+    with pytest.raises(DualFlowError, match=r"valve → level → valve.*Add level → valve"):
+        run.what_if(shift={"valve": 1})
+
+
+def test_a_valve_that_copies_a_level_is_refused_wherever_the_graph_puts_them():
+    frame = replace(LOOP, moves=False, integral=False).simulate(600, 0)
+    frame["other"] = np.random.default_rng(0).standard_normal(600)
+    run = train(frame, [("valve", "other"), ("level", "other")], epochs=1)
+    with pytest.raises(DualFlowError, match=r"valve → level → valve.*set both"):
+        run.what_if(shift={"valve": 1})
+    assert len(run.what_if(shift={"valve": 1, "level": 1})) == 90
+
+
+def test_a_slow_drift_widens_the_band_but_leaves_the_answer(monkeypatch):
+    rng, rows = np.random.default_rng(0), np.arange(400)
+    heat = pd.Series(np.where(rows < 150, 0.0, 50.0))
+    warmth = 0.2 * heat.ewm(halflife=60).mean() + rows / 200 + 0.1 * rng.standard_normal(400)
+    frame, ends = pd.DataFrame({"heat": heat, "warmth": warmth}), []
+    for chance in (fitting.DRIFT, 0):
+        monkeypatch.setattr(fitting, "DRIFT", chance)
+        run = train(frame, [("heat", "warmth")], epochs=1)
+        ends.append(run.what_if({"heat": 20}, steps=200).eval("band = upper - lower").iloc[-1])
+    assert ends[0]["band"] > 1.05 * ends[1]["band"]
+    assert ends[0]["counterfactual"] == pytest.approx(ends[1]["counterfactual"], abs=0.1)

@@ -253,3 +253,30 @@ def test_the_command_reads_each_kind_of_change(command, project):
     assert done.stdout.startswith("Hold rain at 0.")
     done = command("what-if", "--hold", "rain=+1", "--out", "if.csv")
     assert done.returncode and "ambiguous" in done.stderr and "--shift rain=1" in done.stderr
+
+
+def test_a_schedule_keeps_to_its_own_steps_and_future_dates(run):
+    frame, plan = loop(80), pd.DataFrame({"Step": [1, 3, 6], "feed": [55.0, 60, 40]})
+    assert list(wide(run.what_if(series=frame, schedule=plan))["feed"]) == [55, 55, 60, 60, 60, 40]
+    for first, start in [(85, 85), (10, 80)]:
+        dated = loop(90)[["feed"]][first : first + 3]
+        assert run.what_if(series=frame, schedule=dated)["time"][0] == loop(90).index[start]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [("feed\n50\n6o\n70\n", "6o"), ("step,feed\n1,50\n3,60\n2,70\n", "rising")],
+)
+def test_a_slip_in_a_schedule_is_refused(run, tmp_path, text, message):
+    (tmp_path / "plan.csv").write_text(text)
+    with pytest.raises(DualFlowError, match=message):
+        ask(run, loop(80), schedule=tmp_path / "plan.csv")
+
+
+def test_a_format_1_run_does_not_learn_from_a_few_rows():
+    old = dualflow.load(FIXTURES / "format1_edge.safetensors")
+    with pytest.raises(DualFlowError, match="12 rows of readings are too few"):
+        old.what_if(shift={"tank": 0.5}, series=tank(12))
+    answer = old.what_if(shift={"tank": 0.5}, series=tank(128))
+    change = wide(answer) - wide(answer, "baseline")
+    assert change["outflow"].iloc[-1] == pytest.approx(1, rel=0.15)
