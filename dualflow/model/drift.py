@@ -235,9 +235,8 @@ class Drift:
         labs = [lab for at in kriged(task) if (lab := _choose(model, train, val, at))]
         arriving = task.horizon and task.delays.keys() & set(task.hidden)
         bias = BiasUpdate.fit(model, val) if arriving or not task.hidden else None
-        places = [lab.target for lab in labs] + (bias.gain.nonzero()[:, 0].tolist() if bias else [])
         notes = []
-        if names := listing(task.targets[at] for at in places):
+        if names := listing(task.targets[at] for at in cls(labs, bias).targets):
             notes.append(f"Corrected for drift, by the readings that have arrived: {names}.")
         if drifting := _drifting(model, val):
             notes.append(
@@ -245,6 +244,12 @@ class Drift:
                 f"how late in data.delay, such as {{{drifting[0]}: 10}}, and they will correct it."
             )
         return cls(labs, bias, " ".join(notes))
+
+    @property
+    def targets(self) -> list[int]:
+        """The places of the targets that are corrected."""
+        biased = self.bias.gain.nonzero()[:, 0].tolist() if self.bias else []
+        return [lab.target for lab in self.labs] + biased
 
     @property
     def memory(self) -> int:

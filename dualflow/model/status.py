@@ -10,11 +10,12 @@ from torch import Tensor
 
 from dualflow.data.series import NEVER, Series
 from dualflow.errors import listing
-from dualflow.model.doubts import MARGIN, STRANGE, Doubts, doubts
+from dualflow.model.doubts import MARGIN, PATIENCE, STRANGE, Doubts, doubts
 from dualflow.model.model import Model
 
 OUTSIDE, UPSET, STALE, UNKNOWN = "outside the training range", "upset", "stale", "no future values"
-DOUBTS = (OUTSIDE, UPSET, STALE, UNKNOWN)
+OVERDUE = "no recent lab value"
+DOUBTS = (OUTSIDE, UPSET, STALE, UNKNOWN, OVERDUE)
 
 
 def statuses(model: Model, series: Series, origins: Tensor) -> "pd.Categorical[str]":
@@ -29,6 +30,9 @@ def statuses(model: Model, series: Series, origins: Tensor) -> "pd.Categorical[s
         unknown = (series.future[ahead].isnan() | ~inside[..., None]).any(0)
         lacking[:, series.known.numpy()] = unknown.numpy()
     (cause, effect), gravest = task.link_ends, np.zeros(codes.shape)
+    for at, overdue in _overdue_labs(model, series, rows).items():
+        codes[overdue, at] = 2 + len(DOUBTS) * task.target_nodes[at] + DOUBTS.index(OVERDUE)
+        gravest[overdue, at] = 1  # graver only than an input that is a little out of range
     for tap in np.flatnonzero(((found.age > 0) | (outside > 0) | lacking).any(0)):
         far, age, readers = (
             outside[:, tap],
@@ -56,6 +60,20 @@ def _labels(nodes: tuple[str, ...]) -> "pd.CategoricalDtype[Any]":
     return pd.CategoricalDtype(["ok", "short history", *named])
 
 
+def _overdue_labs(model: Model, series: Series, rows: np.ndarray) -> dict[int, np.ndarray]:
+    """For each soft sensor that is corrected by lab values, the origins at which one is overdue."""
+    task, found = model.task, {}
+    for at in model.drift.targets if task.hidden else ():
+        newest = rows - max(1, task.delays[task.targets[at]])
+        patience = int(PATIENCE * (model.norms.gap[task.own_taps[at]] - 1))
+        oldest = np.maximum(newest - patience, series.first.numpy()[rows])
+        read = oldest[0] + np.flatnonzero(
+            ~np.isnan(series.readings.numpy()[oldest[0] : rows[-1], at])
+        )
+        found[at] = read.searchsorted(newest, "right") <= read.searchsorted(oldest)
+    return found
+
+
 def _upset_and_outside(model: Model, found: Doubts) -> tuple[np.ndarray, np.ndarray]:
     """(batch, taps) each: whether a tag is upset, and how many ranges it lies outside its own."""
     upset, beyond = ~np.isnan(found.upset), found.beyond
@@ -66,13 +84,17 @@ def _upset_and_outside(model: Model, found: Doubts) -> tuple[np.ndarray, np.ndar
 
 
 def input_warnings(model: Model, series: Series) -> list[str]:
-    """Every input that is upset, stale or outside its training range at the series' last origin."""
+    """At the last origin, every overdue lab value, and every upset, stale or outlying input."""
     task, scaling, row = model.task, model.scaling, series.end - 1
-    found = doubts(model, series, torch.tensor([row]))
-    if not (found.age.any() or found.beyond.any()):
+    found, labs = (
+        doubts(model, series, torch.tensor([row])),
+        _overdue_labs(model, series, np.array([row])),
+    )
+    overdue = [task.targets[at] for at, late in labs.items() if late[0]]
+    if not (overdue or found.age.any() or found.beyond.any()):
         return []
     upset, outside = (mask[0] for mask in _upset_and_outside(model, found))
-    notes: dict[str, list[str]] = {}
+    notes = {"No recent lab value to correct drift with": overdue} if overdue else {}
     for tap in np.flatnonzero(((found.age[0] > 0) | (outside > 0))[: len(task.nodes)]):
         name, age = task.nodes[tap], found.age[0, tap]
         if name not in model.inputs:

@@ -96,6 +96,20 @@ def test_intervals_widen_without_lab_values(plant, run):
     assert (starved["upper"] - starved["lower"]).item() > 2 * (fed["upper"] - fed["lower"]).item()
 
 
+def test_the_status_says_when_lab_values_stop_arriving(plant, run):
+    frame, overdue = plant[0].copy(), "no recent lab value: lab"
+    assert overdue not in set(run.predict(frame)["status"][DELAY:])
+    frame.loc[1501:1559, "lab"] = np.nan
+    status = run.predict(frame).set_index("origin")["status"].loc[100:]
+    assert status.index[status == overdue].tolist() == [*range(1501 + EVERY + DELAY, 1560 + DELAY)]
+    for known in (frame[:1550], plant[0].drop(columns="lab")):
+        latest = run.predict(known, latest=True)
+        assert latest["status"].item() == overdue
+        assert latest.attrs["notes"] == ["No recent lab value to correct drift with: lab."]
+    frame.loc[1549, "heat"] = np.nan
+    assert run.predict(frame[:1550], latest=True)["status"].item() == "stale: heat"
+
+
 def test_a_mistyped_lab_value_is_ignored_but_a_step_is_followed(plant, run):
     frame, _ = plant
     typo, step = frame.copy(), frame.copy()
