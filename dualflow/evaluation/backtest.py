@@ -13,7 +13,7 @@ from tqdm import tqdm
 from dualflow.data.series import Samples
 from dualflow.data.splits import kept_rows
 from dualflow.data.table import Table
-from dualflow.errors import DualFlowError, listing
+from dualflow.errors import DualFlowError, listing, option
 from dualflow.evaluation.metrics import TIE, Verdict, relative_errors, scores
 from dualflow.evaluation.periods import head
 from dualflow.model.model import Model
@@ -45,7 +45,11 @@ class Period:
     @property
     def decay(self) -> float:
         """The first model's RMSE over the refitted one's, as a geometric mean over targets."""
-        ratios = (relative_errors(self.stale)["naive"] / self.ratios).dropna().clip(1e-3, 1e3)
+        # Not by way of `ratios`: a soft sensor's baseline, the training mean, is refitted too.
+        stale, refitted = (
+            (m["rmse"] ** 2).groupby(m["target"]).mean() ** 0.5 for m in (self.stale, self.metrics)
+        )
+        ratios = (stale / refitted).where(self.ratios.notna()).dropna().clip(1e-3, 1e3)
         return float(np.exp(np.log(ratios).mean())) if len(ratios) else 1.0
 
 
@@ -91,9 +95,10 @@ class Backtest:
             return []
         extra = np.exp(np.log([period.decay for period in later]).mean()) - 1
         verdict = "It decays, so refit it" if extra >= DECAY else "It does not decay"
+        size = f"{abs(extra):.0%} {'more' if extra >= 0 else 'less'} error than"
         return [
             f"{verdict}: from {later[0].start} on, the first period's model has "
-            f"{abs(extra):.0%} {'more' if extra >= 0 else 'less'} error than the refitted ones."
+            f"{size if abs(extra) >= TIE else 'the same error as'} the refitted ones."
         ]
 
     def _coverage(self) -> list[str]:
@@ -153,9 +158,12 @@ def backtest(
         verdict = Verdict.of(metrics, "test", level)
         periods.append(Period(fold + 1, times[0], times[1], metrics, stale, verdict))
     if not periods:
+        picked = (
+            f", at the times that {option('every')} picks. Leave that out, or begin at a reading."
+        )
         raise DualFlowError(
             f"{table.source} has no reading of a target to score from "
-            f"{table.frame.index[starts[0]]} on. Begin earlier."
+            f"{table.frame.index[starts[0]]} on{'. Begin earlier.' if origins is None else picked}"
         )
     return Backtest(tuple(periods), table.source, table.units)
 

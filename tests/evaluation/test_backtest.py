@@ -55,6 +55,24 @@ def test_decay_and_a_lost_period_are_told():
     assert notes[-1].startswith("Over all periods, outflow has RMSE")
 
 
+def test_a_soft_sensor_decays_though_its_baseline_does_too():
+    feed, noise = np.random.default_rng(0).standard_normal((2, 600))
+    frame = pd.DataFrame({"feed": feed, "lab": 0.3 * feed + 0.05 * noise + np.arange(600) / 50})
+    config = QUICK | {"data": {"targets": ["lab"], "soft_sensor": True}}
+    graph = [("feed", "lab")]
+    once, twice = (dualflow.backtest(config, series=frame, graph=graph, folds=n) for n in (1, 2))
+    stale = np.sqrt(2 * once["rmse"][0] ** 2 - twice["rmse"][0] ** 2)  # in the second period
+    note = twice.attrs["notes"][1]
+    assert note.startswith("It decays") and f" {stale / twice['rmse'][1] - 1:.0%} more" in note
+
+
+def test_origins_that_miss_every_lab_value_are_blamed():
+    frame = tank(dated=False)
+    frame.loc[1::2, "outflow"] = np.nan
+    with pytest.raises(DualFlowError, match="at the times that `every` picks"):
+        backtest(frame, {"targets": ["outflow"], "soft_sensor": True}, start=301, folds=1, every=2)
+
+
 def test_a_graph_is_discovered_once_and_an_empty_period_is_left_out():
     frame = tank(600, dated=False)
     frame.loc[400:499, "outflow"] = np.nan
