@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import torch
 
+from dualflow.causal.assumptions import assumes
 from dualflow.data.gaps import last_read
 from dualflow.data.names import match_name
 from dualflow.data.series import Series
@@ -66,6 +67,7 @@ def explain(
         notes.append(f"The reading is {actual:.5g}, {abs(miss):.3g} {side} it{verdict}.")
     notes += _changes(parts, target)
     notes += [] if status == "ok" else [f"Its inputs are in doubt ({status})."]
+    notes += [assumes(model)] if model.provenance.discovered else []
     parts.attrs = {"origin": str(made), "time": str(time), "target": target, "horizon": step}
     parts.attrs |= {"prediction": prediction, "lower": lower, "upper": upper}
     parts.attrs |= {"actual": float(actual), "status": status, "notes": notes}
@@ -78,7 +80,8 @@ def _moment(
     """The origin and the step ahead: by default, of the latest forecast for that time."""
     steps, count = model.task.steps, len(table.frame)
     if horizon is not None and horizon not in steps:
-        raise DualFlowError(f"{option('horizon', horizon)}: give {steps[0]} to {steps[-1]}.")
+        allowed = f"{steps[0]} to {steps[-1]}" if len(steps) > 1 else f"{steps[0]}, the only one"
+        raise DualFlowError(f"{option('horizon', horizon)}: give {allowed}.")
     times = table.frame.index.append(
         table.times_after(np.full(steps[-1], count - 1), np.arange(1, steps[-1] + 1))
     )

@@ -2,6 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+import dualflow
 from dualflow import DualFlowError
 from tests.systems import tank
 
@@ -53,6 +54,12 @@ def test_the_last_row_and_the_future(tank_run):
 def test_bad_questions_are_named(tank_run, target, at, horizon, message):
     with pytest.raises(DualFlowError, match=message):
         tank_run.explain(target, at, horizon=horizon)
+
+
+def test_a_discovered_graph_is_owned_up_to(tank_run):
+    run = dualflow.fit(tank(), model={"nfeat": 3}, train={"epochs": 1, "device": "cpu"})
+    assert "discovered" in run.explain("tank").attrs["notes"][-1]
+    assert "discovered" not in tank_run.explain("tank").attrs["notes"][-1]
 
 
 def test_the_command(project, command):
