@@ -7,6 +7,7 @@ import pandas as pd
 import torch
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.metrics import r2_score
 from sklearn.utils import check_consistent_length, check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
@@ -95,6 +96,17 @@ class DualFlowRegressor(RegressorMixin, BaseEstimator):
         origins = torch.arange(len(sensors)) + model.task.span - 1
         estimates = model.in_units(forecast(model, series, origins).model)
         return estimates[:, 0].T.reshape(len(sensors), *self.target_shape_)
+
+    def score(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
+        """R² in the rows where `y` has a reading, as a mean over its columns."""
+        estimates, labels = self.predict(X), np.asarray(y, float)
+        weights = np.ones(len(labels)) if sample_weight is None else np.asarray(sample_weight)
+        check_consistent_length(estimates, labels, weights)
+        scores = []
+        for label, estimate in zip(np.c_[labels].T, np.c_[estimates].T, strict=True):
+            read = ~np.isnan(label)
+            scores.append(r2_score(label[read], estimate[read], sample_weight=weights[read]))
+        return float(np.mean(scores))
 
     def _config(self, targets: list[str]) -> Config:
         given = {key: value for key, value in self.get_params().items() if value is not None}

@@ -63,6 +63,12 @@ def test_pipelines_cross_validation_and_grid_search(column):
     assert search.fit(*column).best_params_ == {"nfeat": 4}
 
 
+def test_sparse_labels_can_be_cross_validated(column):
+    sensors, purity = column
+    labs, pipeline = purity.where(purity.index % 3 == 0), make_pipeline(StandardScaler(), quick())
+    assert cross_val_score(pipeline, sensors, labs, cv=TimeSeriesSplit(2)).min() > 0.95
+
+
 @pytest.mark.parametrize("key", ["nfeat", "validation_fraction"])
 def test_a_bad_setting_is_named(column, key):
     with pytest.raises(DualFlowError, match=key):
