@@ -49,6 +49,10 @@ class Evidence:
         self.threshold, relations = self.normal.threshold(false_alarms), self.normal.relations
         read = conditioned(table, model.conditioning)
         self.tracks = self.normal.gauges.tracks(read, task.nodes, task.angles)
+        for name in table.frame.columns.intersection(list(model.conditioning.counters)):
+            if name in task.position:
+                counts = table.frame[name].to_numpy()
+                self.normal.gauges.doubt_rate(self.tracks, task.position[name], counts)
         if not self.tracks.read.any():
             raise DualFlowError(
                 f"{table.source} has no readings of the run's tags ({listing(task.nodes, 3)}). "

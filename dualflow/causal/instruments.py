@@ -23,11 +23,13 @@ class Fit(NamedTuple):
         slope: of those errors on the ones foretold: 1 for a false reading, 0 for a true one.
         share: of their square that it removes.
         clarity: the size of the foretold ones, in upper quartiles of normal errors.
+        drift: the share that a steady drift of one effect would remove instead.
     """
 
     slope: float
     share: float
     clarity: float
+    drift: float
 
 
 class Instruments:
@@ -60,8 +62,17 @@ class Instruments:
         effects = ~mine & (relations.basis == Basis.CAUSES_AND_PAST) & foretold.any(1)
         tail = self.normal.tails[0]
         weight = self.tracks.read[relations.node[effects]] / (tail.start + tail.scale)[effects]
-        seen, foretold = ((part[effects] * weight)[:, jump:] for part in (self.left, foretold))
+        errors = self.left[effects] * weight
+        seen, foretold = errors[:, jump:], (foretold[effects] * weight)[:, jump:]
         power, both = np.square(foretold).sum() + 1e-12, (seen * foretold).sum()
         gain = np.clip(both / power, 1 / LEEWAY, LEEWAY)
-        share = gain * (2 * both - gain * power) / (np.square(seen).sum() + 1e-12)
-        return Fit(both / power, share, np.sqrt(power / seen.shape[1]))
+        total = np.square(seen).sum() + 1e-12
+        share, drift = gain * (2 * both - gain * power) / total, _drift(errors) / total
+        return Fit(both / power, share, np.sqrt(power / seen.shape[1]), drift)
+
+
+def _drift(errors: np.ndarray) -> float:
+    """The most of the square of one relation's errors that a ramp from some row removes."""
+    rows = np.arange(errors.shape[1])
+    ramps = (1 + rows[:, None] - rows).clip(0)
+    return (np.square(errors @ ramps) / np.square(ramps).sum(0)).max(initial=0)

@@ -71,8 +71,10 @@ class Suspects:
             if sources and own[Sign.RELATION].max() > STIRRING and own[Sign.READING].max() <= 1:
                 onset = rows[_onset(own[Sign.RELATION], STIRRING)]
                 instruments = Instruments(self.evidence, onset, period.stop)
-                share, cause = max((instruments.misread(cause).share, cause) for cause in sources)
-                if share > FALSE_SHARE:
+                fits = {cause: instruments.misread(cause) for cause in sources}
+                cause, fit = max(fits.items(), key=lambda item: item[1].share)
+                # A source's ordinary wandering often fits part of an effect's own drift by chance.
+                if fit.share > max(FALSE_SHARE, fit.drift):
                     misread[node] = cause
         return ranked() if misread else ranking, set(misread.values())
 
@@ -96,6 +98,7 @@ class Suspects:
         """
         evidence, scaling = self.evidence, self.evidence.normal.gauges.scaling
         signs, z = evidence.surprise[..., rows] / self.unusual, evidence.tracks.values[:, rows]
+        z = z - z.clip(-evidence.tracks.doubt[:, rows], evidence.tracks.doubt[:, rows])
         low, high = np.hsplit(
             np.nan_to_num(scaling.standardise(np.c_[scaling.low, scaling.high])), 2
         )

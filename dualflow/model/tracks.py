@@ -11,10 +11,12 @@ from dualflow.data.conditioning import Conditioning
 from dualflow.data.scaling import Scaling, wrapped
 from dualflow.data.standardising import readings_of
 from dualflow.data.table import Table
+from dualflow.stats.windows import run_length
 
 FARTHEST = 1e4  # spreads; beyond this, size says no more
 UNKNOWN = 3.0  # spreads by which a tag may be off when nothing is known of it
 STEADY = 0.2  # of its value: what stands in for the spread of a flat tag, or of a steady rate
+DIGITS = 10.0 ** np.arange(-4, 3)[:, None]  # the units to which a counter may be rounded
 CELLS = 2**18  # readings handled at a time
 
 
@@ -105,6 +107,21 @@ class Gauges:
                 found.repeats[nodes] = total - np.maximum.accumulate(total * (steps != 0), 1)
         return found
 
+    def doubt_rate(self, tracks: Tracks, node: int, counts: np.ndarray) -> None:
+        """Add to the `tracks` of a counter's rate the doubt that only its `counts` show.
+
+        It is a difference of two of them, so it may be off by a whole last digit, where that is
+        coarser than in training. Across a gap it is a mean, from which this row's may have moved.
+        """
+        ends = np.r_[self.scaling.low[node], self.scaling.high[node]]
+        coarser = ~_multiples(ends).all(1, keepdims=True)
+        rounded = np.logical_and.accumulate(_multiples(np.nan_to_num(counts)), 1) & coarser
+        digit = (DIGITS * rounded).max(0) * np.logical_or.accumulate(counts > 0)
+        tracks.doubt[node] += digit / self.scaling.scale[node]
+        tracks.repeats[node] *= digit == 0
+        missed = np.r_[0, run_length(np.isnan(counts))[:-1]] * tracks.read[node]
+        tracks.doubt[node] += self.drift(missed, slice(node, node + 1))[0]
+
     def _rounding(self, steps: np.ndarray, nodes: slice) -> np.ndarray:
         """The smallest step so far, once it has recurred, where it is far coarser than it was."""
         smallest = np.minimum.accumulate(np.where(steps > 0, steps, np.inf), 1)
@@ -112,6 +129,11 @@ class Gauges:
         recurred[:, 1:] = abs(steps[:, 1:] / smallest[:, :-1] - 1) < 1e-3
         coarser = (smallest > 3 * self.resolution[nodes]) & (smallest < UNKNOWN)
         return np.where(coarser & np.logical_or.accumulate(recurred, 1), smallest, 0)
+
+
+def _multiples(values: np.ndarray) -> np.ndarray:
+    """(digits, values) whether each is a whole number of each of the `DIGITS`."""
+    return abs(values - DIGITS * np.round(values / DIGITS)) < 1e-3 * DIGITS.clip(max=1e-3)
 
 
 def conditioned(table: Table, conditioning: Conditioning) -> Table:

@@ -88,6 +88,32 @@ def test_a_counter_is_judged_by_its_rate_and_a_reset_is_no_fault():
     assert run.monitor(stalled)["node"].tolist() == ["total"]
 
 
+def test_counters_with_fewer_digits_or_a_gap_are_no_fault():
+    series = chain(1400, 0).assign(wind=lambda f: 20 + f["wind"].ewm(alpha=0.1).mean())
+    series = series.assign(hours=900 + np.arange(1400) / 12, total=series["wind"].cumsum())
+    edges = edge_list([("wind", "total"), ("hours", "hours"), ("rain", "river")])
+    run, later = train(series[:800].round(4), edges), series[800:].round(4)
+    for digits in (2, 1, 0):
+        assert run.monitor(later.round({"hours": digits, "total": digits})).empty
+    assert run.monitor(later[np.arange(600) % 100 < 92]).empty
+    stalled = changed(later.round(2), "hours", slice(500, None), lambda x: x[0])
+    assert run.monitor(stalled)["node"].tolist() == ["hours"]
+
+
+def test_a_drift_is_not_blamed_on_a_source_that_wanders_but_its_bias_is():
+    def pumping(rows, seed):
+        frame = chain(rows + 100, seed)
+        pump = frame["rain"].ewm(alpha=0.05, adjust=False).mean() * 6
+        return pd.DataFrame({"pump": pump, "head": pump + 0.1 * frame["wind"]})[100:]
+
+    run = train(pumping(1500, 0), edge_list([("pump", "head")]))
+    for seed in range(1, 9):
+        drifting = changed(pumping(300, seed), "head", SPELL, lambda x: x + np.linspace(0, 2, 60))
+        assert run.monitor(drifting).nlargest(1, "score")["node"].item() == "head"
+    biased = changed(pumping(300, 1), "pump", SPELL, lambda x: x + 1.5)
+    assert run.monitor(biased).nlargest(1, "score")["node"].item() == "pump"
+
+
 def test_files_are_written_and_inputs_are_safe(tmp_path):
     source, out, scores = (tmp_path / name for name in ("in.csv", "out.csv", "scores.parquet"))
     chain().to_csv(source)
