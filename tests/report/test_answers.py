@@ -147,6 +147,29 @@ def test_discover_draws_an_undirected_edge_once(visit, path):
     expect(page.locator(".node[aria-current=true]")).to_have_text(C)
 
 
+def test_no_edge_runs_behind_a_node(visit, path):
+    """There it would read as two edges, into that node and out of it."""
+    pairs = ["ab", "bc", "cd", "de", "ae", "bd", "af", "fg", "ge", "eb"]
+    edges = pd.DataFrame(map(list, pairs), columns=["cause", "effect"])
+    edges = edges.assign(score=4.0, lag=1, p_value=1e-6, directed=True, given=False)
+    found = Discovery(edges, edges, ("So many.",), CausalGraph(tuple("abcdefg"), ()))
+    write_discovery(found, SOURCE, path)
+    page = visit(path)
+    expect(page.locator(".edge .line")).to_have_count(len(pairs))
+    boxes = page.locator(".node").evaluate_all(
+        "all => all.map(n => [n.offsetLeft, n.offsetTop, n.offsetWidth, n.offsetHeight])"
+    )
+    points = page.locator(".edge .line").evaluate_all(
+        """all => all.flatMap(line => Array.from({length: 50}, (_, at) => {
+            const {x, y} = line.getPointAtLength(line.getTotalLength() * (at + 1) / 51);
+            return [[x, y]];
+        }))"""
+    )
+    corner, size = np.hsplit(np.array(boxes), 2)
+    within = np.array(points) - corner
+    assert not ((within > 1) & (within < size - 1)).all(-1).any()
+
+
 def test_discover_without_an_edge_says_only_that(path, page_data):
     write_discovery(discovery(0), SOURCE, path)
     assert page_data(path)["sections"] == []

@@ -3,7 +3,7 @@
 const MOST_NEAR = 12; // edges drawn into the chosen node, and out of it
 const MOST_FAR = 5; // and into each of its causes
 const NEAR_BOX = { height: 42, gap: 6, narrowest: 80, boldest: 3 };
-const WHOLE_BOX = { height: 28, gap: 3, narrowest: 84, boldest: 1 };
+const WHOLE_BOX = { height: 28, gap: 7, narrowest: 84, boldest: 1 };
 
 /** The places and edges around `centre`: up to two `steps` upstream, and one downstream. */
 function neighbourhood(centre, edges, steps) {
@@ -37,25 +37,44 @@ function shape(tag, attributes, ...children) {
   return made;
 }
 
-/** An arrow between the centres ({x, y}) of two boxes of this `size`. */
-function arrow({ cause, effect, strength, style, about }, from, to, size) {
+/** Where a line crosses each layer between two centres: beside its boxes, and never behind one. */
+function crossings(from, to, centres, { height, gap }) {
+  const clear = (height + gap) / 2;
+  const between = centres.filter(({ x }) => (x - from.x) * (to.x - x) > 0);
+  const layers = [...Map.groupBy(between, ({ x }) => x)].map(([x, boxes]) => {
+    const y = from.y + ((to.y - from.y) * (x - from.x)) / (to.x - from.x);
+    const hit = boxes.find((box) => Math.abs(box.y - y) < clear);
+    return { x, y: hit ? hit.y + (y > hit.y ? clear : -clear) : y };
+  });
+  return layers.sort((a, b) => (a.x - b.x) * (to.x - from.x));
+}
+
+/** An arrow between two of the `centres` ({x, y}, by node) of boxes of this `size`. */
+function arrow({ cause, effect, strength, style, about }, centres, size) {
+  const [from, to] = [centres.get(cause), centres.get(effect)];
+  const via = crossings(from, to, [...centres.values()], size);
   const width = 1 + size.boldest * clamp(strength, 0, 1) ** 0.7;
   const leaves = to.x >= from.x ? 1 : -1;
   const arrives = to.x > from.x ? 1 : -1;
   const aside = (other, own) =>
     own.y + (size.height / 3) * Math.tanh((other.y - own.y) / 90) + 3 * (1 - arrives);
-  const [a, b] = [aside(to, from), aside(from, to)];
-  const start = from.x + (leaves * size.width) / 2;
+  const [a, b] = [aside(via[0] ?? to, from), aside(via.at(-1) ?? from, to)];
+  const half = (leaves * size.width) / 2;
   const tip = to.x - (arrives * size.width) / 2;
   const end = style === "undirected" ? tip : tip - arrives * 7;
-  const bend = Math.min(70, Math.abs(end - start) / 2 + (leaves === arrives ? 0 : 24));
-  const line = `M${start},${a} C${start + leaves * bend},${a} ${end - arrives * bend},${b} ${end},${b}`;
+  const stops = [{ x: from.x, y: a }, ...via];
+  const curves = stops.map(({ x, y }, at) => {
+    const [x1, y1] = via[at] ? [via[at].x - half, via[at].y] : [end, b];
+    const bend = Math.min(70, Math.abs(x1 - x - half) / 2 + (leaves === arrives ? 0 : 24));
+    const controls = `${x + half + leaves * bend},${y} ${x1 - arrives * bend},${y1}`;
+    return `${at ? "L" : "M"}${x + half},${y} C${controls} ${x1},${y1}`;
+  });
   const wing = 3 + width / 2;
   return shape(
     "g",
     { class: `edge ${style}` },
     shape("title", {}, `${cause} ${end === tip ? "–" : "→"} ${effect}: ${about}`),
-    shape("path", { class: "line", d: line, "stroke-width": width }),
+    shape("path", { class: "line", d: curves.join(" "), "stroke-width": width }),
     shape("path", { class: "tip", d: `M${end},${b - wing} L${tip},${b} L${end},${b + wing}` }),
   );
 }
@@ -68,12 +87,10 @@ function drawing({ places, edges }, room, { height, gap, narrowest, boldest }, m
   const centres = new Map(
     places.map(({ node, layer, across }) => [
       node,
-      { x: layer * pitch + width / 2, y: (across + 0.5) * (height + gap) },
+      { x: layer * pitch + width / 2, y: (across + 0.5) * (height + gap) + gap / 2 },
     ]),
   );
-  const arrows = edges.map((edge) =>
-    arrow(edge, centres.get(edge.cause), centres.get(edge.effect), { width, height, boldest }),
-  );
+  const arrows = edges.map((edge) => arrow(edge, centres, { width, height, gap, boldest }));
   const boxes = new Map();
   for (const [node, { x, y }] of centres) {
     const box = Object.assign(make(node), { className: "node", title: node });
