@@ -1,5 +1,6 @@
 """What each cause adds to the forecasts."""
 
+from functools import partial
 from pathlib import Path
 
 import pandas as pd
@@ -47,7 +48,8 @@ class Attributions(RunBase):
         folder = Path(out or self._place(folders.ATTENTION, series, suffix)).expanduser()
         summary = summarise_attention(self.model, subset.samples)
         rows = attention_per_row(self.model, subset.table, subset.samples) if per_row else None
-        write_attention(summary, folder, rows, lambda file: self.inputs.is_input(file, series))
+        is_input = partial(self.inputs.is_input, series=series)
+        write_attention(summary, subset.table.source, folder, rows, is_input)
         summary.edges.attrs.update(
             notes=summary.sentences(), folder=str(folder), split=subset.split
         )

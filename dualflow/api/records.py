@@ -11,6 +11,7 @@ from dualflow.data.series import Samples
 from dualflow.evaluation.metrics import as_json, evaluate
 from dualflow.io.writing import write_table, write_text
 from dualflow.report.attention import write_attention
+from dualflow.report.description import trained_on
 from dualflow.runs import folders
 from dualflow.runs.checkpoint import Checkpoint, save_checkpoint
 
@@ -36,6 +37,7 @@ def write_records(saved: Checkpoint, records: Records, folder: Path) -> None:
     elif model.provenance.discovered:
         pairs = pd.DataFrame(list(model.task.graph.edges), columns=["cause", "effect"])
         write_table(pairs if records.edges is None else records.edges, folder / folders.GRAPH)
-    write_attention(summarise_attention(model, records.samples), folder / folders.ATTENTION)
+    attention = summarise_attention(model, records.samples)
+    write_attention(attention, trained_on(model), folder / folders.ATTENTION)
     contents = as_json(evaluate(model, records.samples, records.split))
     write_text(json.dumps(contents, indent=1, ensure_ascii=False), folder / folders.METRICS)

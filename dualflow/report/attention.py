@@ -9,7 +9,7 @@ import pandas as pd
 from dualflow.causal.attention import AttentionSummary
 from dualflow.io.ownership import replacing_export
 from dualflow.io.writing import csv_cell, write_table, write_text
-from dualflow.report.render import Json, packed, render
+from dualflow.report.render import Json, packed, render, without_folders
 
 MOST_NODES = 1000  # for a matrix per head; at 5,000 nodes each would be 50 MB of zeros
 MOST_CELLS = 300_000  # in all the heat maps of a page
@@ -17,22 +17,23 @@ MOST_CELLS = 300_000  # in all the heat maps of a page
 
 def write_attention(
     summary: AttentionSummary,
+    source: str,
     folder: Path,
     per_row: pd.DataFrame | None = None,
     is_input: Callable[[Path], bool] = lambda _: False,
 ) -> None:
     """Write `edges.csv`, `matrix.csv`, `heatmap.html` and a matrix for each layer and head.
 
-    Beyond `MOST_NODES` nodes the heads go into one edge list, `heads.csv`. The files take the
-    place of an earlier export's, and of no others.
+    `source` names the data. Beyond `MOST_NODES` nodes the heads go into one edge list,
+    `heads.csv`. The files take the place of an earlier export's, and of no others.
     """
     with replacing_export(folder / "heatmap.html", is_input) as empty:
-        _write_files(summary, empty)
+        _write_files(summary, without_folders(source, source.split(", ")), empty)
         if per_row is not None:
             write_table(per_row, empty / "per_row.csv")
 
 
-def _write_files(summary: AttentionSummary, folder: Path) -> None:
+def _write_files(summary: AttentionSummary, source: str, folder: Path) -> None:
     write_table(summary.edges, folder / "edges.csv")
     labels = [csv_cell(name) for name in summary.nodes]
     _write_matrix(summary.matrix, labels, folder / "matrix.csv")
@@ -50,7 +51,8 @@ def _write_files(summary: AttentionSummary, folder: Path) -> None:
     heat = [_heat_map(title, edges, "attention", position, most) for title, edges in views.items()]
     causes = summary.edges.query("hops > 0")
     heat.insert(1, _heat_map("Importance", causes, "importance", position, most))
-    page = render("heatmap.html", {"names": summary.nodes, "heat": heat}, notes=summary.sentences())
+    data = {"names": summary.nodes, "heat": heat}
+    page = render("heatmap.html", data, source=source, notes=summary.sentences())
     write_text(page, folder / "heatmap.html")
 
 

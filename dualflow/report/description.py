@@ -44,6 +44,8 @@ def weaknesses(verdict: Verdict, targets: pd.DataFrame) -> list[str]:
     }
     found = [
         f"{what} on {len(names):,} of {len(targets):,} targets: {listing(names, 4)}."
+        if len(targets) > 1
+        else f"{what} on {listing(names)}."
         for what, names in kinds.items()
         if len(names)
     ]
@@ -82,10 +84,15 @@ def choices(model: Model) -> dict[str, str]:
     return {heading: line for heading, line in lines.items() if line}
 
 
+def trained_on(model: Model) -> str:
+    """The name of the training data."""
+    return model.provenance.summary["Data"].rpartition(": ")[0]
+
+
 def provenance(model: Model, source: str) -> dict[str, Any]:
     """The data summary, its notes and the config, with files named but not their folders."""
     known, data = model.provenance, model.config.data
-    sources = f"{known.summary['Data'].rpartition(': ')[0]}, {source}".split(", ")
+    sources = f"{trained_on(model)}, {source}".split(", ")
     public = partial(without_folders, files=[*data.series, data.graph or "", *sources])
     series = tuple(Path(file.name) for file in data.series)
     graph = data.graph and Path(data.graph.name)

@@ -6,6 +6,8 @@ from dualflow.causal.attention import AttentionSummary
 from dualflow.report import attention
 from dualflow.report.attention import write_attention
 
+SOURCE = "/home/ann/<b>march.csv"
+
 
 @pytest.fixture
 def summary():
@@ -19,7 +21,7 @@ def summary():
 
 
 def test_matrices_read_back_and_their_labels_are_no_formulas(summary, tmp_path):
-    write_attention(summary, tmp_path)
+    write_attention(summary, SOURCE, tmp_path)
     for name in ("matrix", "matrix_output_head1", "matrix_output_head2"):
         matrix = pd.read_csv(tmp_path / f"{name}.csv", index_col=0)
         assert list(matrix.index) == list(matrix.columns) == ["'=1+1", 'a, "b"', "温度"]
@@ -27,7 +29,7 @@ def test_matrices_read_back_and_their_labels_are_no_formulas(summary, tmp_path):
 
 
 def test_the_heat_map_has_importance_and_every_head(summary, tmp_path, page_data):
-    write_attention(summary, tmp_path)
+    write_attention(summary, SOURCE, tmp_path)
     mean, importance, *heads = page_data(tmp_path / "heatmap.html")["heat"]
     assert importance["values"] == pytest.approx([0.1, 0.1])
     assert len(heads) == 2
@@ -38,6 +40,11 @@ def test_the_heat_map_has_importance_and_every_head(summary, tmp_path, page_data
 
 def test_the_heads_of_a_large_graph_go_into_one_list(summary, tmp_path, monkeypatch):
     monkeypatch.setattr(attention, "MOST_NODES", 2)
-    write_attention(summary, tmp_path)
+    write_attention(summary, SOURCE, tmp_path)
     assert [path.name for path in tmp_path.glob("matrix*")] == ["matrix.csv"]
     assert len(pd.read_csv(tmp_path / "heads.csv")) == 6
+
+
+def test_the_heat_map_names_its_data_but_not_the_folder(summary, tmp_path):
+    write_attention(summary, SOURCE, tmp_path)
+    assert "<bdi>&lt;b&gt;march.csv</bdi>" in (tmp_path / "heatmap.html").read_text("utf-8")

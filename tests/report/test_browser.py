@@ -1,6 +1,7 @@
 """The report in headless Chromium. The tests share its tab, so each sets what it relies on."""
 
 import re
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -200,3 +201,11 @@ def test_the_exported_heat_map_names_its_cells(visit, run):
     page.get_by_label("What the heat map shows").select_option("Output layer, head 2")
     assert set(page.locator(".effect").all_text_contents()) == set(run.targets)
     expect(page.get_by_label(f"{NAMES['rain']} → __proto__: 0.")).to_have_count(1)
+
+
+def test_the_validation_curve_is_not_magnified_beyond_a_tie(visit, run, report):
+    history = run.history.assign(val_error=1 - 1e-6 * run.history["epoch"])
+    page = visit(report(SimpleNamespace(model=run.model, history=history), SERIES))
+    page.locator("#val_error .plot").hover()
+    low, high = ranges(page, "#val_error")[1]
+    assert low < 0.99 < 1 < high

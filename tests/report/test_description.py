@@ -33,6 +33,10 @@ def test_a_model_without_losses_names_its_smallest_gain():
     assert line.endswith("is 50%, for d.")
 
 
+def test_a_lone_target_is_not_counted():
+    assert weaknesses(VERDICT, TARGETS[:1]) == ["It loses to the last value on a."]
+
+
 def test_what_was_chosen_found_and_set_aside_is_told(tank_run):
     model = tank_run.model
     assert choices(model)["Graph"] == "4 edges, as given"

@@ -147,14 +147,14 @@ function showVerdicts() {
   fill();
 }
 
-function showTraining(field, name) {
+function showTraining(field, name, levels = []) {
   const x = data.history.map(({ epoch }) => epoch);
   const lines = [
     { name, y: data.history.map((entry) => entry[field] ?? NaN), tone: "blue", width: 2 },
   ];
   countChart(byId(field), "epoch", x).show({
     x,
-    lanes: [{ lines, height: 150 }],
+    lanes: [{ lines, levels, height: 150 }],
     marks: [data.best],
   });
 }
@@ -163,4 +163,5 @@ list.fill(data.targets);
 choose(data.targets[0].target, false);
 showVerdicts();
 showTraining("train_loss", "Training loss");
-showTraining("val_error", "Validation error");
+// A gain that is only a tie must not fill the chart.
+showTraining("val_error", "Validation error", [{ y: 1 }, { y: 1 - data.tie }]);
