@@ -1,7 +1,9 @@
 """The manual's commands and examples work, and it covers every config key."""
 
+import pkgutil
 import re
 import shlex
+import shutil
 import subprocess
 import textwrap
 from pathlib import Path
@@ -12,7 +14,9 @@ import pytest
 import torch
 
 import dualflow
+from dualflow.api import project
 from dualflow.config import Config, load_config
+from dualflow.data.plant import DAY
 from dualflow.model import learner
 from tests.signatures import can_be_called
 from tests.systems import edge_list, tank
@@ -31,11 +35,20 @@ def pages_with(language):
     return pytest.mark.parametrize("page", pages, ids=lambda page: page.name)
 
 
+def write_short_example(folder):
+    """The last three days of the example, which hold every time that the manual asks about."""
+    header, *rows = (ROOT / "data/plant.csv").read_text("utf-8").splitlines(keepends=True)
+    folder.mkdir(parents=True)
+    (folder / "plant.csv").write_text(header + "".join(rows[-3 * DAY :]), "utf-8")
+    shutil.copy(ROOT / "data/plant_graph.csv", folder)
+
+
 @pytest.fixture
 def newcomer(tmp_path, monkeypatch):
     """A folder that holds only the files that the README speaks of. Training is cut short."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(learner, "MOST_EPOCHS", 1)
+    monkeypatch.setattr(project, "write_example", write_short_example)
     tank().to_csv("export.csv")
     edge_list().to_csv("edges.csv", index=False)
 
@@ -87,9 +100,15 @@ def test_every_config_key_is_documented():
     assert not {key for key in keys if f"\n| `{key}` |" not in text}
 
 
+def test_the_architecture_names_real_modules():
+    text = (ROOT / "docs/architecture.md").read_text("utf-8")
+    names = re.findall(r"(?m)^\| `(\w+)`", text) + re.findall(r"`([a-z]+\.[\w.]+)`", text)
+    assert all(pkgutil.resolve_name(f"dualflow.{n}") for n in names if not (ROOT / n).exists())
+
+
 def test_links_lead_somewhere_and_the_readme_lists_every_page():
     for page in PAGES:
-        for path, anchor in re.findall(r"\]\(([^):#]+)#?([^)]*)\)", page.read_text("utf-8")):
+        for path, anchor in re.findall(r"\]\(([^):#]+)#?([^):]*)\)", page.read_text("utf-8")):
             assert (page.parent / path).exists(), (page, path)
             if anchor:
                 headings = re.findall(r"(?m)^#+ (.*)", (page.parent / path).read_text("utf-8"))
