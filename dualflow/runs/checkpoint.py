@@ -54,7 +54,7 @@ def save_checkpoint(checkpoint: Checkpoint, path: Path) -> None:
         "series_nearby": nearby,
     }
     tensors: dict[str, Tensor] = {}
-    text = zlib.compress(json.dumps(pack(record, tensors)).encode(), 1)
+    text = zlib.compress(pack(record, tensors).encode(), 1)
     tensors[_RECORD] = torch.from_numpy(np.frombuffer(text, np.uint8).copy())
     header = {"format": FORMAT, "sha256": _checksum(tensors)}
     with atomic(path) as temporary:

@@ -1,33 +1,30 @@
 """Typed values as JSON and arrays, and back again by their annotations."""
 
+import json
 from dataclasses import fields, is_dataclass
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import torch
 from pydantic import BaseModel, ConfigDict, TypeAdapter
 from torch import Tensor
 
-T = TypeVar("T")
 
+def pack(value: Any, tensors: dict[str, Tensor]) -> str:
+    """JSON text. Each array moves into `tensors`, and leaves its name there behind."""
 
-def pack(value: Any, tensors: dict[str, Tensor], place: str = "") -> Any:
-    """What `json` can write. Each array moves into `tensors`, and leaves its name there behind."""
-    if isinstance(value, Tensor | np.ndarray):
-        array = value.detach() if isinstance(value, Tensor) else torch.tensor(value.copy())
-        tensors[name := f"{len(tensors)}{place[:80]}"] = array.to("cpu", copy=True).contiguous()
-        return {"$tensor" if isinstance(value, Tensor) else "$array": name}
-    if isinstance(value, BaseModel):
-        return value.model_dump(mode="json")
-    if is_dataclass(value):
-        value = {field.name: getattr(value, field.name) for field in fields(value)}
-    if isinstance(value, dict):
-        return {key: pack(item, tensors, f"{place}.{key}") for key, item in value.items()}
-    if isinstance(value, list | tuple | set | frozenset):
-        return [
-            item if isinstance(item, str | int) else pack(item, tensors, place) for item in value
-        ]
-    return value.item() if isinstance(value, np.generic) else value
+    def plain(item: Any) -> Any:
+        if isinstance(item, Tensor | np.ndarray):
+            array = item.detach() if isinstance(item, Tensor) else torch.from_numpy(item.copy())
+            tensors[name := str(len(tensors))] = array.to("cpu", copy=True).contiguous()
+            return {"$tensor" if isinstance(item, Tensor) else "$array": name}
+        if isinstance(item, BaseModel):
+            return item.model_dump(mode="json")
+        if is_dataclass(item):
+            return {field.name: getattr(item, field.name) for field in fields(item)}
+        return item.item() if isinstance(item, np.generic) else sorted(item)
+
+    return json.dumps(value, default=plain)
 
 
 def with_arrays(record: dict[str, Any], tensors: dict[str, Tensor]) -> Any:

@@ -110,13 +110,21 @@ def measure(cell: Cell, device: str) -> dict[str, object]:
     for work in works.values():
         work()
     memory = {f"{name} MB": peak_mb(work, device) for name, work in works.items()}
-    times = median_ms(works, 3.0 if cell == HEADLINE else 0.4, device)
+    times = median_ms(works, 3.0 if cell.graph == "plant" else 0.4, device)
     per_step = {f"{name} ms": ms / steps for name, ms in times.items()}
-    return cell._asdict() | {"speedup": times["GATv2"] / times["dualflow"]} | per_step | memory
+    return (
+        cell._asdict()
+        | {
+            "lags": "short" if cell.lags == SHORT else "long",
+            "speedup": times["GATv2"] / times["dualflow"],
+        }
+        | per_step
+        | memory
+    )
 
 
 def run(quick: bool, device: str) -> pd.DataFrame:
-    """One row per cell, the example plant first."""
+    """One row per cell, the example plant first: also with long memory and seasons."""
     torch.manual_seed(0)
-    cells = [HEADLINE] if quick else [HEADLINE, *GRID]
+    cells = [HEADLINE, HEADLINE._replace(lags=LONG), *([] if quick else GRID)]
     return pd.DataFrame([measure(c, device) for c in tqdm(cells, leave=False, disable=None)])
