@@ -6,11 +6,15 @@ from dataclasses import dataclass, replace
 
 @dataclass(frozen=True)
 class CausalGraph:
-    """Nodes in the file's order, and sorted (cause, effect) pairs without self-loops."""
+    """Nodes in the file's order, and sorted (cause, effect) pairs without self-loops.
+
+    A `discovered` one was read from a list that `discover` wrote.
+    """
 
     nodes: tuple[str, ...]
     edges: tuple[tuple[str, str], ...]
     notes: tuple[str, ...] = ()
+    discovered: bool = False
 
     def renamed(self, names: Sequence[str]) -> "CausalGraph":
         """The same graph with its nodes called `names`. Nodes given one name become one."""

@@ -1,8 +1,8 @@
 """The causal graph, from a file of any format or from an object."""
 
 import io
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cache
 from itertools import compress
 from typing import Any, Literal
@@ -26,6 +26,7 @@ from dualflow.io.matrices import (
     split_labels,
 )
 from dualflow.io.networks import Network, network_edges, network_format, parse_network
+from dualflow.io.numbers import number
 from dualflow.io.sheets import HEAD_ROWS, File, Row, Sheet, reading, text_of, text_rows
 
 GraphSource = Source | Network | np.ndarray | Sequence[Sequence[str]]
@@ -69,9 +70,25 @@ def _listed(names: Row, edges: Pairs, where: str, in_table: InTable) -> GraphFil
     return _checked(names, edges, where, "positions" if positions else "list")
 
 
+def _with_origin(file: GraphFile, edges: Iterable[Mapping[str, Any]]) -> GraphFile:
+    """The graph, marked if any edge says that it was not `given`, as `discover` writes."""
+    found = any(number(str(edge.get("given"))) == 0 for edge in edges)
+    return replace(file, graph=replace(file.graph, discovered=found))
+
+
+def _from_network(network: Network, where: str, in_table: InTable) -> GraphFile:
+    file = _listed(*network_edges(network, in_table), where, in_table)
+    return _with_origin(file, (own for *_, own in network.edges(data=True)))
+
+
 def _without_empty_columns(rows: list[Row]) -> list[Row]:
     filled = [any(column) for column in zip(*rows, strict=True)]
     return [list(compress(row, filled)) for row in rows]
+
+
+def _unquoted(cell: str) -> str:
+    """A cell without quotes round it. One at its end alone may stand for inches."""
+    return cell.strip('"') if cell.startswith('"') and cell.endswith('"') else cell
 
 
 def _rows(sheet: Sheet) -> list[Row]:
@@ -80,7 +97,7 @@ def _rows(sheet: Sheet) -> list[Row]:
     within_limit(max(len(row) - row.count("") for row in sheet.head) - 1, "nodes", sheet.name)
     rows = [[cell.strip() for cell in sheet.head[0]]] if sheet.typed and any(sheet.head[0]) else []
     for block in sheet.blocks(0, width, (), "."):
-        stripped = ([cell.strip().strip('"') for cell in row] for row in text_rows(block))
+        stripped = ([_unquoted(cell.strip()) for cell in row] for row in text_rows(block))
         rows += [row for row in stripped if any(row) and not row[0].startswith(("# ", "```"))]
         within_limit(len(rows) - 1, "edges", sheet.name)
         if len(rows) > width + HEAD_ROWS and not find_columns(
@@ -96,7 +113,8 @@ def _rows(sheet: Sheet) -> list[Row]:
 def _from_sheet(sheet: Sheet, data: DataConfig, in_table: InTable) -> GraphFile:
     rows, where = _rows(sheet), sheet.name
     if rows and (columns := find_columns(rows, in_table)):
-        return _listed(*read_edges(rows, columns, data.graph_notation, where), where, in_table)
+        file = _listed(*read_edges(rows, columns, data.graph_notation, where), where, in_table)
+        return _with_origin(file, (dict(zip(rows[0], row, strict=True)) for row in rows[1:]))
     if len(rows) < 2:
         return _checked([], set(), where, "list")
     counts = [sum(map(bool, row)) for row in rows]
@@ -186,7 +204,7 @@ def read_graph(source: GraphSource, data: DataConfig, in_table: InTable = set) -
     if isinstance(source, np.ndarray):
         return _from_array(source, data, "the array")
     if isinstance(source, Network):
-        return _listed(*network_edges(source, has), "the networkx graph", has)
+        return _from_network(source, "the networkx graph", has)
     if isinstance(source, list | tuple | set):
         return _from_pairs(sorted(source) if isinstance(source, set) else source, has)
     file, encoding = find_file(source), data.graph_encoding or data.encoding
@@ -199,4 +217,4 @@ def read_graph(source: GraphSource, data: DataConfig, in_table: InTable = set) -
         return _from_sheets(file, data, has)
     with reading(file.name, encoding, _ENCODING_KEY, kind=form):
         network = parse_network(form, file.read(), encoding)
-    return _listed(*network_edges(network, has), file.name, has)
+    return _from_network(network, file.name, has)

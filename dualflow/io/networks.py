@@ -115,7 +115,8 @@ def _dot_into(network: Any, dot: Any, style: dict[str, str]) -> Iterator[str]:
         yield from causes + effects
         own = _dot_arrow(style | shown)
         for cause in causes if "invis" not in shown.get("style", "") else ():
-            network.add_edges_from(pair for e in effects for pair in directions(cause, e, own))
+            pairs = (pair for e in effects for pair in directions(cause, e, own))
+            network.add_edges_from(pairs, given=shown.get("given"))
     for subgraph in dot.get_subgraphs():
         yield from _dot_into(network, subgraph, style)
 

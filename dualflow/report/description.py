@@ -71,7 +71,8 @@ def choices(model: Model) -> dict[str, str]:
         return " (chosen on the validation rows)" * (setting == "auto" and settings.kind != "gat")
 
     means = "".join(f", and means back to {rows:,} rows" for rows in lags.blocks[-1:])
-    origin = "discovered on the training rows" if model.provenance.discovered else "as given"
+    origin = "discovered beforehand" if model.task.graph.discovered else "as given"
+    origin = "discovered on the training rows" if model.provenance.discovered else origin
     lines = {
         "Graph": f"{len(task.graph.edges):,} edge{'s' * (len(task.graph.edges) != 1)}, {origin}",
         "Window": f"{lags.window} reading{'s' * (lags.window > 1)}{means}{chosen(settings.nfeat)}",

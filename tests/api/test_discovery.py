@@ -81,3 +81,13 @@ def test_no_reading_leaks_into_its_own_estimate_through_an_undirected_edge(model
         for frame in (series, changed)
     )
     assert after["p"] == before["p"] and after["q"] != before["q"]
+
+
+@pytest.mark.parametrize("name", ["found.csv", "found.dot", "found.graphml", None])
+def test_a_run_on_the_edges_that_discover_wrote_says_so(tmp_path, name):
+    series, out = tank().rename(columns={"rain": 'rain 6"'}), name and tmp_path / name
+    edges = dualflow.discover(series, out=out)
+    dualflow.fit(series, out or edges, **QUICK).save(tmp_path / "run")
+    run = dualflow.load(tmp_path / "run")
+    assert set(run.model.task.graph.edges) == pairs(edges)
+    assert "discovered" in run.check_graph(series).attrs["notes"][-1]
