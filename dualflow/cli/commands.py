@@ -10,7 +10,18 @@ from typer import Argument, Option
 
 import dualflow
 from dualflow.cli import discovery, incidents, interventions, service, show
-from dualflow.cli.options import Level, OwnSeries, Reading, RunPath, Series, Split
+from dualflow.cli.options import (
+    GraphFile,
+    Level,
+    OwnSeries,
+    Reading,
+    RunPath,
+    Series,
+    Settings,
+    Split,
+    TrainingSeries,
+    settings_file,
+)
 from dualflow.errors import DualFlowError
 
 app = typer.Typer(
@@ -58,16 +69,9 @@ def init(
 
 @app.command()
 def train(
-    config: Annotated[
-        Path | None,
-        Option(metavar="FILE", help="The settings. By default config.yaml, or none with --series."),
-    ] = None,
-    series: Annotated[
-        list[Path] | None, Option(metavar="FILE", help="The table; repeat for several files.")
-    ] = None,
-    graph: Annotated[
-        Path | None, Option(metavar="FILE", help="What drives what. By default, it is discovered.")
-    ] = None,
+    config: Settings = None,
+    series: TrainingSeries = None,
+    graph: GraphFile = None,
     out: Annotated[
         Path | None, Option(metavar="DIR", help="The run folder. By default, a new one in runs/.")
     ] = None,
@@ -83,7 +87,7 @@ def train(
 
     try:
         run = dualflow.train(
-            config or (None if series else "config.yaml"),
+            settings_file(config, series),
             series=series or None,
             graph=graph,
             out=out,

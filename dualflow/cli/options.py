@@ -33,6 +33,16 @@ Reading = Annotated[
     list[str] | None,
     Option("--set", metavar="KEY=VALUE", help="Change a reading key, such as data.encoding=utf-8."),
 ]
+Settings = Annotated[
+    Path | None,
+    Option(metavar="FILE", help="The settings. By default config.yaml, or none with --series."),
+]
+TrainingSeries = Annotated[
+    list[Path] | None, Option(metavar="FILE", help="The table; repeat for several files.")
+]
+GraphFile = Annotated[
+    Path | None, Option(metavar="FILE", help="What drives what. By default, it is discovered.")
+]
 
 _FLAGS = {"start": "from", "end": "to", "overrides": "set"}
 
@@ -41,3 +51,7 @@ def flag(name: str, value: object) -> str:
     """How the commands spell an argument of the Python API."""
     spelt = f"--{_FLAGS.get(name, name).replace('_', '-')}"
     return spelt if value is None or value is True else f"{spelt} {value}"
+
+
+def settings_file(config: Path | None, series: list[Path] | None) -> Path | None:
+    return config or (None if series else Path("config.yaml"))

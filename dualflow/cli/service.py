@@ -8,7 +8,17 @@ from typer import Option
 
 import dualflow
 from dualflow.cli import show
-from dualflow.cli.options import Answer, Level, OwnSeries, Reading, RunPath
+from dualflow.cli.options import (
+    Answer,
+    GraphFile,
+    Level,
+    OwnSeries,
+    Reading,
+    RunPath,
+    Settings,
+    TrainingSeries,
+    settings_file,
+)
 
 app = typer.Typer()
 
@@ -16,7 +26,9 @@ app = typer.Typer()
 @app.command()
 def backtest(
     *,
-    config: Annotated[Path, Option(metavar="FILE", help="The settings.")] = Path("config.yaml"),
+    config: Settings = None,
+    series: TrainingSeries = None,
+    graph: GraphFile = None,
     out: Answer,
     overrides: Annotated[
         list[str] | None,
@@ -41,7 +53,9 @@ def backtest(
     from dualflow.evaluation.backtest import by_period
 
     metrics = dualflow.backtest(
-        config,
+        settings_file(config, series),
+        series=series or None,
+        graph=graph,
         overrides=overrides or (),
         folds=folds,
         start=start,

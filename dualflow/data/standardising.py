@@ -52,7 +52,7 @@ def standardise(
     known = [position[name] for name in task.known]
     readings, future = values[task.target_nodes].T.copy(), values[known].T.copy()
     end = count
-    if known:
+    if known and task.horizon:
         measured = np.flip(~np.isnan(np.delete(values[:nodes], known, 0)).all(0))
         end -= int(measured.argmax())
 

@@ -160,7 +160,8 @@ class Verdict:
             (self.unscored, "No readings or no movement to score on"),
         ]:
             if names:
-                found.append(f"{what} {len(names)} of {self.targets} targets: {listing(names, 4)}.")
+                share = f"{len(names)} of {self.targets} targets: " * (self.targets > 1)
+                found.append(f"{what} {share}{listing(names, 4)}.")
         if self.coverage is None:
             found.append("There were too few validation labels for intervals.")
         else:

@@ -8,7 +8,7 @@ from dualflow.model.model import Model
 from dualflow.stats.ridge import NormalEquations
 
 DOUBT = 44.0  # in squared errors' worth of evidence: what it takes to depart from the common share
-EQUAL = 8.0  # the precision of a prior that gives each network an equal share
+EQUAL = 3.0  # the precision of a prior that gives each network an equal share
 KEPT_CELLS = 2**25
 
 

@@ -9,8 +9,8 @@ from dualflow.data.series import Series
 from dualflow.model.model import Model
 
 PATIENCE = 1.5  # times its usual wait, after which a sparse tag's reading is overdue
-# In training ranges beyond that range: where a tag is named, distrusted, and taken for wild.
-MARGIN, STRANGE, WILD = 0.1, 0.25, 2.0
+# In training ranges beyond that range: where a tag is named, and where it is distrusted.
+MARGIN, STRANGE = 0.1, 0.25
 
 
 class Doubts(NamedTuple):

@@ -144,8 +144,9 @@ class Intervals:
         """
         ranks = self.errors.shape[2] - 1
         full = 2 * self.memory * self.read * len(probes(self.errors.shape[1]))
-        prior = PRIOR * np.maximum(full - seen, full / 10)
-        rate = (missed + prior * (1 - level)) / (seen + prior)
+        priors = PRIOR * np.maximum(full - seen, full / 10), PRIOR * full / 2
+        # Narrowing takes more evidence: far out in a heavy tail, a few hits say little.
+        rate = np.maximum(*((missed + prior * (1 - level)) / (seen + prior) for prior in priors))
         place = np.hstack([rate, np.full((len(rate), 1), 1 - level)]) * (ranks / 2)
         target, below = np.arange(len(place))[:, None], place.astype(int)
         near, far = (self._widths[target, np.minimum(below + n, ranks)] for n in (0, 1))

@@ -15,6 +15,7 @@ STEPS, FEWEST_EPOCHS, MOST_EPOCHS = 2000, 3, 100  # the default length of traini
 # Beside a step decoder the flow has less to add, and found its best within these steps on every
 # development set. They are for up to so many weights, and fewer in proportion beyond.
 DECODED_STEPS, DECODED_WEIGHTS, FEWEST_STEPS = 1200, 2**17, 120
+NEAR = 4  # steps ahead, up to which the flow gains from its full length even so
 TRIAL = 0.1  # share of the epochs
 
 
@@ -32,7 +33,7 @@ class Learner:
         self.size = min(config.batch_size, self.samples)
         self.steps = self.samples // self.size  # in an epoch
         length = STEPS
-        if model.task.decoded:
+        if model.task.decoded and model.task.horizon > NEAR:
             weights = sum(map(torch.numel, model.network.flow.parameters()))
             length = max(
                 FEWEST_STEPS, DECODED_STEPS * DECODED_WEIGHTS // max(weights, DECODED_WEIGHTS)

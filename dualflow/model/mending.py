@@ -6,11 +6,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from dualflow.data.series import FARTHEST, Samples, Series, whole_turns
-from dualflow.model.doubts import WILD, Doubts
+from dualflow.data.series import FARTHEST, WILD, Samples, Series, whole_turns
+from dualflow.model.doubts import Doubts
 from dualflow.model.model import Model
 from dualflow.model.outages import AGES, ERROR, RESIDUALS, History, Outages, between_knots, knots
 from dualflow.model.sparse import SparseTargets
+from dualflow.nn.decoder import profile_rows
 from dualflow.nn.forecaster import Forecast
 
 # `Outages` is fitted on so many contributions, within these numbers of rows.
@@ -76,6 +77,8 @@ def mend(
     fed = torch.stack([residuals[:, -1], residuals[:, :-1].mean(1)], 1)
     usable = torch.cat([torch.ones(len(fed), 1, dtype=torch.bool), ~fed.isnan()], 1)
     usable &= not model.task.hidden  # a soft sensor has no reading of its own to fall back on
+    if series.lags.seasons:  # the clock and the profiles run on while a target is out
+        usable[:, 0] &= ~_seasonal(model)[target] | (age[at, series.own[target]] == 0)
     mostly_healthy = 2 * counts <= effect.bincount()[target] + 1
     gains, left = outages.filter(
         target, added, usable, mostly_healthy & (age[at, series.own[target]] > 0)
@@ -88,6 +91,17 @@ def mend(
         shift[target, :, at] += between_knots(gain, horizons) * values
     doubt[target, :, at] = between_knots(left, horizons)
     return shift, doubt
+
+
+def _seasonal(model: Model) -> Tensor:
+    """(targets,) whether the farthest linear forecast follows under half of the target's level."""
+    linear, (offsets, _) = (
+        model.network.linear,
+        profile_rows(model.task.lags, len(model.task.steps)),
+    )
+    return (
+        linear.weight[linear.loops, -1].sum(1) + linear.season_weight[:, -1, offsets].sum(1) < 0.5
+    )
 
 
 def after_gaps(model: Model, series: Series, origins: Tensor) -> Tensor | None:

@@ -158,10 +158,17 @@ def _clock_step(table: Table) -> float | None:
 
 def delays_of(table: Table, config: Config) -> dict[str, int]:
     """`data.delay` in whole rows."""
-    return {
+    delays = {
         name: int(np.ceil(duration(text, _clock_step(table), f"data.delay, {name}")[0] - 1e-9))
         for name, text in sorted(config.data.delay.items())
     }
+    for name, rows in delays.items():
+        if rows >= len(table.frame):
+            raise DualFlowError(
+                f"data.delay, {name}: {config.data.delay[name]} is {rows:,} rows, so no reading in "
+                f"{table.source} would ever arrive. Check the unit."
+            )
+    return delays
 
 
 def _on_the_clock(task: Task, table: Table, config: Config, conditioning: Conditioning) -> Task:

@@ -22,13 +22,20 @@ def statuses(model: Model, series: Series, origins: Tensor) -> "pd.Categorical[s
     """For each origin and then each target: `ok`, or the gravest doubt among its inputs."""
     task, found, rows = model.task, doubts(model, series, origins), origins.numpy()
     short = rows - series.first.numpy()[rows] + 1 < task.lags.enough
+    short |= series.times is None and any(season.seconds for season in task.lags.seasons)
     codes = np.repeat(short[:, None], len(task.targets), 1).astype(np.int32)
     upset, outside = _upset_and_outside(model, found)
     lacking = np.zeros(upset.shape, bool)
     if task.known and task.horizon:
         ahead, inside = series.ahead(origins)
         unknown = (series.future[ahead].isnan() | ~inside[..., None]).any(0)
-        lacking[:, series.known.numpy()] = unknown.numpy()
+        known, outside = series.known.numpy(), outside.copy()
+        away = np.nan_to_num(model.norms.beyond(series.future[ahead].numpy(), known))
+        away *= (away > MARGIN) & inside.numpy()[..., None]
+        lacking[:, known], outside[:, known] = (
+            unknown.numpy(),
+            np.fmax(outside[:, known], away.max(0)),
+        )
     (cause, effect), gravest = task.link_ends, np.zeros(codes.shape)
     for at, overdue in _overdue_labs(model, series, rows).items():
         codes[overdue, at] = 2 + len(DOUBTS) * task.target_nodes[at] + DOUBTS.index(OVERDUE)

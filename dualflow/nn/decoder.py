@@ -84,7 +84,7 @@ class StepDecoder(nn.Module):
         super().__init__()
         targets, horizons = len(wiring.targets), sizes.horizons
         self.wiring, self.lags, self.steps = wiring, lags, torch.arange(1, horizons + 1)
-        self.offsets, self.courses = _profile_rows(lags, horizons)
+        self.offsets, self.courses = profile_rows(lags, horizons)
         self.points = _nearest(path_steps(horizons), self.steps.numpy())
         edges = wiring.foreseen.nonzero()[:, 0]
         groups = edges.split(wiring.effect[edges].bincount(minlength=targets).tolist())
@@ -196,7 +196,7 @@ def _nearest(points: np.ndarray, steps: np.ndarray) -> Tensor:
     return torch.from_numpy(abs(steps[:, None] - points).argmin(1))
 
 
-def _profile_rows(lags: Lags, horizons: int) -> tuple[Tensor, Tensor]:
+def profile_rows(lags: Lags, horizons: int) -> tuple[Tensor, Tensor]:
     """Where in `Inputs.seasons` each profile's offset lies, and its change to each step."""
     offsets, courses, start = [], [torch.zeros(0, horizons, dtype=torch.int64)], 0
     for season in lags.profiled:

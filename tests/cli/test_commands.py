@@ -40,7 +40,7 @@ def test_the_causal_questions_and_the_report(project, command):
         assert command("what-if", *hold, "--out", f"if.{suffix}").returncode == 0
         incident = ["--series", "series.csv", "--from", "2024-03-03", "--symptom", "tank"]
         assert command("root-cause", *incident, "--out", f"why.{suffix}").returncode == 0
-    assert " ".join(pd.read_csv("if.csv")) == "time node actual counterfactual"
+    assert " ".join(pd.read_csv("if.csv")) == "time node actual counterfactual baseline lower upper"
     assert set(pd.read_csv("why.csv")["node"]) == {"rain", "river", "valve", "tank"}
     report = command("report").stdout.split()[-1]
     for page in ("if.html", "why.html", report):

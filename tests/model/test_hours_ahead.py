@@ -96,6 +96,14 @@ def test_eight_rows_do_as_well_as_a_model_that_reads_no_more(run, short_sighted)
     assert short["actual"].between(short["lower"], short["upper"]).mean() > 0.8
 
 
+def test_a_wild_future_value_and_a_table_without_dates_get_a_status(run):
+    series = city()
+    assert run.predict(series.reset_index(drop=True)[:-6], latest=True)["status"].ne("ok").all()
+    series.iloc[-6:, 1], series.iloc[-3, 0] = np.nan, 9999
+    status = run.predict(series, latest=True)["status"]
+    assert (status == "outside the training range: temperature").all()
+
+
 def test_a_table_in_another_zone_is_read_on_the_training_clock():
     series = city(days=30).tz_localize("Europe/Berlin")
     found = train(series, EDGES, model={"seasons": ["1d"]})
@@ -110,6 +118,7 @@ def test_a_table_in_another_zone_is_read_on_the_training_clock():
         ({}, {"seasons": ["10min"]}, "under two rows"),
         ({"known": ["tank"], "targets": ["tank"]}, {}, "both name tank"),
         ({"known": ["rian"]}, {}, "Did you mean 'rain'"),
+        ({"delay": {"rain": "30d"}}, {}, "would ever arrive"),
         ({}, {"nfeat": "long"}, "give auto"),
     ],
 )
@@ -186,3 +195,15 @@ def test_a_gap_in_the_test_rows_changes_not_a_bit_of_the_forecasts():
         for s in (series, gapped)
     )
     pd.testing.assert_frame_equal(first, second, check_exact=True)
+
+
+def test_a_seasonal_target_follows_its_profile_through_an_outage():
+    rng, time = np.random.default_rng(0), pd.date_range("2024-01-01", periods=2000, freq="10min")
+    cycle = 2 * np.sin(2 * np.pi * np.arange(2000) / 144)
+    series = pd.DataFrame(
+        {"a": rng.random(2000), "y": cycle + 0.1 * rng.standard_normal(2000)}, time
+    )
+    found = train(series, [("a", "y")], data={"horizon": 12}, model={"nfeat": "auto"})
+    series.iloc[1780:1820, 1] = np.nan
+    rows = found.predict(series).query("origin == @time[1815]")
+    assert abs(rows["prediction"] - cycle[1816:1828]).mean() < 0.6  # the last value: 3.3

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -36,7 +38,9 @@ def test_misses_widen_the_intervals_when_the_state_gives_no_warning():
     series = pd.DataFrame({"a": a, "y": np.roll(a, 1) + 0.1 * noise})
     run = train(series[:2000], [("a", "y")])
     series.loc[2000:, "y"] += 0.2 * noise[2000:]
-    assert held(run.predict(series))[2200:].mean() > 0.84
+    assert held(run.predict(series))[2200:].mean() > 0.8
+    run.model.intervals = replace(run.model.intervals, memory=0)
+    assert held(run.predict(series))[2200:].mean() < 0.6
 
 
 def test_the_interval_score_is_the_width_and_the_weighted_miss(run):

@@ -21,6 +21,7 @@ FAR = 10  # times the range of all the others
 FEWEST = 20 * LONE  # readings from which a tag's normal self is judged
 FEWEST_LEVELS = 12  # a tag with fewer is a switch or a selector, for which zero is one more state
 SAMPLE = 2**14  # readings
+AT_ONCE = 2**22  # readings
 PLANT_WIDE = 0.3  # the share of the tags that must be down in a shutdown
 
 
@@ -119,15 +120,21 @@ class Fences:
         """
         if not (self.names and table.frame.size):
             return
-        values, fence = table.frame.to_numpy(), Fence(*self.values.T)
-        columns = _places(self.names, tuple(table.frame.columns.tolist()))
-        ends = fence.sign * np.array([np.fmin.reduce(values), np.fmax.reduce(values)])[:, columns]
+        frame, fence = table.frame, Fence(*self.values.T)
+        columns = _places(self.names, tuple(frame.columns.tolist()))
+        if frame.size <= AT_ONCE:
+            values = frame.to_numpy().T
+            ranges = np.array([np.fmin.reduce(values, 1), np.fmax.reduce(values, 1)])
+        else:  # as one array, a large table would be in memory twice
+            values = [column.to_numpy() for _, column in frame.items()]  # type: ignore[assignment]
+            ranges = np.array([(np.fmin.reduce(v), np.fmax.reduce(v)) for v in values]).T
+        ends = fence.sign * ranges[:, columns]
         least, most, far = ends.min(0), ends.max(0), FAR * (fence.most - fence.least)
         odd = (
             least < fence.floor if sunk else (least < fence.least - far) | (most > fence.most + far)
         )
         for at in np.flatnonzero((columns >= 0) & (odd | (least <= fence.zero))):
-            column, one = values[:, columns[at]], Fence(*self.values[at])
+            column, one = values[columns[at]], Fence(*self.values[at])
             if odd[at] or (abs(column) <= one.zero).any():
                 rows, read, steps = readings(column, table.starts)
                 yield columns[at], one, rows, one.sign * read, one.sign * steps
