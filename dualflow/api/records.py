@@ -7,7 +7,7 @@ from typing import NamedTuple
 import pandas as pd
 
 from dualflow.causal.attention import summarise_attention
-from dualflow.data.series import Samples
+from dualflow.data.samples import Samples
 from dualflow.evaluation.metrics import as_json, evaluate
 from dualflow.io.writing import write_table, write_text
 from dualflow.report.attention import write_attention

@@ -15,7 +15,7 @@ from torch import Tensor
 
 from dualflow.causal.assumptions import assumes
 from dualflow.causal.importance import importance
-from dualflow.data.series import Samples
+from dualflow.data.samples import Samples
 from dualflow.data.table import Table
 from dualflow.data.task import Link
 from dualflow.errors import listing

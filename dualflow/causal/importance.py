@@ -12,7 +12,8 @@ import torch
 from torch import Tensor
 
 from dualflow.data.inputs import Inputs
-from dualflow.data.series import Samples, Series
+from dualflow.data.samples import Samples
+from dualflow.data.series import Series
 from dualflow.data.task import neighbours
 from dualflow.model.model import Model
 

@@ -169,16 +169,7 @@ class Series:
         """A series whose `inputs` are taken on `device`."""
         if device == self.values.device:
             return self
-        for name in (
-            "_lags",
-            "_sums",
-            "_clock",
-            "_profiles",
-            "_cycles",
-            "_path_steps",
-            "_has_angles",
-        ):
-            getattr(self, name)  # made here, with numpy
+        self.inputs(self.first[:1])  # fills the caches, which are made with numpy
         moved = copy.copy(self)
         for name, value in (vars(self) | {"decoded": False}).items():
             vars(moved)[name] = tree_map_only(Tensor, lambda part: part.to(device), value)
@@ -248,7 +239,7 @@ class Series:
 
     def _path(self, origins: Tensor, last: Tensor) -> Tensor:
         if not len(self.known):
-            return last.new_empty(0, self.lags.path_size(int(self.steps[-1])), len(origins))
+            return last.new_empty(0, self.lags.path_size(self._horizon), len(origins))
         rows, inside = self.ahead(origins, self._path_steps)
         path = _take(self.future, rows).masked_fill_(~inside[..., None], torch.nan)
         changes = [path - last[:, self.known]]
@@ -282,12 +273,16 @@ class Series:
         return torch.tensor(ends)[:, None] - 1
 
     @cached_property
+    def _horizon(self) -> int:
+        return int(self.steps[-1])
+
+    @cached_property
     def _has_angles(self) -> bool:
         return bool(self.turn.any())
 
     @cached_property
     def _path_steps(self) -> Tensor:
-        return torch.from_numpy(path_steps(int(self.steps[-1])))
+        return torch.from_numpy(path_steps(self._horizon))
 
     @cached_property
     def _sums(self) -> Tensor:
@@ -333,7 +328,7 @@ class Series:
         values = self._tame(torch.from_numpy(self.arrived(self.own)), self.own)
         if self._has_angles:
             values -= whole_turns(values, self.turn[self.own])
-        first, horizon = self.first.numpy(), max(1, int(self.steps[-1]))
+        first, horizon = self.first.numpy(), max(1, self._horizon)
         return [
             Profile.of(values.numpy(), season, cycles, first, self.times, horizon)
             for season in self.lags.profiled
@@ -349,27 +344,3 @@ def _take(table: Tensor, rows: Tensor) -> Tensor:
 def whole_turns(values: Tensor, turn: Tensor) -> Tensor:
     """The whole turns in `values`; zero where `turn` is."""
     return torch.where(turn > 0, (values / turn).round() * turn, 0)
-
-
-@dataclass(frozen=True)
-class Samples:
-    """The origins that have a label among the mask `rows`."""
-
-    series: Series
-    rows: np.ndarray
-    origins: Tensor
-
-    @classmethod
-    def within(cls, series: Series, rows: np.ndarray) -> "Samples":
-        return cls(series, rows, series.origins(rows))
-
-    def labels(self) -> Tensor:
-        """(targets, horizons, samples), NaN where unknown or outside `rows`."""
-        return self.series.labels(self.origins, self.rows)
-
-    def thinned(self, most: int) -> "Samples":
-        """At most `most` of the samples, spread over the whole period but in no fixed rhythm."""
-        if len(self.origins) <= most:
-            return self
-        chosen = torch.randperm(len(self.origins), generator=torch.Generator().manual_seed(0))
-        return replace(self, origins=self.origins[chosen[:most].sort().values])

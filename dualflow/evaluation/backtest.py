@@ -10,7 +10,7 @@ import pandas as pd
 import torch
 from tqdm import tqdm
 
-from dualflow.data.series import Samples
+from dualflow.data.samples import Samples
 from dualflow.data.splits import kept_rows
 from dualflow.data.table import Table
 from dualflow.errors import DualFlowError, listing, option

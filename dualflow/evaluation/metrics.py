@@ -7,7 +7,8 @@ import numpy as np
 import pandas as pd
 import torch
 
-from dualflow.data.series import Samples, Series
+from dualflow.data.samples import Samples
+from dualflow.data.series import Series
 from dualflow.errors import listing
 from dualflow.model.forecast import bounded
 from dualflow.model.model import Model

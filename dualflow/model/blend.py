@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from dualflow.data.series import Samples
+from dualflow.data.samples import Samples
 from dualflow.model.model import Model
 from dualflow.stats.ridge import NormalEquations
 

@@ -6,7 +6,8 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from dualflow.data.series import Samples, Series
+from dualflow.data.samples import Samples
+from dualflow.data.series import Series
 from dualflow.model.corrections import Corrected, corrected
 from dualflow.model.drift import Drift
 from dualflow.model.error_size import ErrorSize

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 from torch.nn.utils import vector_to_parameters
 
-from dualflow.data.series import Samples
+from dualflow.data.samples import Samples
 from dualflow.model.adam import FlatAdam
 from dualflow.model.model import Model
 from dualflow.nn.decoder import StepDecoder, StepFeatures

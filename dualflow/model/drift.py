@@ -11,7 +11,8 @@ from typing import TYPE_CHECKING
 import torch
 from torch import Tensor
 
-from dualflow.data.series import Samples, Series, whole_turns
+from dualflow.data.samples import Samples
+from dualflow.data.series import Series, whole_turns
 from dualflow.data.task import Task
 from dualflow.errors import listing
 from dualflow.stats.kriging import Kernel, Points

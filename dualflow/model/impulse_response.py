@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 from dualflow.data.lags import Lags
-from dualflow.data.series import Samples
+from dualflow.data.samples import Samples
 from dualflow.model.drift import kriged
 from dualflow.model.linear_fit import MOST_SAMPLES, spaced
 from dualflow.model.model import Model

@@ -11,7 +11,8 @@ from dualflow.data.calendar import Calendar
 from dualflow.data.durations import duration
 from dualflow.data.inputs import Backcast, recent
 from dualflow.data.lags import DAY, WEEK, YEAR, Lags, Season
-from dualflow.data.series import Samples, Series
+from dualflow.data.samples import Samples
+from dualflow.data.series import Series
 from dualflow.data.task import Task
 from dualflow.errors import DualFlowError
 from dualflow.model.candidates import probe_horizons

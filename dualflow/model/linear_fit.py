@@ -11,7 +11,7 @@ from itertools import product
 import torch
 from torch import Tensor
 
-from dualflow.data.series import Samples
+from dualflow.data.samples import Samples
 from dualflow.model.candidates import USUAL_STRENGTH, Candidates, Target
 from dualflow.model.regression import regressions
 from dualflow.nn.flow import Wiring

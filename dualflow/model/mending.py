@@ -6,7 +6,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from dualflow.data.series import FARTHEST, WILD, Samples, Series, whole_turns
+from dualflow.data.samples import Samples
+from dualflow.data.series import FARTHEST, WILD, Series, whole_turns
 from dualflow.model.doubts import Doubts
 from dualflow.model.model import Model
 from dualflow.model.outages import AGES, ERROR, RESIDUALS, History, Outages, between_knots, knots

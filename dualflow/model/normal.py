@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dualflow.data.conditioning import Conditioning, blanked
-from dualflow.data.series import Samples
+from dualflow.data.samples import Samples
 from dualflow.data.table import Table
 from dualflow.model.model import Model
 from dualflow.model.relations import Basis, fit_relations

@@ -12,9 +12,10 @@ from dualflow.config import Config
 from dualflow.data.conditioning import Conditioning, blanked, recognise
 from dualflow.data.durations import duration
 from dualflow.data.graph import CausalGraph
+from dualflow.data.samples import Samples
 from dualflow.data.scaling import Scaling
 from dualflow.data.seasons import local_seconds
-from dualflow.data.series import Samples, Series
+from dualflow.data.series import Series
 from dualflow.data.splits import Part, SeenRows, split_rows
 from dualflow.data.standardising import standardise
 from dualflow.data.table import Table

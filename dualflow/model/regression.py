@@ -8,7 +8,8 @@ from torch import Tensor
 
 from dualflow.data.inputs import Inputs
 from dualflow.data.lags import Lags
-from dualflow.data.series import Samples, Series
+from dualflow.data.samples import Samples
+from dualflow.data.series import Series
 from dualflow.nn.flow import Spreads, Wiring, inverse
 
 # Prior standard deviations, for inputs and labels of unit size.

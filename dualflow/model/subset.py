@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from dualflow.data.series import Samples
+from dualflow.data.samples import Samples
 from dualflow.data.splits import Part, kept_rows
 from dualflow.data.table import Table
 from dualflow.errors import DualFlowError, option

@@ -15,8 +15,8 @@ from dualflow.data.conditioning import Conditioning
 from dualflow.data.graph import CausalGraph
 from dualflow.data.lags import DAY, Lags, Season
 from dualflow.data.plant import Plant
+from dualflow.data.samples import Samples
 from dualflow.data.scaling import Scaling
-from dualflow.data.series import Samples
 from dualflow.data.standardising import standardise
 from dualflow.data.table import Table
 from dualflow.data.task import build_task

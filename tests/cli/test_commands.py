@@ -64,7 +64,7 @@ def test_the_causal_questions_and_the_report(project, command):
         ("eval", "no finished run"),
         ("eval series.csv", "not a checkpoint"),
         ("what-if --hold rain --at 3 --steps 2 --out x.csv", "NAME=VALUE"),
-        ("init --series series.csv", "--graph is missing"),
+        ("init --graph graph.csv", "Give --series as well"),
     ],
 )
 def test_a_mistake_gets_one_message_and_status_2(project, command, arguments, message):

@@ -7,6 +7,7 @@ import shutil
 import socket
 import subprocess
 import sys
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -16,7 +17,9 @@ from safetensors import safe_open
 from safetensors.torch import load_file, save_file
 
 import dualflow
+from dualflow.data.samples import Samples
 from dualflow.errors import DualFlowError
+from dualflow.model.lag_choice import with_lags
 from dualflow.model.optimiser import Optimiser
 from dualflow.ops import runtime
 from dualflow.runs import folders
@@ -205,3 +208,13 @@ def test_the_path_for_other_devices_trains_alike_and_keeps_to_its_device(monkeyp
     optimiser = Optimiser(model.network.to(meta), series, torch.arange(9), goals, lr=0.1, steps=1)
     optimiser._step(torch.arange(4, device=meta), torch.ones(4, device=meta))
     assert optimiser.state.is_meta
+
+
+def test_long_inputs_are_taken_on_another_device_without_reading_a_value():
+    series = tank(1500).mask(np.random.default_rng(0).random((1500, 5)) < 0.05)
+    data = {"horizon": 2, "known": ["valve"], "angles": ["rain"]}
+    run = train(series, data=data, model={"seasons": ["1d"]})
+    read, meta = run.model.series(run.inputs.table(series)), torch.device("meta")
+    read = with_lags(Samples.within(read, np.ones(1500, bool)), replace(read.lags, blocks=(6, 12)))
+    inputs = read.to(meta).inputs(torch.arange(4, device=meta))
+    assert all(part.is_meta for part in inputs[:4]) and inputs.windows.shape == (5, 5, 4)
