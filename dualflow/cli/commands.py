@@ -19,6 +19,7 @@ from dualflow.cli.options import (
     Series,
     Settings,
     Split,
+    TrainingOverrides,
     TrainingSeries,
     settings_file,
 )
@@ -75,10 +76,7 @@ def train(
     out: Annotated[
         Path | None, Option(metavar="DIR", help="The run folder. By default, a new one in runs/.")
     ] = None,
-    overrides: Annotated[
-        list[str] | None,
-        Option("--set", metavar="KEY=VALUE", help="Change a setting, such as model.nfeat=24."),
-    ] = None,
+    overrides: TrainingOverrides = None,
     resume: Annotated[bool, Option("--resume", help="Continue an interrupted run.")] = False,
 ) -> None:
     """Train a model and write its run folder."""

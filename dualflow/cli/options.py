@@ -55,3 +55,9 @@ def flag(name: str, value: object) -> str:
 
 def settings_file(config: Path | None, series: list[Path] | None) -> Path | None:
     return config or (None if series else Path("config.yaml"))
+
+
+TrainingOverrides = Annotated[
+    list[str] | None,
+    Option("--set", metavar="KEY=VALUE", help="Change a setting, such as model.nfeat=24."),
+]

@@ -16,6 +16,7 @@ from dualflow.cli.options import (
     Reading,
     RunPath,
     Settings,
+    TrainingOverrides,
     TrainingSeries,
     settings_file,
 )
@@ -30,10 +31,7 @@ def backtest(
     series: TrainingSeries = None,
     graph: GraphFile = None,
     out: Answer,
-    overrides: Annotated[
-        list[str] | None,
-        Option("--set", metavar="KEY=VALUE", help="Change a setting, such as model.nfeat=24."),
-    ] = None,
+    overrides: TrainingOverrides = None,
     folds: Annotated[
         int | None, Option(metavar="N", help="How many equal periods. By default, 5.")
     ] = None,
