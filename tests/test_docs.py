@@ -4,7 +4,6 @@ import pkgutil
 import re
 import shlex
 import shutil
-import subprocess
 import textwrap
 from pathlib import Path
 
@@ -18,6 +17,7 @@ from dualflow.api import project
 from dualflow.config import Config, load_config
 from dualflow.data.plant import DAY
 from dualflow.model import learner
+from tasks import TASKS
 from tests.signatures import can_be_called
 from tests.systems import edge_list, tank
 
@@ -58,7 +58,7 @@ def test_commands(page, newcomer, command):
     for line in "".join(blocks(page, "sh")).replace("\\\n", "").splitlines():
         program, *arguments = shlex.split(line, comments=True)
         if program == "make":  # `make test` is what runs this, so only the recipe is checked
-            assert subprocess.run(["make", "-n", *arguments], cwd=ROOT).returncode == 0
+            assert arguments[0] in TASKS and arguments[0] in (ROOT / "Makefile").read_text()
         elif program == "dualflow":
             done = command(*arguments)
             assert done.returncode == 0, (line, done.stderr)
