@@ -61,7 +61,16 @@ class DualFlowRegressor(RegressorMixin, BaseEstimator):
 
     @plain_torch()
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
-        """`y` is one column, or several."""
+        """Fit on `y` of one column or several. If that fails, the estimator is left unfitted."""
+        try:
+            self._fit(X, y)
+        except BaseException:
+            for name in [name for name in vars(self) if name.endswith("_")]:
+                delattr(self, name)
+            raise
+        return self
+
+    def _fit(self, X: ArrayLike, y: ArrayLike) -> None:
         checks = _CHECKS, _CHECKS | {"ensure_2d": False}
         sensors, labels = validate_data(self, X, y, validate_separately=checks)
         check_consistent_length(sensors, labels)
@@ -85,7 +94,6 @@ class DualFlowRegressor(RegressorMixin, BaseEstimator):
             problem = build_problem(config, table, CausalGraph(tuple(table.frame.columns), ()))
             self.history_ = pd.DataFrame(loop.fit(problem, device, causal=False).history)
         self.model_ = problem.model
-        return self
 
     @plain_torch()
     def predict(self, X: ArrayLike) -> np.ndarray:
@@ -98,15 +106,19 @@ class DualFlowRegressor(RegressorMixin, BaseEstimator):
         return estimates[:, 0].T.reshape(len(sensors), *self.target_shape_)
 
     def score(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
-        """R² in the rows where `y` has a reading, as a mean over its columns."""
+        """Return R² in the rows where `y` has a reading, as a mean over its columns.
+
+        A column needs two readings to be scored. If none has them, the score is NaN.
+        """
         estimates, labels = self.predict(X), np.asarray(y, float)
         weights = np.ones(len(labels)) if sample_weight is None else np.asarray(sample_weight)
         check_consistent_length(estimates, labels, weights)
         scores = []
         for label, estimate in zip(np.c_[labels].T, np.c_[estimates].T, strict=True):
             read = ~np.isnan(label)
-            scores.append(r2_score(label[read], estimate[read], sample_weight=weights[read]))
-        return float(np.mean(scores))
+            if read.sum() > 1:
+                scores.append(r2_score(label[read], estimate[read], sample_weight=weights[read]))
+        return float(np.mean(scores)) if scores else np.nan
 
     def _config(self, targets: list[str]) -> Config:
         given = {key: value for key, value in self.get_params().items() if value is not None}

@@ -4,6 +4,7 @@ from pathlib import Path
 SOURCE = Path(__file__).parents[1] / "dualflow"
 LAYERS = [
     "errors",
+    "progress",
     "config",
     "data",
     "io",

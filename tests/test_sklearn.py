@@ -2,6 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn.base import clone
+from sklearn.exceptions import NotFittedError
 from sklearn.model_selection import GridSearchCV, TimeSeriesSplit, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -73,3 +74,20 @@ def test_sparse_labels_can_be_cross_validated(column):
 def test_a_bad_setting_is_named(column, key):
     with pytest.raises(DualFlowError, match=key):
         quick(**{key: 0}).fit(*column)
+
+
+def test_a_failed_fit_leaves_the_estimator_unfitted():
+    X = np.random.default_rng(0).standard_normal((200, 2))
+    estimator = DualFlowRegressor(epochs=1).fit(X, X[:, 0])
+    with pytest.raises(DualFlowError):
+        estimator.fit(X[:, :1], np.full(200, np.nan))
+    with pytest.raises(NotFittedError):
+        estimator.predict(X[:, :1])
+
+
+def test_a_target_without_labels_is_not_scored():
+    X = np.random.default_rng(0).standard_normal((200, 2))
+    y = X + 0.1 * X[::-1]
+    estimator = DualFlowRegressor(epochs=1).fit(X, y)
+    assert estimator.score(X, y * [1, np.nan]) > 0.9
+    assert np.isnan(estimator.score(X, X * np.nan))

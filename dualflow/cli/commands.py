@@ -11,8 +11,10 @@ from typer import Argument, Option
 import dualflow
 from dualflow.cli import discovery, incidents, interventions, service, show
 from dualflow.cli.options import (
+    AsJson,
     GraphFile,
     Level,
+    Out,
     OwnSeries,
     Reading,
     RunPath,
@@ -23,7 +25,8 @@ from dualflow.cli.options import (
     TrainingSeries,
     settings_file,
 )
-from dualflow.errors import DualFlowError
+
+_MOST_FORECASTS = 60  # rows to print
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -78,6 +81,7 @@ def train(
     ] = None,
     overrides: TrainingOverrides = None,
     resume: Annotated[bool, Option("--resume", help="Continue an interrupted run.")] = False,
+    as_json: AsJson = False,
 ) -> None:
     """Train a model and write its run folder."""
     from dualflow.model.devices import is_leader
@@ -95,10 +99,15 @@ def train(
     except KeyboardInterrupt as stop:
         print("\nInterrupted.", *getattr(stop, "__notes__", ()), file=sys.stderr)
         raise typer.Exit(130) from None
-    if is_leader():
-        assert run.folder
-        show.sentences(json.loads((run.folder / METRICS).read_bytes())["verdict"])
-        show.wrote(run.folder)
+    if not is_leader():
+        return
+    assert run.folder
+    metrics = json.loads((run.folder / METRICS).read_bytes())
+    if as_json:
+        print(json.dumps(metrics, indent=1))
+    else:
+        show.sentences(metrics["verdict"])
+    show.wrote(run.folder, sys.stderr if as_json else sys.stdout)
 
 
 @app.command("eval")
@@ -108,7 +117,7 @@ def evaluate(
     reading: Reading = None,
     split: Split = None,
     level: Level = 0.9,
-    as_json: Annotated[bool, Option("--json", help="Print every figure, as JSON.")] = False,
+    as_json: AsJson = False,
 ) -> None:
     """Compare the model's errors with two baselines."""
     from dualflow.evaluation import metrics as evaluation
@@ -127,28 +136,34 @@ def predict(
     *,
     series: Series,
     reading: Reading = None,
-    out: Annotated[
-        Path | None, Option(metavar="FILE", help="The .csv or .parquet file to write.")
-    ] = None,
-    as_json: Annotated[bool, Option("--json", help="Print the forecasts, as JSON.")] = False,
+    out: Out = None,
+    as_json: AsJson = False,
     latest: Annotated[
         bool, Option("--latest", help="Only the forecast from the last row.")
     ] = False,
     level: Level = 0.9,
 ) -> None:
     """Forecast from a table, with intervals. --series - reads standard input."""
-    if out is None and not as_json:
-        raise DualFlowError("Give --out FILE to write the forecasts, or --json to print them.")
     loaded = dualflow.load(run, reading or ())
-    if latest or as_json or out is None:
-        forecasts = loaded.predict(series, latest=latest, level=level, out=out)
-        if as_json:
-            return show.records(forecasts)
-        count, last = len(forecasts), forecasts["origin"].iloc[-1]
+    if as_json:
+        show.records(loaded.predict(series, latest=latest, level=level, out=out))
+    elif out is None:
+        forecasts = loaded.predict(series, latest=True, level=level)
+        title = f"Forecasts made at {forecasts['origin'].iloc[0]}"
+        if len(forecasts) > _MOST_FORECASTS:
+            title += f": the first {_MOST_FORECASTS} of {len(forecasts):,}"
+        shown = forecasts.drop(columns=["origin", "actual"]).head(_MOST_FORECASTS)
+        show.table(shown, title, figures=5)
+        if not latest or len(forecasts) > _MOST_FORECASTS:
+            print("--out FILE or --json gives every forecast.")
     else:
-        count, last = loaded.write_forecasts(series, out, level=level)
-    print(f"{count:,} forecasts, the last made at {last}.")
-    return show.wrote(Path(str(out)))
+        if latest:
+            forecasts = loaded.predict(series, latest=True, level=level, out=out)
+            count, last = len(forecasts), forecasts["origin"].iloc[-1]
+        else:
+            count, last = loaded.write_forecasts(series, out, level=level)
+        print(f"{count:,} forecasts, the last made at {last}.")
+        show.wrote(out)
 
 
 @app.command()
@@ -163,6 +178,7 @@ def export_attention(
     per_row: Annotated[
         bool, Option("--per-row", help="Also write attention and contributions over time.")
     ] = False,
+    as_json: AsJson = False,
 ) -> None:
     """Write each edge's attention, contribution and importance."""
     edges = dualflow.load(run, reading or ()).export_attention(
@@ -170,9 +186,8 @@ def export_attention(
     )
     strongest = edges[edges["hops"] > 0].nlargest(10, "importance")
     title = f"The most important causes ({edges.attrs['split']} rows)"
-    show.table(strongest[["cause", "effect", "attention", "contribution", "importance"]], title)
-    show.sentences(edges.attrs["notes"])
-    show.wrote(Path(edges.attrs["folder"]))
+    brief = strongest[["cause", "effect", "attention", "contribution", "importance"]]
+    show.answer(edges, brief, title, as_json, [Path(edges.attrs["folder"])])
 
 
 @app.command()

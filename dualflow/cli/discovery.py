@@ -8,7 +8,7 @@ from typer import Option
 
 import dualflow
 from dualflow.cli import show
-from dualflow.cli.options import Out, OwnSeries, Reading, RunPath, Series
+from dualflow.cli.options import AsJson, Out, OwnSeries, Reading, RunPath, Series
 
 app = typer.Typer()
 
@@ -21,11 +21,12 @@ def discover(
     *,
     series: Series,
     out: Annotated[
-        Path,
+        Path | None,
         Option(
-            metavar="FILE", help="A .csv or .parquet edge list, .dot, .graphml or an .html page."
+            metavar="FILE", help="Also write the edges: .csv, .parquet, .dot, .graphml or .html."
         ),
-    ],
+    ] = None,
+    as_json: AsJson = False,
     graph: Annotated[
         Path | None, Option(metavar="FILE", help="Edges that you are sure of, which are kept.")
     ] = None,
@@ -52,18 +53,17 @@ def discover(
         scores=scores,
         verbose=True,
     )
-    if len(found := edges[~edges["given"]].head(_SHOWN)):
-        show.table(found[["cause", "effect", "lag", "score", "directed"]], "The strongest edges")
-    show.sentences(edges.attrs["notes"])
-    for path in filter(None, (out, scores)):
-        show.wrote(path)
+    strongest = edges[~edges["given"]].head(_SHOWN)
+    brief = strongest[["cause", "effect", "lag", "score", "directed"]]
+    show.answer(edges, brief, "The strongest edges", as_json, [out, scores])
 
 
 @app.command()
 def check_graph(
     run: RunPath = None,
     *,
-    out: Out,
+    out: Out = None,
+    as_json: AsJson = False,
     series: OwnSeries = None,
     reading: Reading = None,
     fdr: Rate = 0.05,
@@ -76,8 +76,5 @@ def check_graph(
         series or None, fdr=fdr, out=out, write_graph=write_graph
     )
     doubtful = checked[checked["verdict"].isin(["unsupported", "missing"])]
-    if len(doubtful):
-        show.table(doubtful.groupby("verdict").head(5), "Some edges to look at")
-    show.sentences(checked.attrs["notes"])
-    for path in filter(None, (out, write_graph)):
-        show.wrote(path)
+    brief = doubtful.groupby("verdict").head(5)
+    show.answer(checked, brief, "Some edges to look at", as_json, [out, write_graph])

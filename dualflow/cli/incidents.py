@@ -8,7 +8,7 @@ from typer import Option
 
 import dualflow
 from dualflow.cli import show
-from dualflow.cli.options import Answer, OwnSeries, Reading, RunPath, Series
+from dualflow.cli.options import Answer, AsJson, OwnSeries, Reading, RunPath, Series
 
 app = typer.Typer()
 
@@ -28,20 +28,16 @@ def monitor(
     scores: Annotated[
         Path | None, Option(metavar="FILE", help="Also write each row's score to this table.")
     ] = None,
-    out: Answer,
+    out: Answer = None,
+    as_json: AsJson = False,
 ) -> None:
     """Scan a file for incidents, and name the likeliest tag of each."""
     incidents = dualflow.load(run, reading or ()).monitor(
         series, false_alarms=false_alarms, out=out, scores=scores
     )
-    if len(incidents):
-        title = (
-            f"The {_SHOWN} highest-scoring incidents" if len(incidents) > _SHOWN else "Incidents"
-        )
-        show.table(incidents.nlargest(_SHOWN, "score").sort_index(), title)
-    show.sentences(incidents.attrs["notes"])
-    for path in filter(None, (out, scores)):
-        show.wrote(path)
+    title = f"The {_SHOWN} highest-scoring incidents" if len(incidents) > _SHOWN else "Incidents"
+    brief = incidents.sort_values("score").tail(_SHOWN).sort_index()
+    show.answer(incidents, brief, title, as_json, [out, scores])
 
 
 @app.command()
@@ -58,12 +54,11 @@ def root_cause(
         str | None, Option(metavar="NAME", help="Keep to this tag and what lies upstream of it.")
     ] = None,
     false_alarms: FalseAlarms = 0.01,
-    out: Answer,
+    out: Answer = None,
+    as_json: AsJson = False,
 ) -> None:
     """Rank the tags whose own mechanism broke in an incident."""
     ranking = dualflow.load(run, reading or ()).root_cause(
         series or None, start=start, end=end, symptom=symptom, false_alarms=false_alarms, out=out
     )
-    show.table(ranking.head(5), "The likeliest root causes")
-    show.sentences(ranking.attrs["notes"])
-    show.wrote(out)
+    show.answer(ranking, ranking.head(5), "The likeliest root causes", as_json, [out])

@@ -8,10 +8,12 @@ from typer import Option
 
 import dualflow
 from dualflow.cli import show
-from dualflow.cli.options import Answer, OwnSeries, Reading, RunPath
+from dualflow.cli.options import Answer, AsJson, OwnSeries, Reading, RunPath
 from dualflow.errors import DualFlowError
 
 app = typer.Typer()
+
+_SHOWN = 10
 
 
 @app.command()
@@ -43,15 +45,20 @@ def what_if(
     ] = None,
     series: OwnSeries = None,
     reading: Reading = None,
-    out: Answer,
+    out: Answer = None,
+    as_json: AsJson = False,
 ) -> None:
     """Show what will happen, or would have, if some tags are set; or find a setting."""
     held, added, goal = _pairs("--hold", hold), _pairs("--shift", shift), _pairs("--reach", reach)
     answer = dualflow.load(run, reading or ()).what_if(
         held, at, steps, series or None, shift=added, schedule=schedule, reach=goal, by=by, out=out
     )
-    show.sentences(answer.attrs["notes"])
-    show.wrote(out)
+    last = answer[answer["time"] == answer["time"].iloc[-1]]
+    title = f"At the last step, {last['time'].iloc[0]}"
+    if len(last) > _SHOWN:
+        title += f": the first {_SHOWN} of {len(last)} tags"
+    brief = last[["node", "baseline", "counterfactual", "lower", "upper"]].head(_SHOWN)
+    show.answer(answer, brief, title, as_json, [out], figures=5)
 
 
 def _pairs(flag: str, pairs: list[str] | None) -> dict[str, Any]:

@@ -25,10 +25,14 @@ Split = Annotated[
     Option(metavar="train|val|test|all", help="The rows to use. By default, the test rows."),
 ]
 Level = Annotated[float, Option(help="The share of readings that an interval should hold.")]
-Out = Annotated[Path, Option("--out", metavar="FILE", help="The .csv or .parquet file to write.")]
-Answer = Annotated[
-    Path, Option("--out", metavar="FILE", help="A .csv or .parquet table, or an .html chart.")
+Out = Annotated[
+    Path | None, Option("--out", metavar="FILE", help="Also write a .csv or .parquet table.")
 ]
+Answer = Annotated[
+    Path | None,
+    Option("--out", metavar="FILE", help="Also write a .csv or .parquet table, or an .html page."),
+]
+AsJson = Annotated[bool, Option("--json", help="Print the whole answer, as JSON.")]
 Reading = Annotated[
     list[str] | None,
     Option("--set", metavar="KEY=VALUE", help="Change a reading key, such as data.encoding=utf-8."),

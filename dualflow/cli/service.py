@@ -1,6 +1,5 @@
 """The commands for a model in service."""
 
-from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -10,8 +9,10 @@ import dualflow
 from dualflow.cli import show
 from dualflow.cli.options import (
     Answer,
+    AsJson,
     GraphFile,
     Level,
+    Out,
     OwnSeries,
     Reading,
     RunPath,
@@ -30,7 +31,8 @@ def backtest(
     config: Settings = None,
     series: TrainingSeries = None,
     graph: GraphFile = None,
-    out: Answer,
+    out: Answer = None,
+    as_json: AsJson = False,
     overrides: TrainingOverrides = None,
     folds: Annotated[
         int | None, Option(metavar="N", help="How many equal periods. By default, 5.")
@@ -63,9 +65,8 @@ def backtest(
         out=out,
         verbose=True,
     )
-    show.table(by_period(metrics), "RMSE as a share of each baseline's, and coverage")
-    show.sentences(metrics.attrs["notes"])
-    show.wrote(out)
+    title = "RMSE as a share of each baseline's, and coverage"
+    show.answer(metrics, by_period(metrics), title, as_json, [out])
 
 
 @app.command()
@@ -82,15 +83,12 @@ def explain(
         int | None, Option(metavar="N", help="Take the forecast made so many steps before.")
     ] = None,
     level: Level = 0.9,
-    out: Annotated[
-        Path | None, Option(metavar="FILE", help="Also save the table, as .csv or .parquet.")
-    ] = None,
+    out: Out = None,
+    as_json: AsJson = False,
 ) -> None:
     """Say what made one forecast, and whether its miss was unusual."""
     parts = dualflow.load(run, reading or ()).explain(
         target, at, series or None, horizon=horizon, level=level, out=out
     )
-    show.table(parts, "What each cause added, and what it added a row before")
-    show.sentences(parts.attrs["notes"])
-    if out is not None:
-        show.wrote(out)
+    title = "What each cause added, and what it added a row before"
+    show.answer(parts, parts, title, as_json, [out])

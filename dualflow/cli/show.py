@@ -1,9 +1,11 @@
 """Results on the terminal. Users' names are always plain text, never markup."""
 
 import json
+import math
+import sys
 from collections.abc import Iterable
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TextIO
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -16,23 +18,44 @@ def sentences(lines: Iterable[str]) -> None:
         print(line)
 
 
-def wrote(path: Path) -> None:
+def wrote(path: Path, file: TextIO | None = None) -> None:
     inside = path.is_relative_to(Path.cwd())
-    print(f"Wrote {path.relative_to(Path.cwd()) if inside else path}")
+    print(f"Wrote {path.relative_to(Path.cwd()) if inside else path}", file=file)
+
+
+def answer(
+    whole: "pd.DataFrame",
+    brief: "pd.DataFrame",
+    title: str,
+    as_json: bool,
+    written: Iterable[Path | None] = (),
+    figures: int = 3,
+) -> None:
+    """Print a command's answer, its notes and the files that it wrote.
+
+    People get the `brief` table under its `title`. With `as_json`, standard output holds the
+    `whole` table and nothing else.
+    """
+    if as_json:
+        records(whole)
+    elif len(brief):
+        table(brief, title, figures)
+    stream = sys.stderr if as_json else sys.stdout
+    for note in whole.attrs["notes"]:
+        print(note, file=stream)
+    for path in filter(None, written):
+        wrote(path, stream)
 
 
 def records(frame: "pd.DataFrame") -> None:
     """Print a table as a JSON list with an object per row. Times are ISO, and blanks are null."""
-    times = frame.select_dtypes(["datetime", "datetimetz"])
-    spelt = {
-        name: column.map(lambda time: time.isoformat(), "ignore") for name, column in times.items()
-    }
-    plain = frame.assign(**spelt).astype(object)  # type: ignore[arg-type]
-    print(json.dumps(plain.where(frame.notna(), None).to_dict("records"), allow_nan=False))
+    is_defined = frame.notna() & ~frame.isin([math.inf, -math.inf])
+    rows = frame.astype(object).where(is_defined, None).to_dict("records")
+    print(json.dumps(rows, allow_nan=False, default=lambda time: time.isoformat()))
 
 
-def table(frame: "pd.DataFrame", title: str) -> None:
-    """Print a small table, with numbers to three figures."""
+def table(frame: "pd.DataFrame", title: str, figures: int = 3) -> None:
+    """Print a small table, with numbers to so many significant `figures`."""
     from rich import box
     from rich.console import Console
     from rich.table import Table
@@ -48,7 +71,7 @@ def table(frame: "pd.DataFrame", title: str) -> None:
             no_wrap=numeric,
         )
     for row in frame.itertuples(index=False):
-        grid.add_row(*(Text(_cell(value)) for value in row))
+        grid.add_row(*(Text(_cell(value, figures)) for value in row))
     print(title)
     console = Console()
     console.width = console.width if console.is_terminal else 200
@@ -56,13 +79,13 @@ def table(frame: "pd.DataFrame", title: str) -> None:
     print()
 
 
-def _cell(value: object) -> str:
+def _cell(value: object, figures: int) -> str:
     import pandas as pd
 
     if pd.isna(value):
         return "-"
     if isinstance(value, float):
-        return f"{value:,.0f}" if 1000 <= abs(value) < 1e9 else f"{value:.3g}"
+        return f"{value:,.0f}" if 10**figures <= abs(value) < 1e9 else f"{value:.{figures}g}"
     return str(value)
 
 

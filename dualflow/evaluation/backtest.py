@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import torch
-from tqdm import tqdm
 
 from dualflow.data.samples import Samples
 from dualflow.data.splits import kept_rows
@@ -17,6 +16,7 @@ from dualflow.errors import DualFlowError, listing, option
 from dualflow.evaluation.metrics import TIE, Verdict, relative_errors, scores
 from dualflow.evaluation.periods import head
 from dualflow.model.model import Model
+from dualflow.progress import progress_bar
 
 DECAY = 0.05  # the share of extra error from which a model counts as decayed
 
@@ -142,7 +142,8 @@ def backtest(
     """
     periods: list[Period] = []
     spans, first = list(pairwise([*starts.tolist(), len(table.frame)])), None
-    for fold, (start, stop) in enumerate(tqdm(spans, "Refitting", unit="fold", disable=not show)):
+    folds = progress_bar("Refitting", show, iterable=spans, unit="fold")
+    for fold, (start, stop) in enumerate(folds):
         model = fit(start)
         first = first or model
         samples = _samples(model, table, start, stop, origins)

@@ -7,7 +7,6 @@ from dataclasses import dataclass, field
 import numpy as np
 import torch
 from torch import Tensor
-from tqdm import tqdm
 
 from dualflow.errors import DualFlowError
 from dualflow.model.calibration import affordable, calibrate
@@ -19,6 +18,7 @@ from dualflow.model.model import wiring_of
 from dualflow.model.normal import NormalFit
 from dualflow.model.problem import Problem
 from dualflow.model.regression import spreads_of
+from dualflow.progress import progress_bar
 from dualflow.stats.weights import steady_weights
 
 DIVERGED = 1000  # a loss this large is no fit at all: predicting zero gives about 0.5
@@ -69,9 +69,7 @@ def fit(
     def going_on() -> bool:
         return len(history) < epochs and len(history) - best_epoch(history) < learner.patience
 
-    with tqdm(
-        desc="Training", total=epochs, initial=len(history), unit="epoch", disable=not show
-    ) as bar:
+    with progress_bar("Training", show, total=epochs, initial=len(history), unit="epoch") as bar:
         while going_on():
             noise = min([1.0, *(entry["val_error"] ** 2 for entry in history)])
             loss, error = learner.epoch(len(history), noise)

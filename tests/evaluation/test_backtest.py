@@ -99,7 +99,7 @@ def test_bad_options_are_named(options, message):
 
 def test_the_command_writes_a_table_or_a_page_and_never_an_input(project, command):
     done = command("backtest", "--folds", 2, "--out", "folds.csv")
-    assert done.returncode == 0 and "Refitting" in done.stderr and "every period" in done.stdout
+    assert done.returncode == 0 and "every period" in done.stdout
     assert list(pd.read_csv("folds.csv"))[:5] == ["fold", "start", "end", "target", "horizon"]
     assert command("backtest", "--folds", 1, "--out", "folds.html").returncode == 0
     assert "every period" in (project / "folds.html").read_text("utf-8")

@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from tqdm import tqdm
 
 from dualflow.causal.discovery.granger import SHORT, PairTests
 from dualflow.causal.discovery.result import Discovery
@@ -17,6 +16,7 @@ from dualflow.data.graph import CausalGraph
 from dualflow.data.limits import within_limit
 from dualflow.data.table import Table
 from dualflow.errors import DualFlowError, listing
+from dualflow.progress import progress_bar
 from dualflow.stats.evidence import DISMISSED, require_rate
 from dualflow.stats.input_search import ROUNDS, Search, search_inputs
 from dualflow.stats.spline_fit import Response
@@ -59,9 +59,7 @@ def discover_graph(
     }
     steps = (ROUNDS + 3) * len(searches)
     style = "{l_bar}{bar}| {elapsed}<{remaining}"
-    with tqdm(
-        desc="Discovering", total=steps, bar_format=style, delay=2, disable=not progress
-    ) as bar:
+    with progress_bar("Discovering", progress, total=steps, bar_format=style, delay=2) as bar:
         search_inputs(columns, list(searches.values()), False, bar.update)
         instant = allowed & (kept | ~kept.T)
         structure = Structure(sample, searches, allowed, instant, fdr, bar.update)

@@ -250,7 +250,7 @@ def test_the_command_reads_each_kind_of_change(command, project):
     done = command("what-if", "--shift", "rain=+1", "--steps", 5, "--out", "if.csv")
     assert "Shifting rain by +1" in done.stdout and len(pd.read_csv("if.csv")) == 20
     done = command("what-if", "--reach", "river=54", "--by", "rain", "--out", "if.csv")
-    assert done.stdout.startswith("Hold rain at 0.")
+    assert "Hold rain at 0." in done.stdout
     done = command("what-if", "--hold", "rain=+1", "--out", "if.csv")
     assert done.returncode and "ambiguous" in done.stderr and "--shift rain=1" in done.stderr
 
