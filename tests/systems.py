@@ -1,9 +1,11 @@
 """Small simulated systems, and quick ways to train on them."""
 
-from dataclasses import fields
+import json
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
+import torch
 
 import dualflow
 from dualflow.runs.packing import pack
@@ -53,11 +55,11 @@ def wide(forecasts, values="prediction"):
 
 
 def arrays(run):
-    """Every array that a checkpoint of the run's model would hold."""
-    found, model = {}, run.model
-    parts = {part.name: getattr(model, part.name) for part in fields(model)}
-    pack(parts | {"network": model.network.state_dict()}, found)
-    return found
+    """Every array that the run would save."""
+    found = []
+    record = pack(replace(run.model, network=run.model.network.state_dict()))
+    json.dumps(record, default=lambda array: found.append(torch.as_tensor(array)))
+    return dict(enumerate(found))
 
 
 def same_weights(first, second):

@@ -11,7 +11,7 @@ import pandas as pd
 from dualflow.config import Config, load_config
 from dualflow.config.reading import NeedsKey, ReadingKeys
 from dualflow.data.names import match_name
-from dualflow.data.table import Table
+from dualflow.data.table import Table, describe_step
 from dualflow.errors import DualFlowError, option
 from dualflow.io.ownership import files_among, is_input
 from dualflow.io.reading import Sources, read_table
@@ -126,8 +126,7 @@ def read_for(
     except NeedsKey as error:
         if not error.key:
             raise
-        remedy = option("overrides", f"data.{error.key}=VALUE")
-        raise DualFlowError(f"{error} For a trained run, add {remedy}.") from None
+        raise DualFlowError(_for_a_trained_run(error, model)) from None
     table.require_step(model.provenance.step)
     for name, unit in table.units.items():
         if model.provenance.units.get(name, unit) != unit:
@@ -135,6 +134,19 @@ def read_for(
                 f"{name} is in {unit} here, but was trained in {model.provenance.units[name]}."
             )
     return table
+
+
+def _for_a_trained_run(error: NeedsKey, model: Model) -> str:
+    """Return the message of `error`, with the way to set its key without training again."""
+    step = model.provenance.step
+    if error.key != "resample" or step is None:
+        remedy = option("overrides", f"data.{error.key}=VALUE")
+        return f"{error} For a trained run, add {remedy}."
+    is_dated = bool(model.provenance.seen.spans)
+    own_step = describe_step(pd.Timedelta(seconds=step) if is_dated else step)
+    problem = str(error).partition(" Set data.resample")[0]
+    remedy = option("overrides", f"data.resample={own_step}")
+    return f"{problem} To average them onto the run's step, add {remedy}."
 
 
 def spelled(config: Config, columns: list[str]) -> Config:

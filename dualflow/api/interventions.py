@@ -1,7 +1,7 @@
 """Questions about a change to the plant."""
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -14,14 +14,14 @@ from dualflow.causal.what_if.schedule import by_step, future_start
 from dualflow.config import DataConfig
 from dualflow.data.splits import Part
 from dualflow.data.table import Table
-from dualflow.errors import DualFlowError, option
+from dualflow.errors import DualFlowError, listing, option
 from dualflow.io.reading import Sources, read_table
 from dualflow.io.writing import write_table
 from dualflow.model.devices import plain_torch
 from dualflow.model.dynamics.excerpt import Excerpt
 from dualflow.model.dynamics.system import Dynamics
 from dualflow.report.what_if import write_what_if
-from dualflow.runs.folders import Location
+from dualflow.runs.folders import READINGS, Location
 
 FEWEST_TO_LEARN = 128  # rows; with fewer, the search for lags stops short of 8 rows
 
@@ -63,7 +63,7 @@ class Interventions(RunBase):
         table = self.inputs.table(series)
         if at is None and schedule is not None:
             at = future_start(written, table, self.model.task)
-        answer = what_if(self._dynamics_for(table), table, question, at, steps)
+        answer = what_if(self._dynamics_for(table, question), table, question, at, steps)
         result = answer.table()
         if is_page(out):
             write_what_if(answer, table.source, self.model.provenance.units, Path(str(out)))
@@ -71,39 +71,54 @@ class Interventions(RunBase):
             write_table(result, out)
         return result
 
-    def _dynamics_for(self, table: Table) -> Dynamics:
-        """A format-1 run kept no readings: it reads its data again, or else learns from these."""
-        model = self.model
-        if self._dynamics is None and model.excerpt is not None:
-            self._dynamics = Dynamics(model, model.excerpt)
-        if self._dynamics is None:
-            try:
-                own = self.inputs.table(None)
-            except DualFlowError:
-                if (rows := int(table.frame.count().median())) < FEWEST_TO_LEARN:
-                    raise DualFlowError(
-                        "This run is from an earlier version and its training data is not at "
-                        f"hand, so the effects must be learned from {table.source}, whose {rows} "
-                        f"rows of readings are too few. Give at least {FEWEST_TO_LEARN} with "
-                        f"{option('series')}, or train the run again."
-                    ) from None
-                logging.getLogger("dualflow").warning(
-                    "This run is from an earlier version and its training data is not at hand, so "
-                    "the effects are learned from %s.",
-                    table.source,
-                )
-                return self._learned_from(table, None)
-            self._dynamics = self._learned_from(
-                own, model.provenance.seen.recognise(own, model.inputs)
-            )
-        return self._dynamics
+    def _dynamics_for(self, table: Table, question: Question) -> Dynamics:
+        """Return the equations of the training rows or, if those are not at hand, of `table`."""
+        if self._dynamics is None and (excerpt := self._training_excerpt()):
+            self._dynamics = Dynamics(self.model, excerpt)
+        if self._dynamics is not None:
+            return self._dynamics
 
-    def _learned_from(self, table: Table, parts: np.ndarray | None) -> Dynamics:
-        model, conditioning = self.model, self.model.conditioning
-        seen = np.ones(len(table.frame), bool)
-        if parts is not None and (parts <= Part.VAL).any():
-            seen = parts <= Part.VAL
-        upsets = conditioning.upsets_in_hindsight(table, seen)
-        return Dynamics(
-            model, Excerpt.of(table, seen, model.task, model.scaling, conditioning, upsets)
+        _require_enough_to_learn(table, question.held)
+        logging.getLogger("dualflow").warning(
+            "The run's training readings are not at hand, so the effects are learned from %s.",
+            table.source,
         )
+        return Dynamics(self.model, self._excerpt_of(table, np.ones(len(table.frame), bool)))
+
+    def _training_excerpt(self) -> Excerpt | None:
+        """Return the readings that the run kept or, without them, those of its training file."""
+        model = self.model
+        if model.readings and model.readings.excerpt:
+            return model.readings.excerpt
+        try:
+            own = self.inputs.table(None)
+        except DualFlowError:
+            return None
+        parts = model.recognise(own)
+        if parts is None:
+            return None
+        seen = parts <= Part.VAL
+        is_whole = 2 * seen.sum() > model.provenance.seen.count  # the file may have rolled on
+        return self._excerpt_of(own, seen) if is_whole else None
+
+    def _excerpt_of(self, table: Table, rows: np.ndarray) -> Excerpt:
+        model = self.model
+        upsets = model.conditioning.upsets_in_hindsight(model.conditioning.apply(table), rows)
+        return Excerpt.of(table, rows, model.task, model.scaling, model.conditioning, upsets)
+
+
+def _require_enough_to_learn(table: Table, held: Sequence[str]) -> None:
+    """Refuse a table that is too short to show any effect, or in which a `held` tag stood still."""
+    rows = int(table.frame.count().median())
+    still = [name for name in held if name not in table.frame or table.frame[name].nunique() < 2]
+    if rows < FEWEST_TO_LEARN:
+        problem = f"whose {rows} rows of readings are too few. Give at least {FEWEST_TO_LEARN}"
+    elif still:
+        problem = f"in which {listing(still)} never moved. Give a period with such moves"
+    else:
+        return
+    raise DualFlowError(
+        f"The run's training readings are not at hand, so the effects must be learned from "
+        f"{table.source}, {problem} with {option('series')}, or use a run folder that holds "
+        f"{READINGS}."
+    )

@@ -28,7 +28,7 @@ class Records(NamedTuple):
 
 
 def write_records(saved: Checkpoint, records: Records, folder: Path) -> None:
-    """Write all but the config. The metrics come last, and mark the run as finished."""
+    """Write the model and its results. The metrics come last, and mark the run as finished."""
     model = saved.model
     save_checkpoint(saved, folder / folders.BEST)
     write_table(pd.DataFrame(saved.progress.history), folder / folders.HISTORY)

@@ -61,7 +61,7 @@ class Run(Forecasts, Explanations, Attributions, GraphChecks, Interventions, Inc
             records = Records(subset.split, subset.samples, own if own and own.is_file() else None)
         place = place or folders.new_folder()
         with folders.claimed(place, resume=False):
-            session.begin(place, self.config)
+            session.begin(place, self.saved)
             write_records(self.saved, records, place)
         self.inputs.checkpoint = (place / folders.BEST).absolute()
         return place

@@ -97,7 +97,7 @@ def train(
             folder = folder or folders.new_folder()
             try:
                 with folders.claimed(folder, resume):
-                    session.begin(folder, problem.model.config)
+                    session.begin(folder, Checkpoint(problem.model, digest=problem.digest))
                     pause = session.saving_to(folder, problem, resumed)
                     progress = loop.fit(problem, device, pause, resumed, verbose)
                     run = _run(problem, progress, edges, series)

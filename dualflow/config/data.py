@@ -4,13 +4,14 @@ import math
 import os
 from collections.abc import Mapping
 from datetime import date, timedelta
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
     AfterValidator,
     BeforeValidator,
     Field,
+    PlainSerializer,
     ValidationInfo,
     field_validator,
     model_validator,
@@ -21,10 +22,14 @@ from dualflow.config.section import Section, Texts, several
 
 
 def _absolute(path: Path) -> Path:
+    if os.name != "nt" and PureWindowsPath(str(path)).is_absolute():  # of a run from Windows
+        return path
     return Path(os.path.normpath(Path.cwd() / path.expanduser()))
 
 
-File = Annotated[Path, AfterValidator(_absolute)]
+File = Annotated[
+    Path, AfterValidator(_absolute), PlainSerializer(Path.as_posix, str, when_used="json")
+]
 Time = Annotated[str, BeforeValidator(lambda when: str(when) if isinstance(when, date) else when)]
 
 

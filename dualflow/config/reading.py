@@ -44,7 +44,9 @@ class ReadingKeys(Section):
         default=None,
         description="The time column or columns, if not evident; none for row numbers.",
     )
-    tag: str | None = Field(default=None, description="A long table's column of names.")
+    tag: str | tuple[str, ...] | None = Field(
+        default=None, description="A long table's column of names, or several to join."
+    )
     value: str | None = Field(default=None, description="A long table's column of readings.")
     quality: str | None = Field(
         default=None, description="A long table's column of quality codes, or none."

@@ -2,7 +2,7 @@
 
 import re
 from contextlib import suppress
-from datetime import date, timedelta, timezone
+from datetime import date, datetime, timedelta, timezone
 
 import numpy as np
 import pandas as pd
@@ -110,6 +110,30 @@ def _period_start(cell: str | None) -> str | None:
             return str(date.fromisocalendar(year, first, 1))
         return str(date(year, 3 * first - 2 if "q" in cell else first, 1))
     return cell
+
+
+def period_named(text: str, hint: str | None) -> pd.DateOffset | None:
+    """Return the length of the day, week, month or quarter that `text` names as a whole.
+
+    None if it has a time of day. `hint` is the file's `time_format`.
+    """
+    text = " ".join(text.lower().split())
+    if _is_period(text):
+        months = 3 if "q" in text else 1
+        return pd.DateOffset(weeks=1) if "w" in text else pd.DateOffset(months=months)
+    if re.fullmatch(rf"{_YEAR}-{_OF_YEAR}|{DATE}|\d{{8}}", text):
+        return pd.DateOffset(days=1)
+    if hint and "%" in hint and not re.search("%[HIXTRcs]", hint):
+        with suppress(ValueError):
+            datetime.strptime(text, hint)
+            return pd.DateOffset(days=1)
+    return None
+
+
+def _is_period(text: str) -> bool:
+    """Return whether `text` names a week, a month or a quarter."""
+    is_day_of_year = re.fullmatch(f"{_YEAR}-{_OF_YEAR}", text)
+    return not is_day_of_year and _period_start(text) != text
 
 
 def _shows(text: pa.Array, pattern: str) -> bool:

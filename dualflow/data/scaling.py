@@ -16,6 +16,11 @@ def wrapped(values: np.ndarray, turn: float | np.ndarray = TURN) -> np.ndarray:
     return values - turn * np.round(values / turn)
 
 
+def dial_start(lowest: float) -> float:
+    """Return where an angle's dial begins, given its lowest reading: at −180 or at 0."""
+    return -TURN / 2 if lowest < 0 else 0.0
+
+
 class Scaling(NamedTuple):
     """Per node, over its training readings, in its own units. All are NaN for an empty column."""
 

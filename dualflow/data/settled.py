@@ -1,7 +1,7 @@
 """What reading the training files decided, which holds for every later file."""
 
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from dualflow.data.calendar import Calendar
 
@@ -15,13 +15,26 @@ class Fingerprint:
     digest: str
 
 
+class Range(NamedTuple):
+    """The lowest and the highest reading of a column."""
+
+    low: float
+    high: float
+
+
 @dataclass(frozen=True)
 class Settled:
     """The reading options that the training files made evident. It is stored with a run.
 
     Attributes:
+        good_quality: a good quality code, which stands for its scheme.
         zone: the clock on which times with offsets were read: a zone's name, or an offset.
+        tags: the columns of a long table whose cells were joined into names, if there were several.
         sentinels: by column, the codes that were recognised as standing for no reading.
+        ranges: by column, those of the real readings, by which a new code is known.
+        angles: the columns in degrees, each with the reading at which its dial begins.
+        counters: the columns that only rise, but for resets.
+        change_logs: the columns that have a sample only when their value changes.
         inputs: the files that were read, so that no result replaces them.
     """
 
@@ -30,7 +43,12 @@ class Settled:
     good_quality: str | None = None
     zone: str | None = None
     calendar: Calendar | None = None
+    tags: tuple[str, ...] = ()
     sentinels: dict[str, tuple[float, ...]] = field(default_factory=dict)
+    ranges: dict[str, Range] = field(default_factory=dict)
+    angles: dict[str, float] = field(default_factory=dict)
+    counters: tuple[str, ...] = ()
+    change_logs: tuple[str, ...] = ()
     inputs: tuple[Fingerprint, ...] = ()
 
     def __or__(self, other: "Settled") -> "Settled":

@@ -12,6 +12,9 @@ from dualflow.config import DataConfig
 from dualflow.data.table import Table
 
 _LANDMARKS = 2048
+# Coarse or smooth readings repeat a few rows by chance. A match takes so many landmarks in turn,
+# which span so many rows.
+_FEWEST_AGREEING, _SHORTEST_MATCH = 3, 8
 
 
 class Part(IntEnum):
@@ -48,52 +51,54 @@ class SeenRows:
     """A run's memory of its training and validation rows.
 
     Attributes:
-        runs: (row, part) wherever the `Part` changes.
+        runs: (row, part) wherever the `Part` changes, and last at the end of the table.
         count, digest: how many rows there are up to the last that was seen, and their hash.
-        landmarks: (row, hash of its readings) for a sample of the rows that are unlike any other.
         spans: the first and last time of each of the two parts, if the table has dates.
     """
 
-    runs: Sequence[tuple[int, int]]
+    runs: list[tuple[int, int]]
     count: int
     digest: str
-    landmarks: Sequence[tuple[int, int]]
-    spans: Sequence[tuple[float, float]]
+    spans: list[tuple[float, float]]
 
     @classmethod
-    def remember(cls, table: Table, columns: Sequence[str], parts: np.ndarray) -> "SeenRows":
-        train, val = (np.flatnonzero(parts == part) for part in (Part.TRAIN, Part.VAL))
-        hashes, clock = _hashes(table, columns)[: max(train[-1], val[-1]) + 1], _clock(table)
-        changes = np.flatnonzero(np.diff(parts, prepend=-1))
-        unique = np.flatnonzero(~pd.Series(hashes).duplicated(keep=False))
-        rows = unique[:: len(unique) // _LANDMARKS + 1]
-        spans = [(clock[r].min(), clock[r].max()) for r in (train, val) if clock is not None]
-        return cls(
-            [*zip(changes.tolist(), parts[changes].tolist(), strict=True), (len(parts), Part.TEST)],
-            len(hashes),
-            hashlib.sha256(hashes.data).hexdigest(),
-            list(zip(rows.tolist(), hashes[rows].tolist(), strict=True)),
-            spans,
-        )
+    def remember(
+        cls, table: Table, columns: Sequence[str], parts: np.ndarray
+    ) -> tuple["SeenRows", np.ndarray]:
+        """Return the memory of this table, and its landmarks.
 
-    def recognise(self, table: Table, columns: Sequence[str]) -> np.ndarray | None:
-        """The `Part` of each row of any table, or None if there is no way to tell.
+        A landmark is the number and the hash of a row that is unlike any other. Shape (count, 2).
+        """
+        train, val = (np.flatnonzero(parts == part) for part in (Part.TRAIN, Part.VAL))
+        hashes = _hashes(table, columns)[: max(train[-1], val[-1]) + 1]
+        changes = np.flatnonzero(np.diff(parts, prepend=-1))
+        runs = [(int(row), int(parts[row])) for row in changes] + [(len(parts), int(Part.TEST))]
+        clock = _clock(table)
+        spans = [(clock[r].min(), clock[r].max()) for r in (train, val) if clock is not None]
+        seen = cls(runs, len(hashes), hashlib.sha256(hashes.data).hexdigest(), spans)
+
+        unique = np.flatnonzero(~pd.Series(hashes).duplicated(keep=False))
+        marked = unique[:: len(unique) // _LANDMARKS + 1]
+        return seen, np.c_[marked, hashes[marked]]
+
+    def recognise(
+        self, table: Table, columns: Sequence[str], landmarks: np.ndarray | None
+    ) -> np.ndarray | None:
+        """Return the `Part` of each row of any table, or None if there is no way to tell.
 
         A row is a test row only if neither its time nor its place among known readings says that
         the run has seen it.
         """
         hashes, clock = _hashes(table, columns), _clock(table)
-        places = self._places(hashes)
+        places = None if landmarks is None else self._places(hashes, landmarks)
         verdicts = [] if places is None else [self._parts(places)]
         if hashlib.sha256(hashes[: self.count].data).hexdigest() == self.digest:
-            same = self._parts(np.arange(len(hashes)))
-            for verdict in verdicts:  # later rows may repeat seen ones
-                np.copyto(
-                    same[self.count :],
-                    verdict[self.count :],
-                    where=verdict[self.count :] < Part.TEST,
-                )
-            return same
+            parts = self._parts(np.arange(len(hashes)))
+            trained_rows = self.runs[-1][0]
+            if verdicts and len(hashes) != trained_rows:  # new rows may repeat seen ones
+                repeats = (np.arange(len(hashes)) >= self.count) & (verdicts[0] < Part.TEST)
+                parts[repeats] = verdicts[0][repeats]
+            return parts
         if self.spans and clock is not None:
             inside = [(clock >= first) & (clock <= last) for first, last in self.spans]
             verdicts.append(np.select(inside, [Part.TRAIN, Part.VAL], Part.TEST))
@@ -104,17 +109,28 @@ class SeenRows:
         starts, parts = np.array(self.runs).T
         return parts[(np.searchsorted(starts, places, "right") - 1).clip(0)]
 
-    def _places(self, hashes: np.ndarray) -> np.ndarray | None:
-        """Each row's number in the original table, going by the landmarks around it."""
-        rows, known = np.array(self.landmarks, np.int64).reshape(-1, 2).T
+    def _places(self, hashes: np.ndarray, landmarks: np.ndarray) -> np.ndarray | None:
+        """Return each row's number in the original table, going by the landmarks around it."""
+        original_rows, known = landmarks.T
         match = pd.Index(known).get_indexer(pd.Index(hashes))
         found = np.flatnonzero(match >= 0)
-        shift = found - rows[match[found]]
-        agreed = np.flatnonzero(np.diff(shift) == 0)  # one match alone may be chance
-        if not len(agreed):
+        if not len(found):
             return None
-        row, begins = np.arange(len(hashes)), found[agreed] - self.count // _LANDMARKS
-        return row - shift[agreed][(np.searchsorted(begins, row, "right") - 1).clip(0)]
+
+        # Group the landmarks that follow one another and have all moved by as many rows.
+        shifts = found - original_rows[match[found]]
+        firsts = np.flatnonzero(np.r_[True, np.diff(shifts) != 0])
+        lasts = np.r_[firsts[1:], len(found)] - 1
+        enough = lasts - firsts + 1 >= _FEWEST_AGREEING
+        long = found[lasts] - found[firsts] + 1 >= _SHORTEST_MATCH
+        firsts = firsts[enough & long]
+        if not len(firsts):
+            return None
+
+        rows = np.arange(len(hashes))
+        begins = found[firsts] - self.count // _LANDMARKS
+        group = (np.searchsorted(begins, rows, "right") - 1).clip(0)
+        return rows - shifts[firsts][group]
 
 
 def _hashes(table: Table, columns: Sequence[str]) -> np.ndarray:

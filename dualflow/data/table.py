@@ -1,6 +1,5 @@
 """Readings on a regular grid of times."""
 
-import re
 from dataclasses import dataclass, field
 from datetime import date, datetime
 from typing import Any
@@ -10,7 +9,7 @@ import pandas as pd
 import pyarrow as pa
 
 from dualflow.data.calendar import Calendar
-from dualflow.data.dates import parse_dates
+from dualflow.data.dates import parse_dates, period_named
 from dualflow.data.settled import Settled
 from dualflow.errors import DualFlowError
 
@@ -81,15 +80,16 @@ class Table:
         return int(reached.argmax()) if reached.any() else len(reached)
 
     def rows_between(self, start: object, end: object, what: str) -> np.ndarray:
-        """A mask of the rows from `start` to `end` inclusive; a bare date ends with its day.
+        """A mask of the rows from `start` to `end` inclusive.
 
-        None leaves that side open.
+        An `end` without a time of day takes in its whole day or month. None leaves a side open.
         """
         index = self.frame.index
         first = index.min() if start is None else self._time(start, what)
         last = index.max() if end is None else self._time(end, what)
-        if end is not None and isinstance(last, pd.Timestamp) and not re.search(r":|\dT", str(end)):
-            last = last + pd.DateOffset(days=1) - pd.Timedelta(microseconds=1)
+        if end is not None and isinstance(last, pd.Timestamp):
+            length = period_named(str(end), self.settled.time_format)
+            last = last if length is None else last + length - pd.Timedelta(microseconds=1)
         if start is not None and end is not None and last < first:
             raise DualFlowError(f"{what}: {start} is after {end}. Give the earlier time first.")
         return np.asarray((index >= first) & (index <= last))

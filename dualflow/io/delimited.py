@@ -15,7 +15,8 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from dualflow.errors import DualFlowError
-from dualflow.io.sheets import HEAD_ROWS, Block, File, Sheet, as_block, reading
+from dualflow.io.files import File
+from dualflow.io.sheets import HEAD_ROWS, Block, Sheet, as_block, reading
 
 _BLOCK_BYTES = 8 << 20
 _BATCH_CELLS = 1 << 17  # held as Python strings at a time
@@ -134,11 +135,10 @@ def _no_rows_in_cells(block: Block, separator: str, name: str) -> Block:
 
 
 def open_delimited(file: File, encoding: str, key: str) -> Sheet:
-    """A text file, gzipped or not, as a sheet. `key` is the option that sets its encoding."""
+    """A text file as a sheet. `key` is the option that sets its encoding."""
 
     def opened() -> pa.NativeFile:
-        stream = pa.input_stream(file.content, "gzip" if file.suffix == ".gz" else None)
-        return pa.transcoding_input_stream(stream, encoding, "utf-8")
+        return pa.transcoding_input_stream(file.open(), encoding, "utf-8")
 
     def blocks(first: int, width: int, numeric: Collection[int], decimal: str) -> Iterator[Block]:
         with (

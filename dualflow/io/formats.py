@@ -4,10 +4,8 @@ import io
 import math
 import os
 import re
-import sys
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from functools import lru_cache
 from itertools import islice
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -16,12 +14,12 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dualflow.errors import DualFlowError, suggest
+from dualflow.errors import DualFlowError, listing
 from dualflow.io.delimited import open_delimited
+from dualflow.io.files import JSON, PARQUET, WORKBOOKS, File, find_file
 from dualflow.io.sheets import (
     HEAD_ROWS,
     Block,
-    File,
     Row,
     Sheet,
     as_block,
@@ -35,14 +33,14 @@ Source = str | os.PathLike[str] | pd.DataFrame | BinaryIO
 FRAME = "the DataFrame"
 EPOCH_FROM = 10**9  # an unnamed range that starts so high holds seconds since 1970
 _BLOCK_ROWS = 32_768
-_MAGIC = {b"PAR1": ".parquet", b"PK\3\4": ".xlsx", b"\xd0\xcf\x11\xe0": ".xls", b"\x1f\x8b": ".gz"}
 
 
 def _workbook(file: File) -> list[Sheet]:
     from python_calamine import CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
     def sheet(title: str) -> Sheet:
-        cells = book.get_sheet_by_name(title).to_python()
+        tab = book.get_sheet_by_name(title)
+        cells = tab.to_python()
         name = f"{file.name} ({title})" if len(titles) > 1 else file.name
 
         def rows(first: int, count: int, decimal: str = ".") -> list[Row]:
@@ -54,13 +52,22 @@ def _workbook(file: File) -> list[Sheet]:
             for start in range(first, len(cells), _BLOCK_ROWS):
                 yield as_block(rows(start, _BLOCK_ROWS, decimal), width, name)
 
-        return Sheet(name, rows(0, HEAD_ROWS), blocks, len(cells))
+        return Sheet(name, rows(0, HEAD_ROWS), blocks, len(cells), merged=_merged_cells(tab))
 
-    content = file.content if isinstance(file.content, str) else io.BytesIO(file.content)
-    with reading(file.name), CalamineWorkbook.from_object(content) as book:
+    with reading(file.name), CalamineWorkbook.from_object(io.BytesIO(file.read())) as book:
         shown = (SheetTypeEnum.WorkSheet, SheetVisibleEnum.Visible)
         titles = [tab.name for tab in book.sheets_metadata if (tab.typ, tab.visible) == shown]
         return [sheet(title) for title in titles]
+
+
+def _merged_cells(tab: Any) -> dict[int, set[int]]:
+    """Return `Sheet.merged`, counted from the first cell in use, as the sheet's rows are."""
+    merged: dict[int, set[int]] = {}
+    top, left = tab.start or (0, 0)
+    for (row, first), (_, last) in tab.merged_cell_ranges or ():
+        if last > first:
+            merged.setdefault(row - top, set()).update(range(first + 1 - left, last + 1 - left))
+    return merged
 
 
 def _typed(
@@ -112,6 +119,31 @@ def _counting_order(path: str) -> str:
     return re.sub(r"\d+", lambda digits: digits[0].zfill(20), path)
 
 
+def _begins_as_parquet(path: Path) -> bool:
+    with path.open("rb") as file:
+        return file.read(4) == b"PAR1"
+
+
+def _parquet_files(path: Path) -> tuple[list[str], list[str]]:
+    """Return the Parquet files at `path` in order, and the names of the other files in a folder.
+
+    A file that is named as Parquet counts even if it is damaged, so that no rows go missing unsaid.
+    """
+    if not path.is_dir():
+        return [path.as_posix()], []
+    found, strays = [], []
+    for folder, subfolders, names in os.walk(path, followlinks=True):
+        subfolders[:] = [name for name in subfolders if not name.startswith((".", "_"))]
+        for file in (Path(folder, name) for name in names if not name.startswith((".", "_"))):
+            if file.suffix.lower() in PARQUET or _begins_as_parquet(file):
+                found.append(file.as_posix())
+            else:
+                strays.append(file.name)
+    if not found:
+        raise DualFlowError(f"{path} is a folder without Parquet files. Name the files in it.")
+    return sorted(found, key=_counting_order), sorted(strays)
+
+
 def _parquet(file: File) -> Sheet:
     """A Parquet file, or a folder of them whose subfolders may be named like `year=2024`."""
     from pyarrow import dataset
@@ -128,26 +160,34 @@ def _parquet(file: File) -> Sheet:
 
     form = dataset.ParquetFileFormat(pre_buffer=False, use_buffered_stream=True)
     with reading(file.name):
-        if isinstance(file.content, str):
-            whole = dataset.dataset(file.content, format=form, partitioning="hive")
-            parts = sorted(whole.get_fragments(), key=lambda part: _counting_order(part.path))
+        content, strays = file.unpacked(), list[str]()
+        if isinstance(content, str):
+            paths, strays = _parquet_files(Path(content))
+            folder = Path(content).as_posix() if Path(content).is_dir() else None
+            whole = dataset.dataset(
+                paths, None, form, partitioning="hive", partition_base_dir=folder
+            )
+            parts = list(whole.get_fragments())
             schemas = [whole.schema, *(part.physical_schema for part in parts)]
             alike = all({*own} <= {*whole.schema} for own in schemas)
             schema = (
                 whole.schema if alike else pa.unify_schemas(schemas, promote_options="permissive")
             )
         else:
-            parts = [form.make_fragment(file.content)]
+            parts = [form.make_fragment(content)]
             schema = parts[0].physical_schema
-        if not parts:
-            raise DualFlowError(f"{file.name} is a folder without Parquet files. Name a file.")
         rows = sum(part.count_rows() for part in parts)
         index = (schema.pandas_metadata or {}).get("index_columns", [])
     names = schema.names
     order = sorted(range(len(names)), key=lambda at: names[at] not in index)
     header = [entry["name"] or "" for entry in index if _is_counted(entry)]
     header += ["" if names[at].startswith("__index_level_") else names[at] for at in order]
-    return _typed(file.name, header, rows, blocks, indexed=any(map(_is_stored, index)))
+    sheet = _typed(file.name, header, rows, blocks, indexed=any(map(_is_stored, index)))
+    if strays:
+        sheet.notes.append(
+            f"Files in {file.name} that are not Parquet, left out: {listing(strays)}."
+        )
+    return sheet
 
 
 def _is_counted(entry: Any) -> bool:
@@ -169,8 +209,14 @@ def _ranges(schema: pa.Schema, index: list[Any]) -> list[Iterator[int]]:
     return [iter(range(r["start"], r["stop"], r["step"])) for r in own if isinstance(r, dict)]
 
 
-def _frame(frame: pd.DataFrame) -> Sheet:
-    columns = [(text_of(name), column) for name, column in frame.items()]
+def _column_name(label: object) -> str:
+    """Return a column's label as text, with a space between the levels of a MultiIndex."""
+    levels = label if isinstance(label, tuple) else (label,)
+    return " ".join(filter(None, map(text_of, levels)))
+
+
+def _frame(frame: pd.DataFrame, source: str = FRAME) -> Sheet:
+    columns = [(_column_name(label), column) for label, column in frame.items()]
     index = frame.index
     if any(index.names) or not isinstance(index, pd.RangeIndex) or index.start >= EPOCH_FROM:
         levels = [index.get_level_values(level) for level in range(index.nlevels)]
@@ -185,50 +231,31 @@ def _frame(frame: pd.DataFrame) -> Sheet:
             yield [_array(column.iloc[start : start + size], decimal) for _, column in columns]
 
     names = [name for name, _ in columns]
-    return _typed(FRAME, names, len(frame), blocks, len(names) > frame.shape[1])
+    return _typed(source, names, len(frame), blocks, len(names) > frame.shape[1])
 
 
-@lru_cache(maxsize=1)
-def _piped(stream: BinaryIO) -> bytes:
-    """The rest of a stream that cannot be rewound, kept in case it is asked for again."""
-    return stream.read()
-
-
-def _in_memory(stream: Any, name: str) -> File:
-    with reading(name):
-        if stream.seekable():
-            start, content = stream.tell(), stream.read()
-            stream.seek(start)
-        else:
-            content = _piped(stream)
-    if not isinstance(content, bytes):
-        raise DualFlowError(f"{name} was opened as text. Open it in binary mode, or give its path.")
-    suffix = next((end for magic, end in _MAGIC.items() if content.startswith(magic)), ".csv")
-    return File(name, suffix, len(content), pa.py_buffer(content))
-
-
-def find_file(source: object) -> File:
-    """The file at a path, in a binary stream, or on standard input for "-"."""
-    if hasattr(source, "read"):
-        return _in_memory(source, str(getattr(source, "name", "the stream")))
-    if not isinstance(source, str | os.PathLike):
-        raise DualFlowError(
-            f"Expected a path or a DataFrame, got {type(source).__name__}. Wrap it in pd.DataFrame."
+def _json(file: File, encoding: str, key: str) -> Sheet:
+    """A list of flat records, or one such record to a line."""
+    remedy = 'Export CSV, or a list of flat records such as [{"time": …, "flow": 8.2}, …].'
+    with reading(file.name, encoding, key, kind="JSON"):
+        text = file.read().decode(encoding).lstrip("\ufeff \t\r\n")
+        if re.search(r'"metric"\s*:\s*\{', text[:4096]):
+            raise DualFlowError(f"{file.name} is a Prometheus result, which is not read. {remedy}")
+        frame = pd.read_json(
+            io.StringIO(text),
+            orient="records",
+            lines=not text.startswith("["),
+            dtype=False,
+            convert_axes=False,
+            convert_dates=False,
+            precise_float=True,
         )
-    if str(source) == "-":
-        return _in_memory(sys.stdin.buffer, "standard input")
-    path = Path(source).expanduser()
-    if path.is_fifo():
-        with path.open("rb") as pipe:
-            return _in_memory(pipe, str(path))
-    if path.is_dir():
-        return File(str(path), ".parquet", 0, str(path))
-    if not path.is_file():
-        nearby = [file.name for file in path.parent.glob("*") if file.is_file()]
-        raise DualFlowError(
-            f"There is no file {path}.{suggest(path.name, nearby) or ' Check the path.'}"
-        )
-    return File(str(path), path.suffix.lower(), path.stat().st_size, str(path))
+    for name, column in frame.head(HEAD_ROWS).items():
+        if any(isinstance(cell, dict | list) for cell in column):
+            raise DualFlowError(
+                f"{file.name} is nested JSON: '{name}' is no single value. {remedy}"
+            )
+    return _frame(frame, file.name)
 
 
 def open_sheets(source: Source | File, encoding: str, key: str = "data.encoding") -> list[Sheet]:
@@ -236,10 +263,12 @@ def open_sheets(source: Source | File, encoding: str, key: str = "data.encoding"
     if isinstance(source, pd.DataFrame):
         return [_frame(source)]
     file = source if isinstance(source, File) else find_file(source)
-    if file.suffix in {".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"}:
+    if file.suffix in WORKBOOKS:
         sheets = _workbook(file)
-    elif file.suffix in {".parquet", ".pq"}:
+    elif file.suffix in PARQUET:
         sheets = [_parquet(file)]
+    elif file.suffix in JSON:
+        sheets = [_json(file, encoding, key)]
     else:
         sheets = [open_delimited(file, encoding, key)]
     if filled := [sheet for sheet in sheets if any(any(row) for row in sheet.head)]:

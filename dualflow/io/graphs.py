@@ -16,7 +16,8 @@ from dualflow.data.limits import within_limit
 from dualflow.data.names import spelled
 from dualflow.errors import DualFlowError
 from dualflow.io.edge_lists import InTable, directions, find_columns, read_edges
-from dualflow.io.formats import FRAME, Source, find_file, open_sheets
+from dualflow.io.files import File, find_file
+from dualflow.io.formats import FRAME, Source, open_sheets
 from dualflow.io.matrices import (
     Pairs,
     as_numbers,
@@ -27,7 +28,7 @@ from dualflow.io.matrices import (
 )
 from dualflow.io.networks import Network, network_edges, network_format, parse_network
 from dualflow.io.numbers import number
-from dualflow.io.sheets import HEAD_ROWS, File, Row, Sheet, reading, text_of, text_rows
+from dualflow.io.sheets import HEAD_ROWS, Row, Sheet, reading, text_of, text_rows
 
 GraphSource = Source | Network | np.ndarray | Sequence[Sequence[str]]
 Kind = Literal["list", "positions", "labelled", "numbered", "unlabelled"]
@@ -209,7 +210,7 @@ def read_graph(source: GraphSource, data: DataConfig, in_table: InTable = set) -
         return _from_pairs(sorted(source) if isinstance(source, set) else source, has)
     file, encoding = find_file(source), data.graph_encoding or data.encoding
     with reading(file.name, kind="graph"):
-        start = file.read(4096)
+        start = file.start(4096)
         if start.startswith(b"\x93NUMPY"):
             return _from_array(np.load(io.BytesIO(file.read())), data, file.name)
     form = network_format(file.suffix, start.decode(encoding, "replace"), file.name)

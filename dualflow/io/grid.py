@@ -1,5 +1,7 @@
 """Times of samples to rows of a regular grid. Times are int64 microseconds throughout."""
 
+import math
+
 import numpy as np
 
 SECOND = 1_000_000
@@ -15,6 +17,18 @@ _ROUND_STEPS = np.concatenate(
         DAY * np.array([1, 7, 365.25 / 12, 365.25 / 4, 365.25]),
     ]
 ).astype(np.int64)
+
+
+def round_step_above(interval: float) -> int:
+    """Return the shortest round step, or whole number of days, of at least `interval`."""
+    if interval > DAY:
+        return math.ceil(interval / DAY) * DAY
+    return int(_ROUND_STEPS[interval <= _ROUND_STEPS].min())
+
+
+def round_step_below(interval: float) -> int:
+    """Return the longest round step, up to a day, of at most `interval`."""
+    return int(_ROUND_STEPS[min(interval, DAY) >= _ROUND_STEPS].max(initial=1))
 
 
 def find_step(intervals: np.ndarray, series: int = 1) -> int | None:
@@ -56,7 +70,7 @@ def place(
     intervals: np.ndarray,
     parts: np.ndarray,
     step: int,
-    max_gap: int,
+    max_gap: float,
     bins_from: int | None,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The row of each sample, the grid time of each sample, and which samples begin a stretch.

@@ -3,18 +3,22 @@
 import re
 from collections import Counter
 from dataclasses import dataclass, field
-from itertools import takewhile
+from itertools import islice, takewhile
 
 from dualflow.config.reading import NeedsKey
+from dualflow.data.dates import CLOCK
 from dualflow.data.names import Names, fold, letters, match_name, spelled
 from dualflow.errors import DualFlowError
 from dualflow.io.date_parts import TimeColumns
 from dualflow.io.long_layout import LongColumns, find_long, has_long_words
 from dualflow.io.numbers import is_state, number, unit_in_cells
 from dualflow.io.options import Options
-from dualflow.io.quality import are_codes
+from dualflow.io.quality import are_codes, column_word
 from dualflow.io.sheets import Head, Row, Sheet
+from dualflow.io.stacked_header import column_names, is_worded
 from dualflow.io.time_columns import chosen_time, find_time, is_dated
+
+_MOST_TEXT_COLUMNS = 8
 
 
 @dataclass
@@ -28,7 +32,8 @@ class Header:
     time: TimeColumns = field(default_factory=dict)
     twins: list[int] = field(default_factory=list)  # time columns that begin like `time`
     episode: int | None = None
-    qualities: dict[int, int] = field(default_factory=dict)  # of the columns of readings
+    qualities: dict[int, list[int]] = field(default_factory=dict)  # of the columns of readings
+    texts: list[int] = field(default_factory=list)  # other columns of words
     units: dict[str, str] = field(default_factory=dict)
 
     @property
@@ -40,16 +45,12 @@ class Header:
     def labels(self) -> set[int]:
         """The columns that repeat a few words or codes."""
         long = [*self.long.tags, self.long.unit] if self.long else []
-        return {at for at in (self.episode, *self.qualities.values(), *long) if at is not None}
+        qualities = [at for columns in self.qualities.values() for at in columns]
+        return {at for at in (self.episode, *qualities, *long) if at is not None}
 
 
 def _filled(row: Row) -> int:
     return sum(bool(cell.strip()) for cell in row)
-
-
-def _is_worded(row: Row) -> bool:
-    """Whether a row holds neither a number nor a date."""
-    return not any(number(cell) is not None or is_dated([cell.strip()]) for cell in row)
 
 
 def _is_record(rows: list[Row], wanted: Names) -> bool:
@@ -65,7 +66,7 @@ def _is_record(rows: list[Row], wanted: Names) -> bool:
 def _header_row(sheet: Sheet, wanted: Names) -> int:
     """The row with the most wanted names, or that of a long layout, or the first full row."""
     rows, found = [], []
-    for at, row in enumerate(sheet.head[: 1 if sheet.typed else 60]):
+    for at, row in enumerate(sheet.head[:60]):
         count = len({wanted.find(cell) for cell in row} - {None})
         rows.append(row)
         found.append(0 if count and _is_record(sheet.head[at:], wanted) else count)
@@ -78,7 +79,7 @@ def _header_row(sheet: Sheet, wanted: Names) -> int:
         return max(range(len(found)), key=lambda at: (found[at], widths[at], -at))
     full = [at for at, width in enumerate(widths) if width >= max(widths) * 0.75]
     titles = takewhile(
-        lambda at: _is_worded(rows[at]), full[2:] if rows[full[0]][0][:1] == "#" else ()
+        lambda at: is_worded(rows[at]), full[2:] if rows[full[0]][0][:1] == "#" else ()
     )
     return next((at for at in titles if not rows[at][0].startswith("#")), full[0])
 
@@ -149,15 +150,53 @@ def _keyed_columns(head: Head, options: Options, key: str) -> list[int] | None:
     return None
 
 
-def _own_qualities(head: Head, free: list[int]) -> dict[int, int]:
-    """Columns such as `FT1.Quality` that hold a historian's codes, by the column they judge."""
-    stems = {re.sub("value$", "", letters(name)): at for at, name in enumerate(head.names)}
-    found = {}
+def _own_qualities(head: Head, free: list[int]) -> dict[int, list[int]]:
+    """Return columns such as `FT1.Quality` that hold a historian's codes, by the one they judge."""
+    stems = {letters(name).removesuffix("value"): at for at, name in enumerate(head.names)}
+    found: dict[int, list[int]] = {}
     for at in free:
-        named = re.fullmatch("(.+?)(opc)?quality", letters(head.names[at]))
-        if named and named[1] in stems and are_codes(head.cells(at)):
-            found[stems[named[1]]] = at
+        word = column_word(head.names[at])
+        stem = letters(head.names[at]).removesuffix(word)
+        judged = stems.get(stem.removesuffix("value"))
+        if word and stem and judged is not None and are_codes(head.cells(at), word):
+            found.setdefault(judged, []).append(at)
     return found
+
+
+def _require_names(row: Row, wanted: Names, source: str) -> None:
+    """Refuse a header that is a row of data. Distinct whole numbers may well be sensors' names."""
+    cells = [cell for cell in row if cell]
+    numbers = [cell for cell in cells if re.search(r"\d", cell) and number(cell) is not None]
+    dates = [cell for cell in cells if is_dated([cell]) or re.fullmatch(CLOCK, cell)]
+    if not numbers or len(numbers) + len(dates) < len(cells) or any(map(wanted.find, numbers)):
+        return
+    if dates or len(set(numbers)) < len(numbers) or not all(map(str.isdigit, numbers)):
+        raise DualFlowError(f"{source} has no header. Add a row of column names.")
+
+
+def _names(sheet: Sheet, wanted: Names) -> tuple[Row, int]:
+    """Return the column names, and the last row of the header."""
+    if sheet.typed:
+        return [cell.strip() for cell in sheet.head[0]], 0
+    row = _header_row(sheet, wanted)
+    names = [spelled(cell) for cell in sheet.head[row]]
+    if has_long_words(names):
+        return names, row
+    _require_names(names, wanted, sheet.name)
+    return column_names(sheet, row, wanted)
+
+
+def _text_columns(head: Head, free: list[int]) -> list[int]:
+    """Return the first few columns of words, any of which may name a machine or a site."""
+    unusual = (at for at in free if head.names[at] and not head.is_plain(at))
+    worded = (
+        at
+        for at in unusual
+        if is_worded(cells := head.cells(at, 10))
+        and not all(map(is_state, cells))
+        and not unit_in_cells(cells)
+    )
+    return list(islice(worded, _MOST_TEXT_COLUMNS))
 
 
 def read_header(
@@ -167,10 +206,9 @@ def read_header(
 
     `wide` rules out the long layout.
     """
-    row = _header_row(sheet, wanted)
-    names = [cell.strip() if sheet.typed else spelled(cell) for cell in sheet.head[row]]
+    names, row = _names(sheet, wanted)
     sample = [(cells + [""] * len(names))[: len(names)] for cells in sheet.head[row + 1 :]]
-    labels = 0 if sheet.typed else len(list(takewhile(_is_worded, sample[:4])))
+    labels = 0 if sheet.typed else len(list(takewhile(is_worded, sample[:4])))
     head = Head(sheet.name, names, sample[labels:] or sample, sheet.indexed)
     episode, time, tag, value, quality = (
         _keyed_columns(head, options, key) for key in ("episode", "time", "tag", "value", "quality")
@@ -193,6 +231,7 @@ def read_header(
     elif time is None:
         keys = [*(episode or ()), *(header.long.tags if header.long else ())]
         header.time, header.twins = find_time(head, free, keys, bool(header.long))
+    header.texts = _text_columns(head, [at for at in free if at not in header.time.values()])
     if others and not header.long:
         counts = Counter(names)
         unused = {
@@ -204,7 +243,7 @@ def read_header(
         _wanted_columns(names, Names(unused.values()), sheet.name)  # refuses duplicates
         header.sensors = dict(sorted((header.sensors | unused).items()))
     header.qualities = {
-        at: quality[0] if quality else header.qualities[at]
+        at: quality or header.qualities[at]
         for at in header.readings
         if quality or at in header.qualities
     }

@@ -7,14 +7,15 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from dualflow.config.reading import NeedsKey
 from dualflow.data.names import Names, letters, spelled
 from dualflow.errors import listing
 from dualflow.io.date_parts import named_parts
 from dualflow.io.numbers import is_state, number, unit_in_cells
-from dualflow.io.quality import COLUMN_NAMES, are_codes
-from dualflow.io.sheets import Head, Row, distinct
+from dualflow.io.quality import COLUMN_NAMES, QUESTIONABLE, are_codes
+from dualflow.io.sheets import Head, Row, distinct, trimmed
 from dualflow.io.time_columns import is_dated, may_tell_time
 
 # The shape decides the layout. These names, the likeliest first, choose among columns that fit it.
@@ -25,6 +26,7 @@ _TAGS = (
 _VALUES = "value varvalue tagvalue floatvalue intvalue val reading wert"
 _TYPED_VALUES = r"(float|double|real|int|long|bool(ean)?)val(ue)?"  # each tag fills one of them
 _UNITS = "unit units engunit engunits uom"
+_INFLUX_OWN = {"", "result", "table", "_result", "_start", "_stop", "_time", "_value"}
 
 
 @dataclass(frozen=True)
@@ -34,7 +36,9 @@ class LongColumns:
     Attributes:
         tags: those that may hold the names, the likeliest first. The whole sheet decides.
         values: of these, each row's first number is its reading.
-        quality: one column, or none.
+        quality: the columns that say whether a reading is good.
+        joined: the columns whose cells together make a name, if the user listed several.
+        influx: whether it is InfluxDB's, where each of `tags` may tell series apart.
         evident: False where the sheet may yet turn out to be wide, with a column of remarks.
     """
 
@@ -43,6 +47,8 @@ class LongColumns:
     quality: list[int]
     unit: int | None
     evident: bool
+    joined: list[int]
+    influx: bool
 
 
 def _called(names: Row, words: str) -> list[int]:
@@ -97,7 +103,9 @@ def find_long(
         return None
     unit = _called(names, _UNITS)[:1]
     worded = [at for at in _called(names, _VALUES) if at in free]
-    free = [at for at in free if at not in (*_called(names, COLUMN_NAMES), *(value or worded))]
+    flags = _called(names, QUESTIONABLE)
+    taken = {*_called(names, COLUMN_NAMES), *flags, *(value or worded)}
+    free = [at for at in free if at not in taken]
     free = [at for at in free if head.is_plain(at) or not is_dated(head.cells(at, 20))]
     hits = [at for at in free if any(map(wanted.find, head.cells(at, 20 + 2000 // len(free))))]
     parts = [at for at in free if named_parts(names[at])]  # Tag is also German for day
@@ -129,8 +137,17 @@ def find_long(
     unit = [at for at in unit if at not in tags]
     quality = _quality_columns(head, [at for at in free if at not in (*values, *(tag or hits))])[:1]
     tags = [at for at in tags if at not in quality] or tags
+    influx = "_field" in names or names[:2] in (["name", "time"], ["name", "tags"])
+    if "_field" in names and not tag:  # there every other column is a tag, even one of numbers
+        tags += [at for at in free if at not in (*tags, *quality) and names[at] not in _INFLUX_OWN]
     return LongColumns(
-        tags, list(dict.fromkeys(values)), quality, unit[0] if unit else None, evident
+        tags,
+        list(dict.fromkeys(values)),
+        quality + flags,
+        unit[0] if unit else None,
+        evident,
+        joined=tag if tag and len(tag) > 1 else [],
+        influx=influx and not tag,
     )
 
 
@@ -150,8 +167,14 @@ def tag_column(head: Head, cells: dict[int, pa.Array], wanted: Names) -> int:
     )
 
 
-def rows_by_tag(tags: pa.Array, wanted: Names) -> dict[str, tuple[str, np.ndarray]]:
-    """The spelling and the rows of each tag, under its wanted name if it has one."""
+def rows_by_tag(columns: list[pa.Array], wanted: Names) -> dict[str, tuple[str, np.ndarray]]:
+    """Return the spelling and the rows of each tag, under its wanted name if it has one.
+
+    A tag's name is its cells in these `columns`, with a space between them.
+    """
+    tags = columns[0]
+    if len(columns) > 1:
+        tags = pc.binary_join_element_wise(*map(trimmed, columns), " ")
     text, rows = distinct(tags)
     spellings = [spelled(tag) for tag in text.to_pylist()]
     codes, keys = pd.factorize(np.array([wanted.find(tag) or tag for tag in spellings]))

@@ -1,7 +1,8 @@
 """The samples of one or more sheets, merged into a table with one row per step."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -10,127 +11,239 @@ from dualflow.config.reading import NeedsKey
 from dualflow.data.settled import Settled
 from dualflow.data.table import Table
 from dualflow.errors import DualFlowError, listing
+from dualflow.io import change_logs, resampling, sentinels
 from dualflow.io.options import Options
+from dualflow.io.parallel_series import MOST_CLASHES
 from dualflow.io.readings import Readings
-from dualflow.io.sentinels import blank, listed_codes, recognise
-from dualflow.io.timeline import Timeline, timeline
+from dualflow.io.sampled_columns import Sampled, SampledColumns
+from dualflow.io.timeline import ticks, timeline
+
+SeenRows = Callable[[Table], np.ndarray]
+
+_SHORT_TABLE = 12  # rows added to a table's length, so that one correction in a few rows passes
+
+
+class _Draft(NamedTuple):
+    """A table that has only its times yet, and the samples to fill it with.
+
+    Attributes:
+        now: the last row whose readings are complete. Any later ones are the known future.
+    """
+
+    table: Table
+    columns: SampledColumns
+    now: int
 
 
 def source_of(sheets: list[Readings]) -> str:
-    """The files, as a message names them."""
+    """Return the files, as a message names them."""
     return listing(dict.fromkeys(sheet.source for sheet in sheets), 2)
 
 
-def _take(name: str, sheets: list[Readings], line: Timeline) -> tuple[np.ndarray, np.ndarray]:
-    """Remove a column from the sheets. Returns its readings in time order, and their rows."""
-    found, start = [], 0
-    for sheet in sheets:
-        if name in sheet.columns:
-            values, rows = sheet.columns.pop(name)
-            found.append((values, start + (np.arange(len(values)) if rows is None else rows)))
-        start += sheet.count
-    values, samples = (np.concatenate(parts) for parts in zip(*found, strict=True))
-    keep = np.flatnonzero(~np.isnan(values) & (line.rows[samples] >= 0))
-    keep = keep[np.argsort(line.sequence[samples[keep]], kind="stable")]
-    return values[keep], line.rows[samples[keep]]
-
-
-def _fill(
-    table: Table, sheets: list[Readings], line: Timeline, labels: dict[str, str], average: bool
-) -> dict[str, np.ndarray]:
-    """Move the readings to their rows. Of several in one step, keep the mean or the last."""
-    size = len(table.frame)
-    in_place = len(sheets) == 1 and np.array_equal(line.rows, np.arange(size))
-    columns, repeats, clashes = {}, 0, 0.0
-    for name, label in labels.items():
-        if in_place and sheets[0].columns[name][1] is None:
-            columns[label] = sheets[0].columns.pop(name)[0]
-            continue
-        values, rows = _take(name, sheets, line)
-        columns[label] = column = np.full(size, np.nan)
-        column[rows] = values
-        if average:
-            totals, counts = np.bincount(rows, values, size), np.bincount(rows, minlength=size)
-            np.divide(totals, counts, out=column, where=counts > 1)
-        else:
-            repeats = max(repeats, int(np.count_nonzero(np.diff(rows) == 0)))
-            clashes = max(clashes, np.count_nonzero(column[rows] != values) / (size + 12))
-    if clashes > 0.2:
-        raise NeedsKey(
-            f"{table.source}: {repeats:,} rows repeat a time with other readings. If they are "
-            "separate recordings or machines, name the column that tells them apart in "
-            "data.episode; to average them, set data.resample.",
-            "episode",
-        )
-    if repeats:
-        table.notes.append(f"Repeated times, of which the last reading is kept: {repeats:,}.")
-    return columns
-
-
-def _blank_codes(
-    table: Table,
-    sheets: list[Readings],
-    line: Timeline,
-    labels: dict[str, str],
-    options: Options,
-    seen: Callable[[Table], np.ndarray] | None,
-) -> None:
-    """Blank the listed codes, then the sentinels, which the rows that are `seen` decide."""
-
-    def blank_in(name: str, codes: Iterable[float]) -> None:
-        for sheet in sheets:
-            if name in sheet.columns:
-                sheet.states[name].update(blank(sheet.columns[name][0], codes))
-
-    def seen_readings(name: str) -> np.ndarray:
-        found = [
-            (s.columns[name], m) for s, m in zip(sheets, masks, strict=True) if name in s.columns
-        ]
-        return np.concatenate(
-            [v[mask if rows is None else mask[rows]] for (v, rows), mask in found]
-        )
-
-    for name in labels:
-        blank_in(name, listed_codes(options.missing))
-    real = listed_codes(options.not_missing)
-    if seen:
-        samples = seen(table)[line.rows] & (line.rows >= 0)
-        masks = np.split(samples, np.cumsum([sheet.count for sheet in sheets])[:-1])
-        sentinels, notes = recognise(((labels[n], seen_readings(n)) for n in labels), real)
-        table.settled |= Settled(sentinels=sentinels, calendar=table.calendar)
-        table.notes += notes
-    for name, label in labels.items():
-        if codes := set(table.settled.sentinels.get(label, ())).difference(real):
-            blank_in(name, sorted(codes))
-
-
 def merge(
-    sheets: list[Readings],
-    options: Options,
-    labels: dict[str, str],
-    seen: Callable[[Table], np.ndarray] | None = None,
+    sheets: list[Readings], options: Options, labels: dict[str, str], seen: SeenRows | None = None
 ) -> Table:
-    """A table of the sheets' columns that are keys of `labels`, each under its label.
+    """Return a table of the sheets' columns that are keys of `labels`, each under its label.
 
-    `seen` gives the rows from which training may learn, for a table that has only its times yet.
+    For training files, `seen` gives the rows that may be learned from. What is recognised in them
+    is added to the table's `settled`.
     """
+    listed = sentinels.listed_codes(options.missing)
+    for sheet in sheets:
+        for name in labels.keys() & sheet.columns.keys():
+            sheet.states[name].update(sentinels.blank(sheet.columns[name][0], listed))
+    if seen and not options.resample:
+        change_logs.require_a_step(sheets, source_of(sheets))
+
+    draft = _draft(sheets, options, labels, options.settled)
+    if seen:
+        logs = _change_logs(draft, options, labels, seen)
+        if len(logs) == len(labels):  # then what looked like gaps is none
+            draft = _draft(sheets, options, labels, Settled(change_logs=logs))
+        draft.table.settled |= Settled(change_logs=logs, calendar=draft.table.calendar)
+        _recognise_codes_and_kinds(draft, options, labels, seen)
+
+    table = draft.table
+    states = _fill(draft, options, labels)
+    table.notes += [note for sheet in sheets for note in sheet.notes]
+    for name, label in labels.items():
+        if unit := _unit(name, label, sheets):
+            table.units[label] = unit
+        missing = sum((sheet.states[name] for sheet in sheets), states[name])
+        if missing:
+            found = listing((f"{count:,} × {state}" for state, count in missing.most_common()), 3)
+            table.notes.append(f"{label}: read as missing: {found}.")
+    return table
+
+
+def _draft(
+    sheets: list[Readings], options: Options, labels: dict[str, str], settled: Settled
+) -> _Draft:
+    """Lay out the rows. A resampled step that is still filling is no row yet."""
     table = Table(pd.DataFrame(columns=list(labels)), source=source_of(sheets))
-    table.settled, table.in_digits = options.settled, sheets[0].in_digits
+    table.settled, table.in_digits = settled, sheets[0].in_digits
     for sheet in sheets:
         table.settled |= sheet.settled
     line = timeline(table, sheets, options)
-    _blank_codes(table, sheets, line, labels, options, seen)
-    columns = _fill(table, sheets, line, labels, average=bool(options.resample))
-    table.frame = pd.DataFrame(columns, index=table.frame.index, copy=False)
-    table.notes += [note for sheet in sheets for note in sheet.notes]
+    columns = SampledColumns(sheets, line)
+
+    measured = [name for name, label in labels.items() if not options.is_known(label)]
+    now = last_row = len(table.frame) - 1
+    latest_time = line.times[line.rows == last_row].max()
+    if len(measured) < len(labels):
+        lasts = [columns[name].readings().only(slice(-1, None)) for name in measured]
+        ends = [(last.rows[0], last.times[0]) for last in lasts if len(last.rows)]
+        now, latest_time = max(ends, default=(now, latest_time))
+
+    if not options.resample or table.step is None or now == 0:
+        return _Draft(table, columns, now)
+    clocked = (columns[name] for name in measured if labels[name] not in settled.change_logs)
+    if not resampling.is_still_open(clocked, latest_time, ticks(table.frame.index[[now]])[0]):
+        return _Draft(table, columns, now)
+    if now == last_row:
+        line.rows[line.rows == now] = -1
+        _drop_last_row(table, options)
+    return _Draft(table, SampledColumns(sheets, line), now - 1)
+
+
+def _drop_last_row(table: Table, options: Options) -> None:
+    if not options.later:
+        table.notes.append(f"The step to {table.frame.index[-1]} is not complete, and is left out.")
+    table.frame = table.frame.iloc[:-1]
+    table.starts = table.starts[table.starts < len(table.frame)]
+    table.episodes = table.episodes and table.episodes[: len(table.starts)]
+
+
+def _seen_samples(draft: _Draft, seen: SeenRows) -> Callable[[str], Sampled]:
+    """Return a function from a column's name to its samples in the rows that are `seen`."""
+    mask = seen(draft.table)
+    count = int(mask.sum())
+    is_prefix = mask[:count].all()
+
+    def samples_of(name: str) -> Sampled:
+        column = draft.columns[name]
+        return column.only(
+            slice(column.rows.searchsorted(count)) if is_prefix else mask[column.rows]
+        )
+
+    return samples_of
+
+
+def _change_logs(
+    draft: _Draft, options: Options, labels: dict[str, str], seen: SeenRows
+) -> tuple[str, ...]:
+    if draft.table.step is None:  # without times, a blank says nothing about how long a value held
+        return ()
+    samples_of = _seen_samples(draft, seen)
+    return tuple(
+        label
+        for name, label in labels.items()
+        if not options.is_as_read(label)
+        and change_logs.is_change_log(samples_of(name), bool(options.resample))
+    )
+
+
+def _recognise_codes_and_kinds(
+    draft: _Draft, options: Options, labels: dict[str, str], seen: SeenRows
+) -> None:
+    """Settle each column's sentinels and, if it is to be averaged, its kind."""
+    table, samples_of = draft.table, _seen_samples(draft, seen)
+    names = {label: name for name, label in labels.items()}
+    real = sentinels.listed_codes(options.not_missing)
+    found, notes = sentinels.recognise(
+        list(names), lambda label: samples_of(names[label]).readings(), real, table.settled
+    )
+    table.settled |= found
+    table.notes += notes
+    if logs := table.settled.change_logs:
+        table.notes.append(
+            f"Logged only on change, so each value holds until the next: {listing(logs)}. To take "
+            "columns as they are, list them in data.as_read."
+        )
+
+    angles: dict[str, float] = {}
+    counters: tuple[str, ...] = ()
+    for label, name in names.items() if options.resample else ():
+        values = samples_of(name).values.copy()
+        sentinels.blank_settled(values, label, table.settled, real)
+        kind = resampling.recognise_kind(label, values[~np.isnan(values)], options)
+        angles |= kind.angles
+        counters += kind.counters
+    table.settled |= Settled(angles=angles, counters=counters)
+
+
+def _fill(draft: _Draft, options: Options, labels: dict[str, str]) -> dict[str, Counter[str]]:
+    """Move the samples to their rows. Returns a count of the sentinels in each column."""
+    table, size = draft.table, len(draft.table.frame)
+    real = sentinels.listed_codes(options.not_missing)
+    filled, states, repeats = {}, {}, 0
     for name, label in labels.items():
-        units = sorted({sheet.units[name] for sheet in sheets if name in sheet.units})
-        if len({unit.casefold() for unit in units}) > 1:
-            raise DualFlowError(
-                f"{table.source} give '{label}' in {' and '.join(units)}. Export them in one unit."
-            )
-        table.units |= {label: units[0]} if units else {}
-        if states := sum((sheet.states[name] for sheet in sheets), Counter[str]()):
-            found = listing((f"{count:,} × {state}" for state, count in states.most_common()), 3)
-            table.notes.append(f"{label}: read as missing: {found}.")
-    return table
+        column = draft.columns.pop(name)
+        states[name] = sentinels.blank_settled(column.values, label, table.settled, real)
+        if label in table.settled.change_logs:
+            values = change_logs.held(column, size, _episode_starts(table))
+        elif len(column.rows) == size and (np.diff(column.rows) == 1).all():
+            values = column.values
+        elif options.resample:
+            column = column.readings()
+            _refuse_sheets_that_clash(column, table)
+            values = resampling.averaged(column, size, label, table.settled)
+        else:
+            column = column.readings()
+            _refuse_sheets_that_clash(column, table)
+            values = _last_in_each_row(column, table)
+            repeats = max(repeats, int(np.count_nonzero(np.diff(column.rows) == 0)))
+        if not options.is_known(label):
+            values[draft.now + 1 :] = np.nan
+        filled[label] = values
+    if repeats:
+        table.notes.append(f"Repeated times, of which the last reading is kept: {repeats:,}.")
+    table.frame = pd.DataFrame(filled, index=table.frame.index, copy=False)
+    return states
+
+
+def _episode_starts(table: Table) -> np.ndarray:
+    if table.episodes is None:
+        return table.starts[:1]
+    episodes = np.array(table.episodes)
+    return table.starts[np.r_[True, episodes[1:] != episodes[:-1]]]
+
+
+def _last_in_each_row(column: Sampled, table: Table) -> np.ndarray:
+    values = np.full(len(table.frame), np.nan)
+    values[column.rows] = column.values
+    clashes = np.count_nonzero(values[column.rows] != column.values)
+    if clashes > MOST_CLASHES * (len(values) + _SHORT_TABLE):
+        raise NeedsKey(
+            f"{table.source}: {clashes:,} rows repeat a time with other readings. If they are "
+            "separate recordings or machines, name the column that tells them apart in "
+            "data.episode. If they are readings of the same sensors, set data.resample to average "
+            "them.",
+            "episode",
+        )
+    return values
+
+
+def _refuse_sheets_that_clash(column: Sampled, table: Table) -> None:
+    """Refuse sheets that give one column different readings at the same times."""
+    from_two_sheets = np.diff(column.sheets) != 0
+    if not from_two_sheets.any():
+        return
+    at_once = (np.diff(column.times) == 0) & (np.diff(column.rows) == 0)
+    clashes = np.count_nonzero(from_two_sheets & at_once & (np.diff(column.values) != 0))
+    if clashes > MOST_CLASHES * (len(np.unique(column.times)) + _SHORT_TABLE):
+        raise NeedsKey(
+            f"{table.source} repeat {clashes:,} times with other readings. If they are different "
+            "sensors, give their columns different names. If they are separate recordings or "
+            "machines, add a column that says which, and name it in data.episode.",
+            "episode",
+        )
+
+
+def _unit(name: str, label: str, sheets: list[Readings]) -> str | None:
+    units = sorted({sheet.units[name] for sheet in sheets if name in sheet.units})
+    if len({unit.casefold() for unit in units}) > 1:
+        raise DualFlowError(
+            f"{source_of(sheets)} give '{label}' in {' and '.join(units)}. Export them in one unit."
+        )
+    return units[0] if units else None

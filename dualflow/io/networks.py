@@ -1,13 +1,15 @@
 """Graphs in the formats of other tools: DOT, GML, GraphML and networkx's own."""
 
+import copy
 import io
 import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import redirect_stdout
-from itertools import accumulate
+from itertools import accumulate, product
 from pathlib import Path
 from typing import Any, Protocol, runtime_checkable
+from xml.etree import ElementTree
 
 import pandas as pd
 
@@ -101,24 +103,54 @@ def _dot_into(network: Any, dot: Any, style: dict[str, str]) -> Iterator[str]:
             return list(_dot_into(network, pydot.Subgraph(obj_dict=dict(end)), style))
         return [_unquoted(end)]
 
-    for node in dot.get_nodes():
-        shown = {key: _unquoted(value) for key, value in node.get_attributes().items()}
-        if node.get_name() == "edge":
+    # A default holds only for the statements after it, so they are taken in the file's order.
+    statements = [*dot.get_nodes(), *dot.get_edges(), *dot.get_subgraphs()]
+    for statement in sorted(statements, key=lambda statement: statement.get_sequence()):
+        shown = {key: _unquoted(value) for key, value in statement.get_attributes().items()}
+        if isinstance(statement, pydot.Graph):
+            yield from _dot_into(network, statement, style)
+        elif isinstance(statement, pydot.Edge):
+            causes, effects = ends(statement.get_source()), ends(statement.get_destination())
+            network.add_nodes_from(causes + effects)
+            yield from causes + effects
+            drawn = style | shown
+            if "invis" not in drawn.get("style", ""):  # such an edge only steers the layout
+                for cause, effect in product(causes, effects):
+                    pairs = directions(cause, effect, _dot_arrow(drawn))
+                    network.add_edges_from(pairs, given=drawn.get("given"))
+        elif statement.get_name().lower() == "edge":
             style = style | shown
-        elif node.get_name() not in {"node", "graph", '"\\n"'}:
-            network.add_node(_unquoted(node.get_name()), label=shown.get("label"))
-            yield _unquoted(node.get_name())
-    for edge in dot.get_edges():
-        shown = {key: _unquoted(value) for key, value in edge.get_attributes().items()}
-        causes, effects = ends(edge.get_source()), ends(edge.get_destination())
-        network.add_nodes_from(causes + effects)
-        yield from causes + effects
-        own = _dot_arrow(style | shown)
-        for cause in causes if "invis" not in shown.get("style", "") else ():
-            pairs = (pair for e in effects for pair in directions(cause, e, own))
-            network.add_edges_from(pairs, given=shown.get("given"))
-    for subgraph in dot.get_subgraphs():
-        yield from _dot_into(network, subgraph, style)
+        elif statement.get_name().lower() not in {"node", "graph", '"\\n"'}:
+            network.add_node(_unquoted(statement.get_name()), label=shown.get("label"))
+            yield _unquoted(statement.get_name())
+
+
+def _flat_graphml(content: bytes) -> bytes:
+    """Return GraphML with the nodes and edges of all its nested graphs in one directed graph.
+
+    networkx reads only the outermost graph, and only edges of one kind.
+    """
+    root = ElementTree.fromstring(content)
+    prefix = root.tag.removesuffix("graphml")
+    flat = ElementTree.Element(f"{prefix}graph", edgedefault="directed")
+    graphs = list(root.iter(f"{prefix}graph"))
+    ends = {edge.get(end) for edge in root.iter(f"{prefix}edge") for end in ("source", "target")}
+    for graph in graphs:
+        for node in graph.findall(f"{prefix}node"):
+            is_group = node.find(f"{prefix}graph") is not None
+            node.attrib.pop("yfiles.foldertype", None)  # or networkx would look inside once more
+            if not is_group or node.get("id") in ends:
+                flat.append(node)
+        flat.extend(graph.findall(f"{prefix}hyperedge"))  # which networkx refuses
+        default = "true" if graph.get("edgedefault") == "directed" else "false"
+        for edge in graph.findall(f"{prefix}edge"):
+            flat.append(edge)
+            if edge.attrib.pop("directed", default) in ("false", "0"):
+                back = copy.deepcopy(edge)
+                back.attrib |= {"source": edge.attrib["target"], "target": edge.attrib["source"]}
+                flat.append(back)
+    root[:] = [*root.findall(f"{prefix}key"), flat]
+    return ElementTree.tostring(root)
 
 
 def parse_network(form: str, content: bytes, encoding: str) -> Network:
@@ -126,7 +158,7 @@ def parse_network(form: str, content: bytes, encoding: str) -> Network:
     import networkx as nx
 
     if form == "GraphML":
-        return nx.read_graphml(io.BytesIO(content))
+        return nx.read_graphml(io.BytesIO(_flat_graphml(content)))
     text = content.decode(encoding).removeprefix("\ufeff")
     if form == "GML":
         several = re.sub(r"\bgraph\s*\[", "graph [ multigraph 1 ", text, count=1)  # one per lag

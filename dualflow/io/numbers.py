@@ -21,6 +21,10 @@ _WRITTEN = {
     ".": re.compile(r"[-+]?((\d+|\d{1,3}([, ']\d{3})+)(\.\d*)?|\.\d+)(e[-+]?\d+)?"),
     ",": re.compile(r"[-+]?((\d+|\d{1,3}([. ']\d{3})+)(,\d*)?|,\d+)(e[-+]?\d+)?"),
 }
+_GROUPED = re.compile(r"[-+]?\d{1,3}([.,])\d{3}(\1\d{3})+")
+_CURRENCY = "[$¢£¤¥฿\u20a0-\u20c0\uffe5]"
+_UNIT_AFTER = re.compile(r"[-+−]?[\d.,]+\s*((?![eE][-+\d])[^-\d\s.,:/']\S*)")
+_CURRENCY_BEFORE = re.compile(rf"[-+−(]?([A-Z]{{0,3}}{_CURRENCY})\s*[-−(]?[\d.,' ]*[-)]?")
 _STATE = re.compile(
     r"bad|time ?out|fail|error|fault|no ?(data|sample|result|value)|\bnot |shutdown|scan off|"
     r"off-?line|out of|range$|configure|pt created|invalid|missing|unknown|unavailable|^#|"
@@ -36,9 +40,11 @@ def _tidy(cell: str) -> str:
     return re.sub(r"^\((\d.*)\)$|^(\d.*)-$", r"-\1\2", text)
 
 
-def number(cell: str, mark: str | None = ".") -> float | None:
-    """The value of a cell, or None for text. `mark` decides only cells such as 1,234."""
+def number(cell: str, mark: str | None = None) -> float | None:
+    """Return the value of a cell, or None for text. `mark` is the decimal mark, if it is known."""
     text = _tidy(cell)
+    if mark and text.count(mark) > 1 and _GROUPED.fullmatch(text):  # damaged, such as 6,130,007
+        return None
     for decimal in ",." if mark == "," else ".,":
         if _WRITTEN[decimal].fullmatch(text):
             return float(re.sub(rf"[^-+e\d{decimal}]", "", text).replace(",", "."))
@@ -50,21 +56,37 @@ def is_state(cell: str) -> bool:
     return bool(_STATE.search(cell))
 
 
-def decimal_mark(cells: Iterable[str]) -> str | None:
-    """The decimal mark that these cells show, or None if they leave it open."""
-    shown: set[str] = set()
+def decimal_mark(cells: Iterable[str], given: str | None = None) -> str | None:
+    """Return the decimal mark that these cells show or, if they leave it open, the one `given`.
+
+    A cell such as 6,130,007 has no decimals and may be damaged, so it counts only for want of both.
+    """
+    by_decimals: set[str] = set()
+    by_groups: set[str] = set()
     for text in map(_tidy, {re.sub("[2-9]", "1", cell) for cell in cells}):  # only shapes matter
         marks = [mark for mark, pattern in _WRITTEN.items() if pattern.fullmatch(text)]
-        shown.update(marks if len(marks) == 1 else ())
-    return shown.pop() if len(shown) == 1 else None
+        if len(marks) == 1:
+            (by_groups if _GROUPED.fullmatch(text) else by_decimals).add(marks[0])
+    if len(by_decimals) == 1:
+        return by_decimals.pop()
+    return given or (by_groups.pop() if len(by_groups) == 1 and not by_decimals else None)
 
 
 def unit_in_cells(cells: Iterable[str]) -> str:
-    """The unit that follows the number in most of these cells, as in "3.5 bar", or ""."""
+    """Return the unit beside the number in most of these cells, as in "3.5 bar" or "$2", or ""."""
     filled = [cell.strip() for cell in cells if not is_state(cell)]
-    found = (re.fullmatch(r"[-+−]?[\d.,]+\s*((?![eE][-+\d])[^-\d\s.,:/']\S*)", c) for c in filled)
+    found = (_UNIT_AFTER.fullmatch(cell) or _CURRENCY_BEFORE.fullmatch(cell) for cell in filled)
     units = Counter(match[1] for match in found if match)
     return next((unit for unit, count in units.items() if 2 * count > len(filled)), "")
+
+
+def without_unit(cells: pa.Array, unit: str) -> pa.Array:
+    """Return text cells without their `unit`. In accounting formats, "$ -" is zero."""
+    if not re.search(_CURRENCY, unit):
+        return pc.replace_substring(cells, unit, "")
+    sign = rf"[\s\pZ]*{re.escape(unit)}[\s\pZ]*"
+    cells = pc.replace_substring_regex(cells, rf"^({sign}-\s*|\s*-{sign})$", "0")
+    return pc.replace_substring_regex(cells, sign, "")
 
 
 def to_numbers(
@@ -75,7 +97,7 @@ def to_numbers(
         return np.asarray(cells.to_numpy(zero_copy_only=False), np.float64), Counter()
     text = cells if cells.type == pa.string() else pc.cast(cells, pa.string())
     if unit:
-        text = pc.replace_substring(text, unit, "")
+        text = without_unit(text, unit)
     plain = text
     if mark == ",":  # points may group thousands: leave such cells to `number`
         plain = pc.replace_substring(pc.replace_substring(text, ".", "_"), ",", ".")

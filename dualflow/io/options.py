@@ -1,27 +1,48 @@
 """The options for one reading: the config's keys, and what an earlier file has settled."""
 
+from collections.abc import Iterable
+
 from dualflow.config import DataConfig
 from dualflow.config.reading import ReadingKeys
+from dualflow.data.names import fold
 from dualflow.data.settled import Settled
 
 
 class Options(ReadingKeys):
-    """The reading keys, resolved.
+    """The reading keys, resolved, with the keys of the task that bear on reading.
 
     Attributes:
         later: the file is for a trained run. It is read on its own terms, and the keys, which were
             written for another file, settle only what it leaves open.
     """
 
+    known: tuple[str, ...] = ()
+    angles: tuple[str, ...] | None = None
+    as_read: tuple[str, ...] = ()
     later: bool = False
     settled: Settled = Settled()
 
     @classmethod
     def resolve(cls, data: DataConfig, settled: Settled | None = None) -> "Options":
         """The options for training files or, given what those `settled`, for a later file."""
-        keys = {key: getattr(data, key) for key in ReadingKeys.model_fields}
+        names = (*ReadingKeys.model_fields, "known", "angles", "as_read")
+        keys = {key: getattr(data, key) for key in names}
         if settled is None:
             return cls.model_construct(**keys)
         keys["time_format"] = settled.time_format or data.time_format
         keys["decimal"] = settled.decimal or data.decimal
+        keys["tag"] = data.tag or settled.tags or None
         return cls.model_construct(**keys, later=True, settled=settled)
+
+    def is_known(self, column: str) -> bool:
+        return _among(column, self.known)
+
+    def is_angle(self, column: str) -> bool:
+        return _among(column, self.angles or ())
+
+    def is_as_read(self, column: str) -> bool:
+        return self.as_read == ("all",) or _among(column, self.as_read)
+
+
+def _among(column: str, names: Iterable[str]) -> bool:
+    return fold(column) in map(fold, names)

@@ -11,14 +11,16 @@ import pyarrow as pa
 from dualflow.data.calendar import find_calendar
 from dualflow.data.limits import within_limit
 from dualflow.data.names import Names
+from dualflow.data.settled import Range
 from dualflow.data.table import Table
 from dualflow.io import grid
 from dualflow.io.date_parts import named_parts
 from dualflow.io.formats import EPOCH_FROM, FRAME
 from dualflow.io.long_layout import has_tag_word
 from dualflow.io.options import Options
+from dualflow.io.quality import column_word
 from dualflow.io.readings import Readings
-from dualflow.io.sentinels import equals, listed_codes
+from dualflow.io.sentinels import equals, is_impossible, listed_codes, unreadable_codes
 from dualflow.io.time_columns import may_tell_time
 
 
@@ -45,7 +47,7 @@ def _plan(
     spare = [name for name in place if name not in wanted.exact]
     if len(place) < len(columns) or any(map(wanted.find, spare)) or not {*required} <= {*place}:
         return None
-    if any(name.startswith("Unnamed") or name.lower().endswith("quality") for name in spare):
+    if any(name.startswith("Unnamed") or column_word(name) for name in spare):
         return None
     names += spare if others else []
     places = np.array([place[name] for name in names], np.intp)
@@ -123,6 +125,19 @@ def plain_readings(
     return found
 
 
+def _may_hold_codes(values: np.ndarray, names: list[str], options: Options) -> bool:
+    """Return whether any of these `values` (names, rows) may stand for no reading."""
+    settled = options.settled
+    stored = {code for codes in settled.sentinels.values() for code in codes}
+    if any(equals(values, code).any() for code in stored.union(listed_codes(options.missing))):
+        return True
+    ends = np.array([np.fmin.reduce(values, 1), np.fmax.reduce(values, 1)])
+    ranges = [settled.ranges.get(name, Range(-np.inf, np.inf)) for name in names]
+    low, high = np.array(list(zip(*ranges, strict=True)))
+    odd = np.flatnonzero(is_impossible(ends, low, high).any(0))
+    return np.isinf(ends).any() or any(unreadable_codes(values[at], ranges[at]) for at in odd)
+
+
 def plain_table(
     frame: pd.DataFrame,
     options: Options,
@@ -135,12 +150,10 @@ def plain_table(
     The result has its own copy of the values, in one block.
     """
     layout = _layout(frame, options, required, optional, others)
-    if layout is None or options.resample:
+    if layout is None or options.resample or options.settled.change_logs:
         return None
     values = layout.numbers.to_numpy(np.float64).T.take(layout.places, 0)
-    stored = {code for codes in options.settled.sentinels.values() for code in codes}
-    codes = stored.union(listed_codes(options.missing))
-    if np.isinf(values).any() or any(equals(values, code).any() for code in codes):
+    if _may_hold_codes(values, layout.names.tolist(), options):
         return None
     block = pd.DataFrame(values.T, columns=layout.names, copy=False)
     table = Table(block, source=FRAME, settled=options.settled)

@@ -20,11 +20,12 @@ from dualflow.errors import DualFlowError, listing, suggest
 from dualflow.io.formats import Source, open_sheets
 from dualflow.io.graphs import GraphFile, GraphSource, read_graph
 from dualflow.io.merging import merge, source_of
-from dualflow.io.numbers import is_state, number
+from dualflow.io.numbers import is_state
 from dualflow.io.options import Options
 from dualflow.io.ownership import fingerprints
 from dualflow.io.plain import plain_readings, plain_table
-from dualflow.io.readings import Readings, read_sheet
+from dualflow.io.readings import Readings
+from dualflow.io.workbooks import read_data_sheets
 
 __all__ = ["match_name", "read_inputs", "read_series", "read_table"]
 
@@ -34,7 +35,7 @@ _COLUMN_KEYS = ("known", "delay", "angles", "bounds")
 
 
 def _read(source: Sources, options: Options, names: Sequence[str], others: bool) -> list[Readings]:
-    """The sheets that hold any of `names`, or all of them if none does."""
+    """Return the readings of each sheet that holds data."""
     if isinstance(source, pd.DataFrame) and (
         plain := plain_readings(source, options, names, others)
     ):
@@ -45,21 +46,10 @@ def _read(source: Sources, options: Options, names: Sequence[str], others: bool)
     wanted = Names(names)
     found = []
     for place, file in enumerate(files, 1):
-        sheets, errors = [], []
-        for sheet in open_sheets(file, options.encoding):
-            if isinstance(file, pd.DataFrame) and len(files) > 1:
-                sheet.name = f"DataFrame {place}"
-            try:
-                sheets.append(read_sheet(sheet, options, wanted, others))
-            except DualFlowError as error:
-                if any(wanted.find(cell) for row in sheet.head for cell in row):
-                    raise
-                errors.append(error)  # perhaps only a cover sheet
-        if not sheets:
-            raise errors[0]
-        useful = [sheet for sheet in sheets if any(map(wanted.find, sheet.columns))]
-        timed = [sheet for sheet in useful if sheet.times is not None]
-        found += timed or useful or [max(sheets, key=lambda sheet: sheet.count)]
+        sheets = open_sheets(file, options.encoding)
+        if isinstance(file, pd.DataFrame) and len(files) > 1:
+            sheets[0].name = f"DataFrame {place}"
+        found += read_data_sheets(sheets, options, wanted, others)
     if found[0].refusal and all(sheet.refusal for sheet in found):
         raise found[0].refusal
     return found
@@ -112,6 +102,21 @@ def _drop_text(sheets: list[Readings], options: Options, needed: Sequence[str]) 
     return list(dict.fromkeys(dropped))
 
 
+def _drop_empty(sheets: list[Readings], needed: Names) -> list[str]:
+    """Drop and name the columns in which no cell is filled, unless they are `needed`."""
+    filled = {
+        name
+        for sheet in sheets
+        for name, (values, _) in sheet.columns.items()
+        if sheet.states[name] or not np.isnan(values).all()
+    }
+    empty = [name for name in _spellings(sheets) if name not in filled and not needed.find(name)]
+    for sheet in sheets:
+        if filled.intersection(sheet.columns):
+            sheet.columns = {name: c for name, c in sheet.columns.items() if name not in empty}
+    return [name for name in empty if name not in _spellings(sheets)]
+
+
 def _in_column_order(
     file: GraphFile, sheets: list[Readings], estimated: Sequence[str]
 ) -> CausalGraph:
@@ -152,7 +157,7 @@ def _named_columns(data: DataConfig) -> dict[str, str]:
 
 
 def _training_table(
-    data: DataConfig, series: Sources, file: GraphFile | None
+    data: DataConfig, series: Sources, file: GraphFile | None, drop_empty: bool = False
 ) -> tuple[Table, CausalGraph | None]:
     """The columns of the graph, or all without one, and those that `data` names."""
     options, named = Options.resolve(data), _named_columns(data)
@@ -164,12 +169,12 @@ def _training_table(
     sheets = _read(series, options, wanted if by_name else (), not by_name)
     texts = _drop_text(sheets, options, (*wanted, *named))
     sheets[0].notes += [f"Columns of text, left out: {listing(texts)}."] if texts else []
+    if drop_empty and (empty := _drop_empty(sheets, Names(named))):
+        sheets[0].notes.append(f"Empty columns, left out: {listing(empty)}.")
     columns = _spellings(sheets)
     present = Names(columns)
     if not by_name:
         _require(sheets, (), "")
-        if not all(map(str.isdigit, columns)) and None not in map(number, columns):
-            raise DualFlowError(f"{source_of(sheets)} has no header. Add a row of column names.")
     if file and graph:
         if not by_name:
             estimated = [name for name, key in named.items() if key == "targets"]
@@ -208,14 +213,14 @@ def read_inputs(
     """The table and graph to train on, and `data.targets` if listed, all spelled as in the table.
 
     `series` and `graph` stand in for the config's files. Without a graph, the table has every
-    numeric column. Sentinels are recognised on the training and validation rows.
+    numeric column that is not empty. Sentinels are recognised on training and validation rows.
     """
     series, graph = (
         data.series if series is None else series,
         data.graph if graph is None else graph,
     )
     file = None if graph is None else read_graph(graph, data, partial(_in_table, series, data))
-    table, causal = _training_table(data, series, file)
+    table, causal = _training_table(data, series, file, drop_empty=file is None)
     table.settled |= Settled(inputs=fingerprints(series, graph))
     listed = data.targets if isinstance(data.targets, tuple) else ()
     columns = Names(table.frame.columns)

@@ -18,6 +18,12 @@ from dualflow.io.header import Header, read_header
 from dualflow.io.long_layout import count_words, rows_by_tag, tag_column
 from dualflow.io.numbers import decimal_mark, is_state, number, to_numbers, unit_in_cells
 from dualflow.io.options import Options
+from dualflow.io.parallel_series import (
+    label_codes,
+    label_of_clashes,
+    parallel_series,
+    separating_columns,
+)
 from dualflow.io.quality import good_rows
 from dualflow.io.sheets import Block, Row, Sheet, distinct, trimmed
 from dualflow.io.time_columns import several_times
@@ -78,7 +84,7 @@ def _decimal(sheet: Sheet, cells: Row, options: Options) -> str | None:
     """The decimal mark that the first cells show, or else the one given."""
     text = "".join(cells)
     points_only = (options.later or sheet.separator == ",") and "." in text and "," not in text
-    return decimal_mark(cells) or ("." if points_only and options.decimal else options.decimal)
+    return decimal_mark(cells, "." if points_only and options.decimal else options.decimal)
 
 
 def _pages(size: int) -> np.ndarray:
@@ -100,11 +106,11 @@ def _read_blocks(
     early = {at: head.cells(at, 20 + 2000 // len(keys)) for at in keys}
     units = {at: unit_in_cells(cells[:10]) for at, cells in early.items()}
     samples.units |= {keys[at]: unit for at, unit in units.items() if unit}
-    bare = [cell.removesuffix(units[at]) for at in keys for cell in early[at]]
+    bare = [cell.replace(units[at], "") for at in keys for cell in early[at]]
     mark = _decimal(sheet, bare, options)
     samples.settled |= Settled(decimal="," if mark == "," else None)
     numbers = {at: np.empty(0) for at in keys}
-    labels = header.labels.union(header.readings if header.long else ())
+    labels = header.labels.union(header.texts, header.readings if header.long else ())
     kept: dict[int, Block] = {at: [] for at in (*header.time.values(), *labels)}
     seen = 0
     for block in sheet.blocks(header.first, len(head.names), header.sensors, mark or "."):
@@ -131,7 +137,8 @@ def _read_blocks(
             elif states:
                 samples.states[keys[at]].update(states)
         for at, parts in kept.items():
-            parts.append(block[at].dictionary_encode() if at in labels else block[at])
+            column = block[at].cast(pa.string()) if at in header.texts else block[at]
+            parts.append(column.dictionary_encode() if at in labels else column)
     if not samples.count:
         raise DualFlowError(f"{sheet.name} has a header but no rows of data. Export it again.")
     if seen > samples.count and not header.time:
@@ -145,18 +152,68 @@ def _good(
     samples: Readings, header: Header, cells: dict[int, pa.Array], options: Options
 ) -> dict[int, np.ndarray]:
     """For each column of readings that has quality codes, the rows in which it is good."""
-    good = {}
-    for at in set(header.qualities.values()):
-        good[at], code = good_rows(cells[at], header.head.names[at], samples.source, options)
+    masks = {}
+    for at in sorted({at for columns in header.qualities.values() for at in columns}):
+        masks[at], code = good_rows(cells[at], header.head.names[at], samples.source, options)
         samples.settled |= Settled(good_quality=code)
+    good = {
+        judged: np.all([masks[at] for at in columns], axis=0)
+        for judged, columns in header.qualities.items()
+    }
     if good and not any(rows.any() for rows in good.values()):
+        at = min(masks, key=lambda at: masks[at].sum())
         samples.refusal = NeedsKey(
             f"{samples.source} has no good reading: its column '{header.head.names[at]}' holds the "
             f"codes {listing(sorted(set(distinct(cells[at])[0].to_pylist())))}. If one of them "
             "means good, set data.good_quality to it.",
             "good_quality",
         )
-    return {of: good[at] for of, at in header.qualities.items()}
+    return good
+
+
+def _name_columns(
+    samples: Readings, header: Header, cells: dict[int, pa.Array], wanted: Names
+) -> list[int]:
+    """Return the columns of a long sheet whose cells make up each tag's name."""
+    long, names = header.long, header.head.names
+    assert long
+    if long.joined:
+        return long.joined
+    main = tag_column(header.head, {at: cells[at] for at in long.tags}, wanted)
+    if not long.influx or samples.times is None:
+        return [main]
+
+    # Only the series that are asked for need telling apart.
+    by_main = rows_by_tag([cells[main]], wanted)
+    asked = [rows for name, (_, rows) in by_main.items() if wanted.find(name)]
+    rows = np.sort(np.concatenate(asked)) if asked else np.arange(samples.count)
+    series = label_codes(cells[main])
+    if samples.episodes is not None:
+        series = series + (series.max() + 1) * pd.factorize(samples.episodes)[0]
+    labels = {at: label_codes(cells[at])[rows] for at in long.tags if at != main}
+    extra = separating_columns(samples.times[rows], series[rows], labels)
+    if not extra:
+        return [main]
+    if asked:
+        raise parallel_series(samples.source, [names[at] for at in extra], names[main])
+    columns = [*extra, main] if len(by_main) > 1 else extra
+    samples.settled |= Settled(tags=tuple(names[at] for at in columns))
+    return columns
+
+
+def _refuse_parallel_series(
+    samples: Readings, header: Header, cells: dict[int, pa.Array], tag: int | None
+) -> None:
+    """Refuse times that repeat with other readings, if a column of words tells them apart."""
+    columns = {*header.texts, *(header.long.tags if header.long else ())} - {tag}
+    if not columns or samples.times is None or samples.times.is_unique:
+        return
+    labels = {at: label_codes(cells[at]) for at in sorted(columns)}
+    labels = {at: codes for at, codes in labels.items() if codes.any()}
+    keys = pd.DataFrame({"time": samples.times, "episode": samples.episodes})
+    if labels and (at := label_of_clashes(keys, samples.columns.values(), labels)) is not None:
+        names = header.head.names
+        raise parallel_series(samples.source, [names[at]], None if tag is None else names[tag])
 
 
 def _spread_tags(
@@ -205,6 +262,7 @@ def read_sheet(
     header = read_header(sheet, options, wanted, others, wide)
     head, long = header.head, header.long
     samples = Readings(sheet.name, [name for name in head.names if name], units=header.units)
+    samples.notes += sheet.notes
     if not header.readings:
         return samples
     if long and head.sample and not header.time:
@@ -223,10 +281,10 @@ def read_sheet(
         samples.episodes = labels.where(labels != "").ffill().fillna("")
     if long:
         shared = samples.times is not None and samples.times.nunique() < 0.75 * samples.count
-        tags = {}
+        tags, columns = {}, long.tags
         if long.evident or wanted.exact or shared:
-            column = tag_column(head, {at: cells[at] for at in long.tags}, wanted)
-            tags = rows_by_tag(cells[column], wanted)
+            columns = _name_columns(samples, header, cells, wanted)
+            tags = rows_by_tag([cells[at] for at in columns], wanted)
         named = any(wanted.find(tag) and number(tag) is None for tag in tags)
         if not (long.evident or named or (shared and len(tags) > 1)):
             return read_sheet(sheet, options, wanted, others, wide=True)
@@ -237,6 +295,7 @@ def read_sheet(
             long.values[0], np.ones(samples.count, bool)
         )
         _spread_tags(samples, header, numbers, cells, good, tags)
+        _refuse_parallel_series(samples, header, cells, columns[-1])
         return samples
     _refuse_moved_columns(samples, header, options)
     for at, good in _good(samples, header, cells, options).items():
@@ -244,4 +303,5 @@ def read_sheet(
         numbers[at][~good] = np.nan
     for at, key in header.sensors.items():
         samples.columns[key], samples.spellings[key] = (numbers[at], None), head.names[at]
+    _refuse_parallel_series(samples, header, cells, None)
     return samples

@@ -4,7 +4,7 @@ import csv
 import re
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import islice, zip_longest
 from typing import Any
 
@@ -23,28 +23,14 @@ HEAD_ROWS = 200
 _ORDINARY = re.compile(r"-?\d{1,5}([.,]\d+)?([eE][-+]?\d+)?")
 
 
-@dataclass(frozen=True)
-class File:
-    """A file on disk, by its path, or the bytes of one. `suffix` gives its format."""
-
-    name: str
-    suffix: str
-    size: int
-    content: str | pa.Buffer
-
-    def read(self, most: int | None = None) -> bytes:
-        """Its first bytes, or all."""
-        with pa.input_stream(self.content, None) as stream:
-            return stream.read(most)
-
-
 @dataclass
 class Sheet:
     """`head` holds the first rows as text, and `rows` is an estimate of their number in all.
 
     `blocks(first, width, numeric, decimal)` yields the rows from `first` on, as text or, where
     that is quicker, with the columns `numeric` as floats. A typed sheet has its header in row 0,
-    and its first column is a DataFrame's index if it is `indexed`.
+    and its first column is a DataFrame's index if it is `indexed`. `merged` gives, for a row of
+    a workbook, the columns whose cell is merged with the one to its left.
     """
 
     name: str
@@ -54,6 +40,8 @@ class Sheet:
     typed: bool = False
     indexed: bool = False
     separator: str = ""
+    merged: dict[int, set[int]] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
 
 
 @dataclass

@@ -33,7 +33,8 @@ _DATED = (
     rf"{DATE}(\D|$)|{PERIOD}$|{YEARLESS}|\d{{8}}[t _:-]\d\d|"
     r"(?=.*\d:\d\d)(?=.*\b(19|20)\d\d\b).{,40}$|\d\d?\W+[^\W\d]{3,}\W+(19|20)\d\d$"
 )
-_ELAPSED = rf"(\d+ days?,? |\d+\.)?\d*{CLOCK}$"
+MINUTES_AND_SECONDS = r"[0-5]\d:[0-5]\d[.,]\d+$"  # how Excel saves times finer than a second
+_ELAPSED = rf"(\d+ days?,? |\d+\.)?\d*{CLOCK}$|{MINUTES_AND_SECONDS}"
 _NOT_TIME = r"TS?|DS|.*\d"  # as numbers, these are temperatures, solids or timers
 _LOT_ROWS = 20  # fewer rows to a date may be as many sites, for which data.episode is asked
 _UNKNOWN = len(_NAMES)

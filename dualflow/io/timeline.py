@@ -23,10 +23,17 @@ _TICK = pd.Timedelta(microseconds=1)
 
 @dataclass
 class Timeline:
-    """The row of each sample (-1 for none), and its rank in time, then in order of recording."""
+    """Where each sample belongs.
+
+    Attributes:
+        rows: its row in the table, or -1 for none.
+        sequence: its rank in time, and then in order of recording.
+        times: its time in `ticks`; without times, its row.
+    """
 
     rows: np.ndarray
     sequence: np.ndarray
+    times: np.ndarray
 
 
 def _series(sheets: list[Readings]) -> np.ndarray:
@@ -74,20 +81,25 @@ def _stamps(sheets: list[Readings], source: str) -> pd.Index | None:
     return columns[0].append(columns[1:]) if columns else None
 
 
-def _ticks(times: pd.Index) -> np.ndarray:
+def ticks(times: pd.Index) -> np.ndarray:
     """Microseconds, or millionths of a plain number."""
     if isinstance(times, pd.DatetimeIndex):
         return times.to_numpy("datetime64[us]").view(np.int64)
     return np.rint(times.to_numpy() * grid.SECOND).astype(np.int64)
 
 
-def _index(ticks: np.ndarray, like: pd.Index, step: int) -> pd.Index:
-    """The inverse of `_ticks`."""
+def _index(times: np.ndarray, like: pd.Index, step: int) -> pd.Index:
+    """The inverse of `ticks`."""
     if isinstance(like, pd.DatetimeIndex):
-        dates = pd.DatetimeIndex(ticks.view("datetime64[us]"), name=like.name)
+        dates = pd.DatetimeIndex(times.view("datetime64[us]"), name=like.name)
         return dates.tz_localize("UTC").tz_convert(like.tz) if like.tz else dates
-    whole = not (ticks % grid.SECOND).any() and not step % grid.SECOND
-    return pd.Index(ticks // grid.SECOND if whole else ticks / grid.SECOND, name=like.name)
+    whole = not (times % grid.SECOND).any() and not step % grid.SECOND
+    return pd.Index(times // grid.SECOND if whole else times / grid.SECOND, name=like.name)
+
+
+def step_text(step: int, like: pd.Index | None) -> str:
+    """Return a step in ticks as `data.resample` takes it, for times of the same kind as `like`."""
+    return describe_step(step * _TICK if isinstance(like, pd.DatetimeIndex) else step / grid.SECOND)
 
 
 def _bin_width(text: str, dated: bool) -> int:
@@ -139,7 +151,7 @@ def _lay_out(
 
     Returns the row of each sample, and which samples begin a stretch.
     """
-    times, dated = _ticks(stamps), isinstance(stamps, pd.DatetimeIndex)
+    times, dated = ticks(stamps), isinstance(stamps, pd.DatetimeIndex)
     count = int(series.max()) + 1
     intervals = grid.since_previous(times, series + count * parts)
     width = _bin_width(options.resample, dated) if options.resample else None
@@ -150,7 +162,7 @@ def _lay_out(
     if calendar := _calendar(stamps, step, options):
         table.calendar, table.step, step = calendar, calendar.nominal, calendar.count * grid.DAY
         if width:
-            times, midnight = _ticks(local.tz_localize(None)), 0
+            times, midnight = ticks(local.tz_localize(None)), 0
         else:
             times = calendar.ordinals(local) * grid.DAY
             intervals = grid.since_previous(times, series + count * parts)
@@ -159,28 +171,31 @@ def _lay_out(
     if step and table.step and not width and intervals.any() and grid.irregular(intervals, step):
         raise NeedsKey(
             f"{table.source}: the samples are not evenly spaced (often "
-            f"{describe_step(table.step)} apart). Set data.resample to a step, such as 1min, "
-            "to average them onto a grid.",
+            f"{describe_step(table.step)} apart). Set data.resample to a step, such as "
+            f"{step_text(grid.round_step_above(step), stamps)}, to average them onto a grid.",
             "resample",
         )
     step = step or 1
-    rows, points, begins = grid.place(times, intervals, parts, step, options.max_gap, midnight)
+    only_changes = set(table.frame.columns) <= set(table.settled.change_logs)
+    max_gap = np.inf if only_changes else options.max_gap  # silence means that nothing changed
+    rows, points, begins = grid.place(times, intervals, parts, step, max_gap, midnight)
     size = int(rows.max()) + 1
     within_limit(size * table.frame.shape[1], "cells", table.source)
     table.starts = rows[begins]
     lengths = np.diff(table.starts, append=size)
     ahead = np.arange(size) - np.repeat(table.starts, lengths)
-    ticks = np.repeat(points[begins], lengths) + ahead * step
+    row_times = np.repeat(points[begins], lengths) + ahead * step
     if calendar and width:
-        ends = pd.DatetimeIndex(ticks.view("datetime64[us]"))
+        ends = pd.DatetimeIndex(row_times.view("datetime64[us]"))
         summer = np.ones(size, bool)
-        ticks = _ticks(ends.tz_localize(local.tz, ambiguous=summer, nonexistent="shift_forward"))
+        row_times = ticks(ends.tz_localize(local.tz, ambiguous=summer, nonexistent="shift_forward"))
     elif calendar:
-        ticks = _ticks(calendar.after(local[begins].repeat(lengths), ahead)).copy()
+        row_times = ticks(calendar.after(local[begins].repeat(lengths), ahead)).copy()
     if step >= grid.DAY and not width:  # a row that is there keeps its own stamp
-        ticks[rows] = _ticks(stamps)
-    table.frame = pd.DataFrame(index=_index(ticks, stamps, step if table.step else 0))
-    if absent := size - np.count_nonzero(np.bincount(rows)):
+        row_times[rows] = ticks(stamps)
+    table.frame = pd.DataFrame(index=_index(row_times, stamps, step if table.step else 0))
+    absent = size - np.count_nonzero(np.bincount(rows))
+    if absent and not only_changes:
         table.notes.append(f"Steps without a row, kept as missing: {absent:,}.")
     if gaps := np.count_nonzero(begins[1:] & (np.diff(parts) == 0)):
         table.notes.append(f"Gaps longer than data.max_gap, which no window crosses: {gaps:,}.")
@@ -206,17 +221,18 @@ def timeline(table: Table, sheets: list[Readings], options: Options) -> Timeline
         table.frame = pd.DataFrame(index=pd.RangeIndex(len(order)))
         table.starts = np.flatnonzero(np.diff(episode[order], prepend=-1))
         table.episodes = tuple(labels) or None
-        return Timeline(np.argsort(order), np.arange(len(order)))
+        rows = np.argsort(order)
+        return Timeline(rows, rows, rows)
 
     series = _series(sheets)
-    line = Timeline(np.full(len(series), -1), np.zeros(len(series), np.int64))
+    line = Timeline(np.full(len(series), -1), *np.zeros((2, len(series)), np.int64))
     used = np.flatnonzero(stamps.notna() & (series >= 0))
     if not len(used):
         raise DualFlowError(f"{table.source} has no row with a time. Name its column in data.time.")
     if untimed := np.count_nonzero(stamps.isna()):
         table.notes.append(f"Rows without a time, left out: {untimed:,}.")
     runs = series + (series.max() + 1) * episode
-    used = used[grid.oldest_first(_ticks(stamps[used]), runs[used])]
+    used = used[grid.oldest_first(ticks(stamps[used]), runs[used])]
     stamps, series, runs, episode = stamps[used], series[used], runs[used], episode[used]
     turns, rank = np.zeros_like(episode), episode
     if isinstance(stamps, pd.DatetimeIndex):
@@ -225,19 +241,20 @@ def timeline(table: Table, sheets: list[Readings], options: Options) -> Timeline
         elif stamps.tz is not None:
             stamps = stamps.tz_convert(options.settled.zone or stamps.tz)
             table.settled |= Settled(zone=zone_name(stamps))
-        elif (turns := grid.clock_turns(_ticks(stamps), runs)).any():
+        elif (turns := grid.clock_turns(ticks(stamps), runs)).any():
             table.notes.append(
                 f"The clock goes back an hour on {stamps[turns > 0].min():%Y-%m-%d}. Both hours "
                 "are kept, with a break between them that data.timezone would close."
             )
-        rank = pd.Series(_ticks(stamps)).groupby(episode).transform("min").to_numpy()
+        rank = pd.Series(ticks(stamps)).groupby(episode).transform("min").to_numpy()
     parts = episode * (turns.max() + 1) + turns
-    order = np.lexsort((_ticks(stamps), parts, rank))
+    order = np.lexsort((ticks(stamps), parts, rank))
     if (blank := np.concatenate([_blank(sheet) for sheet in sheets])[used[order]]).any():
-        times = _ticks(stamps[order])
+        times = ticks(stamps[order])
         intervals = grid.since_previous(times[~blank], runs[order][~blank])
         order = order[_steps(blank, times, None if options.resample else grid.find_step(intervals))]
     rows, begins = _lay_out(table, stamps[order], series[order], parts[order], options)
     table.episodes = tuple(labels[at] for at in episode[order][begins]) if labels else None
     line.rows[used[order]], line.sequence[used[order]] = rows, np.arange(len(order))
+    line.times[used[order]] = ticks(stamps[order])
     return line

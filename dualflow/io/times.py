@@ -17,6 +17,7 @@ from dualflow.io.date_parts import Part, TimeColumns, part_number
 from dualflow.io.numbers import decimal_mark, is_state, number, to_numbers
 from dualflow.io.options import Options
 from dualflow.io.sheets import Head, distinct, trimmed
+from dualflow.io.time_columns import MINUTES_AND_SECONDS
 
 _ELAPSED = (
     r"^(?:(?P<d>\d+)(?: days?,? |\.))?(?P<h>\d+):(?P<m>[0-5]\d)(?::(?P<s>[0-5]\d(?:[.,]\d+)?))?$"
@@ -36,6 +37,17 @@ class Times:
     in_digits: bool = False
 
 
+def _from_spreadsheet_days(days: np.ndarray) -> pd.DatetimeIndex:
+    """Return day numbers as dates: in whole seconds, unless their digits show finer times."""
+    seconds = (days - 25_569) * 86_400  # since 1970
+    early = np.flatnonzero(~np.isnan(days))[:200]
+    decimals = next((n for n in range(9) if (days[early].round(n) == days[early]).all()), 9)
+    rounding = 86_400 * 10.0**-decimals  # seconds in the last digit
+    if (abs(seconds[early] - np.rint(seconds[early])) <= max(rounding, 0.0005)).all():
+        return pd.DatetimeIndex(np.rint(seconds).astype("datetime64[s]"))
+    return pd.DatetimeIndex(np.rint(seconds * 1000).astype("datetime64[ms]"))
+
+
 def _from_numbers(values: np.ndarray, name: str, zone: str | None) -> pd.Index:
     """Epoch times and spreadsheet day numbers as dates; other numbers as they are."""
     values = np.where(np.abs(values) < 5e18, values, np.nan)
@@ -51,7 +63,7 @@ def _from_numbers(values: np.ndarray, name: str, zone: str | None) -> pd.Index:
     fine = thirds.any() and max(steps, default=0) <= 7
     daily = max(steps, default=0) <= 366 and not re.search(r"[\W_]m?s(ec\w*)?\W*$", name)
     if 25_000 < first < 75_000 and daily and (fine or monthly or re.search("dat|stamp|^ds$", name)):
-        return pd.DatetimeIndex(np.rint((values - 25_569) * 86_400).astype("datetime64[s]"))
+        return _from_spreadsheet_days(values)
     return pd.Index(np.where(np.abs(values) < 9e12, values, np.nan))  # millionths must fit int64
 
 
@@ -96,6 +108,9 @@ def _parse(cells: pa.Array, name: str, options: Options, where: str) -> Times:
     dotted = mostly(r"\d\d?\.\d\d\.\d\d$") and any(".00" in cell for cell in sample)
     if not pattern and (dotted or mostly(rf"(?!{PERIOD}$)(\d+ days?,? |\d+\.)?\d*{CLOCK}$")):
         return Times(_elapsed(text, rows, where))
+    if not pattern and mostly(MINUTES_AND_SECONDS):
+        clock = pc.replace_substring_regex(text, f"^{MINUTES_AND_SECONDS}", r"0:\0")
+        return Times(pd.Index(run_on(_elapsed(clock, rows, where).to_numpy(), 3600)))
     numeric = 2 * sum(number(cell) is not None for cell in sample) > len(sample)
     if numeric and not _fits(text, options):
         if (dates := _set_apart(text, name)) is None:

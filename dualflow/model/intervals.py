@@ -21,7 +21,7 @@ from dualflow.errors import DualFlowError
 from dualflow.model.error_size import ErrorSize
 from dualflow.nn.forecaster import Forecast
 
-MOST_ERRORS = 1001  # order statistics kept per target and horizon
+RANKS = 401  # order statistics per target and horizon: a quarter of a percent apart
 PROBES = 4  # horizons whose misses are counted
 FOR_SHAPE, FOR_SCALE = 200, 20  # effective samples at which validation errors count for half
 NARROWEST, WIDEST = 0.2, 10.0  # the factors that misses can call for
@@ -75,7 +75,7 @@ class Intervals:
     def fit(cls, errors: Tensor, size: ErrorSize | None = None, memory: int = 0) -> "Intervals":
         """From held-out `errors` (targets, horizons, samples), already divided by their size."""
         count = (~errors.isnan()).sum(2, keepdim=True)
-        share = torch.linspace(0, 1, min(max(2, errors.shape[2]), MOST_ERRORS))
+        share = torch.linspace(0, 1, RANKS)
         return cls(_ranked(errors, share * (count - 1)), count, size, memory)
 
     def steadied(self, seen: Tensor, steps: Tensor) -> "Intervals":

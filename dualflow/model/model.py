@@ -54,15 +54,26 @@ class Provenance:
     discovered: bool = False
 
 
+@dataclass(frozen=True)
+class TrainingReadings:
+    """All that a run keeps of the plant's readings. A checkpoint holds none of it.
+
+    Attributes:
+        excerpt: the rows that `what-if` fits its equations on; format 1 kept none.
+        landmarks: hashes by which `SeenRows` knows rows again. Readings can be guessed from them.
+    """
+
+    excerpt: Excerpt | None
+    landmarks: np.ndarray
+
+
 @dataclass
 class Model:
     """The network, with the names, scaling and statistics that give it meaning.
 
-    A checkpoint stores each field but the network by its annotation.
-
     Attributes:
         network: in evaluation mode and on the CPU.
-        excerpt: the readings that `what-if` fits its equations on; format 1 kept none.
+        readings: None if the checkpoint was opened without its run folder.
     """
 
     config: Config
@@ -73,7 +84,7 @@ class Model:
     intervals: Intervals
     normal: NormalBehaviour | None = None
     backcast: Backcast | None = None
-    excerpt: Excerpt | None = None
+    readings: TrainingReadings | None = None
     conditioning: Conditioning = field(default_factory=Conditioning)
     outages: Outages | None = None
     sparse: SparseTargets | None = None
@@ -114,6 +125,11 @@ class Model:
     def series(self, table: Table, kept: np.ndarray | None = None) -> Series:
         """The table standardised as in training."""
         return standardise(table, self.task, self.scaling, self.conditioning, self.backcast, kept)
+
+    def recognise(self, table: Table) -> np.ndarray | None:
+        """Return the `Part` of each row of any table, or None if there is no way to tell."""
+        landmarks = self.readings.landmarks if self.readings else None
+        return self.provenance.seen.recognise(table, self.inputs, landmarks)
 
     def run_network(self, series: Series, origins: Tensor) -> Forecast:
         """The network's own output from each origin; `model.forecast` makes forecasts of it."""

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from torch import Tensor
 
-from dualflow.data.scaling import TURN
+from dualflow.data.scaling import TURN, dial_start
 from dualflow.data.series import Series
 from dualflow.data.standardising import readings_of
 from dualflow.data.table import Table
@@ -44,7 +44,7 @@ def _frame(model: Model, table: Table, series: Series, part: Bounded) -> pd.Data
     readings = readings_of(table, task.targets, slice(low, int(ahead.max()) + 1))
     forecast, lower, upper = map(model.in_units, (part.forecast.model, part.lower, part.upper))
     for at in (at for at, name in enumerate(task.targets) if name in task.angles):
-        start = -TURN / 2 * (model.scaling.low[task.target_nodes[at]] < 0)
+        start = dial_start(model.scaling.low[task.target_nodes[at]])
         whole = upper[at] - lower[at] >= TURN
         lower[at] = np.where(whole, 0, (lower[at] - start) % TURN) + start
         upper[at] = np.where(whole, TURN, (upper[at] - start) % TURN) + start

@@ -13,9 +13,10 @@ from dualflow.data.conditioning import Conditioning, blanked, recognise
 from dualflow.data.durations import duration
 from dualflow.data.graph import CausalGraph
 from dualflow.data.samples import Samples
-from dualflow.data.scaling import Scaling
+from dualflow.data.scaling import Scaling, dial_start
 from dualflow.data.seasons import local_seconds
 from dualflow.data.series import Series
+from dualflow.data.settled import Settled
 from dualflow.data.splits import Part, SeenRows, split_rows
 from dualflow.data.standardising import standardise
 from dualflow.data.table import Table
@@ -25,7 +26,7 @@ from dualflow.model.dynamics.excerpt import Excerpt
 from dualflow.model.healthy import healthy_labels, with_healthy_validation
 from dualflow.model.intervals import Intervals
 from dualflow.model.lag_choice import choose_lags, decoding_pays, with_lags
-from dualflow.model.model import Model, Provenance, build_network, wiring_of
+from dualflow.model.model import Model, Provenance, TrainingReadings, build_network, wiring_of
 from dualflow.model.normal import NormalRows
 from dualflow.model.regression import typical_change
 from dualflow.model.screening import screen
@@ -98,7 +99,7 @@ def build_problem(
             notes.append(f"{kind} in the training rows, so not used as a cause: {listing(unused)}.")
     notes += conditioning.notes
 
-    seen = SeenRows.remember(table, task.inputs, parts)
+    seen, landmarks = SeenRows.remember(table, task.inputs, parts)
     normal = NormalRows.of(table, training | validation, upsets.cells, conditioning)
     del healthy  # or its columns would stay in memory
     excerpt = Excerpt.of(table, parts <= Part.VAL, task, scaling, conditioning, upsets)
@@ -137,7 +138,7 @@ def build_problem(
         seen,
         table.step_seconds,
         table.units,
-        table.settled,
+        _settled(table, config, scaling, names, conditioning),
         summary,
         table.notes + notes,
         discovered,
@@ -145,11 +146,23 @@ def build_problem(
     unknown = Intervals.fit(torch.full((len(task.targets), len(task.steps), 2), torch.nan))
     network = build_network(task, config)
     model = Model(config, task, scaling, provenance, network, unknown, None, series.backcast)
-    model.conditioning, model.excerpt = conditioning, excerpt
+    model.conditioning = conditioning
+    model.readings = TrainingReadings(excerpt, landmarks)
     digest = hashlib.sha256(repr((task.nodes, task.links, graph.edges)).encode())
     for array in (series.values, series.readings, series.first, parts, *scaling):
         digest.update(np.asarray(array).data)
     return Problem(model, whole, parts, train, val, change, digest.hexdigest(), normal)
+
+
+def _settled(
+    table: Table, config: Config, scaling: Scaling, names: list[str], conditioning: Conditioning
+) -> Settled:
+    """Return what reading settled, and the kinds of column in case a later file is resampled."""
+    if config.data.resample:
+        return table.settled
+    lows = dict(zip(names, scaling.low, strict=True))
+    dials = {name: dial_start(lows[name]) for name in conditioning.angles}
+    return table.settled | Settled(angles=dials, counters=conditioning.counters)
 
 
 def _clock_step(table: Table) -> float | None:

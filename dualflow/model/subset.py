@@ -37,7 +37,7 @@ def select(model: Model, table: Table, split: str | None, own: bool) -> Subset:
     if split not in (None, *SPLITS):
         raise DualFlowError(f"The split '{split}' is not one of {', '.join(SPLITS)}.")
     seen = model.provenance.seen
-    parts = seen.recognise(table, model.inputs)
+    parts = model.recognise(table)
     if parts is None and split != "all":
         doubt = (
             f"{table.source} has no dates in common with the run and does not hold the readings "

@@ -1,30 +1,27 @@
-"""A model as one safetensors file: its arrays, and compressed JSON for everything else."""
+"""Saving and loading a model.
 
-import hashlib
-import json
+People pass checkpoints around, so the training readings that some questions need are kept in a
+file of their own, which stays in the run folder.
+"""
+
 import os
-import zlib
-from contextlib import suppress
-from dataclasses import dataclass, field, fields
-from functools import partial
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
-
-import numpy as np
-import torch
-from safetensors import SafetensorError, safe_open
-from safetensors.torch import save
-from torch import Tensor
 
 from dualflow.errors import DualFlowError
-from dualflow.io.writing import atomic
 from dualflow.model.loop import Progress
-from dualflow.model.model import Model, build_network
-from dualflow.runs.migrations import from_format_1
-from dualflow.runs.packing import pack, unpack, with_arrays
+from dualflow.model.model import Model, TrainingReadings, build_network
+from dualflow.runs import folders
+from dualflow.runs.migrations import upgrade
+from dualflow.runs.packing import Record, field_types, pack, require_fields, unpack
+from dualflow.runs.storage import FORMAT, read_record, refusing_damage, write_record
 
-FORMAT = 2
-_RECORD = "record"  # not in the file's own header, which may not exceed 100 MB
+# The fields of `Model` that are stored by their annotations.
+_MODEL_PARTS = {
+    name: kind for name, kind in field_types(Model).items() if name not in ("network", "readings")
+}
+_CHECKPOINT_REMEDY = "Copy it again, or name a run folder or its best.safetensors."
+_READINGS_REMEDY = "Copy it again, or delete it: forecasts do not need it."
 
 
 @dataclass
@@ -42,76 +39,74 @@ class Checkpoint:
 
 
 def save_checkpoint(checkpoint: Checkpoint, path: Path) -> None:
-    """Write the file whole, or leave the one before it."""
-    model, nearby = checkpoint.model, []
-    with suppress(ValueError):  # on another drive
-        nearby = [os.path.relpath(f, path.parent.resolve()) for f in model.config.data.series]
-    parts = {part.name: getattr(model, part.name) for part in fields(model)}
+    """Write all but the model's training readings."""
+    model = checkpoint.model
+    parts = {name: pack(getattr(model, name)) for name in _MODEL_PARTS}
     record = {
         "model": parts | {"network": model.network.state_dict()},
-        "progress": checkpoint.progress,
+        "progress": pack(checkpoint.progress),
         "digest": checkpoint.digest,
-        "series_nearby": nearby,
+        "series_nearby": _relative_paths(model.config.data.series, path.parent),
     }
-    tensors: dict[str, Tensor] = {}
-    text = zlib.compress(pack(record, tensors).encode(), 1)
-    tensors[_RECORD] = torch.from_numpy(np.frombuffer(text, np.uint8).copy())
-    header = {"format": FORMAT, "sha256": _checksum(tensors)}
-    with atomic(path) as temporary:
-        temporary.write_bytes(save(tensors, {"dualflow": json.dumps(header)}))
+    write_record(record, path)
 
 
-def _checksum(tensors: dict[str, Tensor]) -> str:
-    digest = hashlib.sha256()
-    for name, tensor in sorted(tensors.items()):
-        digest.update(f"{name} {tensor.dtype} {tuple(tensor.shape)}".encode())
-        digest.update(tensor.numpy().reshape(-1).data)
-    return digest.hexdigest()
+def save_readings(checkpoint: Checkpoint, folder: Path) -> None:
+    """Write the model's training readings into a run folder, if it has any."""
+    if checkpoint.model.readings is not None:
+        record = {"readings": pack(checkpoint.model.readings), "digest": checkpoint.digest}
+        write_record(record, folder / folders.READINGS)
 
 
 def load_checkpoint(path: Path) -> Checkpoint:
-    """Read a checkpoint of this format or an earlier one onto the CPU."""
-    try:
-        with safe_open(path, "pt") as file:
-            text = (file.metadata() or {}).get("dualflow")
-            tensors = {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118
-    except (SafetensorError, OSError) as error:
-        raise DualFlowError(
-            f"{path} is cut short, damaged or not a checkpoint ({error}). Copy it again, or name "
-            "a run folder or one of the .safetensors files in it."
-        ) from None
-    if text is None:
-        raise DualFlowError(f"{path} was not written by DualFlow. Name a run's best.safetensors.")
-    try:
-        header = json.loads(text)
-        if header["format"] > FORMAT:
-            raise DualFlowError(
-                f"{path} has format {header['format']}, from a newer DualFlow; this one reads "
-                f"up to format {FORMAT}. Upgrade DualFlow."
-            )
-        if header["format"] == 1:
-            return _assemble(from_format_1(header, tensors), path.parent)
-        if header["sha256"] != _checksum(tensors):
-            raise ValueError("its checksum does not match")
-        record = zlib.decompress(tensors[_RECORD].numpy().data)
-        hook = partial(with_arrays, tensors=tensors)
-        return _assemble(json.loads(record, object_hook=hook), path.parent)
-    except DualFlowError:
-        raise
-    except (KeyError, TypeError, ValueError, RuntimeError) as error:
-        raise DualFlowError(
-            f"{path} is damaged ({str(error).splitlines()[0]}). Copy it again, or train again."
-        ) from error
+    """Read a checkpoint of any released format onto the CPU, with its readings if it has them."""
+    version, record = read_record(path, _CHECKPOINT_REMEDY)
+    if "model" not in record and "readings" in record:
+        raise DualFlowError(f"{path} holds readings and no model. Name the run folder instead.")
+    with refusing_damage(path, _CHECKPOINT_REMEDY):
+        record = upgrade(record, version)
+        if version == FORMAT:
+            readings = _readings_in(path.parent, record["digest"])
+        else:  # earlier formats held them in the checkpoint
+            readings = unpack(TrainingReadings, record.pop("readings"))
+        require_fields(record, {"model", "progress", "digest", "series_nearby"}, "the checkpoint")
+        _follow_moved_series(record, path.parent)
+        model = _model_of(record["model"], readings)
+        return Checkpoint(model, unpack(Progress, record["progress"]), record["digest"])
 
 
-def _assemble(record: dict[str, Any], folder: Path) -> Checkpoint:
-    stored, nearby = record["model"], [folder / name for name in record["series_nearby"]]
-    data = stored["config"]["data"]
-    if not all(map(os.path.exists, data["series"])) and nearby and all(f.exists() for f in nearby):
-        data["series"] = nearby  # the run has moved together with its data
-    weights = stored.pop("network")
-    parts = {f.name: unpack(f.type, stored[f.name]) for f in fields(Model) if f.name in stored}
+def _model_of(record: Record, readings: TrainingReadings | None) -> Model:
+    require_fields(record, {*_MODEL_PARTS, "network"}, "Model")
+    parts = {name: unpack(kind, record[name]) for name, kind in _MODEL_PARTS.items()}
     network = build_network(parts["task"], parts["config"])
-    network.load_state_dict(weights)
-    model = Model(network=network, **parts)
-    return Checkpoint(model, Progress(**record["progress"]), record["digest"])
+    network.load_state_dict(record["network"])
+    return Model(network=network, readings=readings, **parts)
+
+
+def _readings_in(folder: Path, digest: str) -> TrainingReadings | None:
+    """Return the readings in `folder`, unless there are none or they are another run's."""
+    path = folder / folders.READINGS
+    if not path.is_file():
+        return None
+    _, record = read_record(path, _READINGS_REMEDY)
+    with refusing_damage(path, _READINGS_REMEDY):
+        require_fields(record, {"readings", "digest"}, "the file")
+        return unpack(TrainingReadings, record["readings"]) if record["digest"] == digest else None
+
+
+def _relative_paths(files: tuple[Path, ...], folder: Path) -> list[str]:
+    """Return the way from `folder` to each file, with the slashes that every system reads."""
+    try:
+        return [Path(os.path.relpath(file, folder.resolve())).as_posix() for file in files]
+    except ValueError:  # on Windows, no relative path leads to another drive
+        return []
+
+
+def _follow_moved_series(record: Record, folder: Path) -> None:
+    """Point the config at the series' new place, if the run has moved together with its data."""
+    data = record["model"]["config"]["data"]
+    nearby = [folder.resolve() / name for name in record["series_nearby"]]
+    if all(map(os.path.exists, data["series"])):
+        return
+    if nearby and all(file.exists() for file in nearby):
+        data["series"] = nearby

@@ -15,7 +15,8 @@ RUNS = Path("runs")
 CONFIG, BEST, LAST, HISTORY = "config.yaml", "best.safetensors", "last.safetensors", "history.csv"
 METRICS = "metrics.json"  # written last, so it marks a finished run
 GRAPH = "graph.csv"  # if it was discovered
-FILES = (CONFIG, BEST, LAST, HISTORY, GRAPH, METRICS)
+READINGS = "readings.safetensors"  # all that the run keeps of the plant's readings
+FILES = (CONFIG, BEST, LAST, READINGS, HISTORY, GRAPH, METRICS)
 ATTENTION = "attention"
 HEADING = "# The settings of this run, as DualFlow resolved them.\n"
 
@@ -68,9 +69,7 @@ def choose_folder(out: Location | None, resume: bool, key: str = "out") -> Path 
                 f"{folder} holds an unfinished run. Add {option('resume', True)}, or give "
                 f"{option(key)} a new folder."
             )
-    elif not started(folder) and any(
-        (folder / n).exists() for n in (CONFIG, BEST, HISTORY, GRAPH, METRICS, ATTENTION)
-    ):
+    elif not started(folder) and any((folder / name).exists() for name in (*FILES, ATTENTION)):
         raise DualFlowError(
             f"{folder} holds files that a run would overwrite. Give {option(key)} a new folder."
         )
@@ -100,7 +99,7 @@ def claimed(folder: Path, resume: bool) -> Iterator[None]:
 def started(folder: Path) -> bool:
     """Whether training has written its config here, as opposed to a user."""
     config = folder / CONFIG
-    return config.is_file() and config.read_bytes().startswith(HEADING.encode())
+    return config.is_file() and config.read_bytes().startswith(HEADING.strip().encode())
 
 
 def new_folder() -> Path:

@@ -12,7 +12,7 @@ from dualflow.io.writing import write_table, write_text
 from dualflow.model.loop import Progress
 from dualflow.model.problem import Problem
 from dualflow.runs import folders
-from dualflow.runs.checkpoint import Checkpoint, load_checkpoint, save_checkpoint
+from dualflow.runs.checkpoint import Checkpoint, load_checkpoint, save_checkpoint, save_readings
 
 
 def resume_point(problem: Problem, folder: Path | None) -> Progress | None:
@@ -44,9 +44,10 @@ def _settings(config: Config) -> dict[str, object]:
     return {f"{s}.{key}": value for s, keys in sections.items() for key, value in keys.items()}
 
 
-def begin(folder: Path, config: Config) -> None:
-    """Write the config, which marks the folder as a run's."""
-    write_text(folders.HEADING + dump_config(config), folder / folders.CONFIG)
+def begin(folder: Path, checkpoint: Checkpoint) -> None:
+    """Write the config, which marks the folder as a run's, and the training readings."""
+    write_text(folders.HEADING + dump_config(checkpoint.model.config), folder / folders.CONFIG)
+    save_readings(checkpoint, folder)
     for leftover in folder.rglob(".????????????.tmp.*"):  # of a process that was killed mid-write
         leftover.unlink()
 

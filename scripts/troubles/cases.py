@@ -186,13 +186,13 @@ def limits_and_angles(bench: Bench, seed: int) -> Measures:
 
 
 def wild_inputs(bench: Bench, seed: int) -> Measures:
-    """One input of a target reads 9999 for three rows, or is 60 times too large throughout."""
+    """One input of a target reads 9000 for three rows, or is 60 times too large throughout."""
     system = exchanger(seed)
     run, start = bench.train(system.truth, system.edges), 1000
     normal = bench.predict(run, system.truth).query("@start <= row < @start + 3")
     yield Measure("healthy rows: share marked ok", (normal["status"] == "ok").mean(), least=1)
     for name, trouble in {
-        "9999": plant.Stuck("steam", start, 3, 9999),
+        "9000": plant.Stuck("steam", start, 3, 9000),
         "60 times too large": plant.Bias("steam", 0, gain=60),
     }.items():
         rows = bench.predict(run, record(system.truth, [trouble])).loc[normal.index]

@@ -15,6 +15,8 @@ def test_the_main_job(project, command):
         assert understood in trained.stderr
     (run,) = project.glob("runs/*")
     files = "attention best.safetensors config.yaml history.csv last.safetensors metrics.json"
+    files += " readings.safetensors"
+    assert "\r" not in trained.stderr and "%|" not in trained.stderr
     assert sorted(path.name for path in run.iterdir()) == files.split()
     assert json.loads(command("eval", "--json").stdout) == json.loads(
         (run / "metrics.json").read_text()
@@ -46,6 +48,32 @@ def test_the_causal_questions_and_the_report(project, command):
     for page in ("if.html", "why.html", report):
         assert "<html" in (project / page).read_text(encoding="utf-8")
     assert command("train", "--set", "data.graph=revised.csv").returncode == 0
+
+
+@pytest.mark.parametrize(
+    ("arguments", "column"),
+    [
+        ("predict RUN --series series.csv --latest", "prediction"),
+        ("explain RUN --target tank --series series.csv", "contribution"),
+        ("export-attention RUN --series unrelated.csv --out attention", "importance"),
+        ("check-graph RUN --series unrelated.csv", "verdict"),
+        ("what-if RUN --shift rain=1 --series series.csv", "counterfactual"),
+        ("monitor RUN --series faulty.csv", "score"),
+        ("root-cause RUN --series faulty.csv", "score"),
+        ("discover --series series.csv", "score"),
+        ("backtest --folds 2", "coverage"),
+    ],
+)
+def test_an_answer_is_printed_for_people_or_as_json(project, command, tank_run, arguments, column):
+    faulty = tank()
+    faulty.iloc[-30:, 2] += 60
+    faulty.to_csv("faulty.csv")
+    tank(seed=1).assign(rain=tank(seed=2).rain).shift(99, freq="D").to_csv("unrelated.csv")
+    words = [tank_run.folder if word == "RUN" else word for word in arguments.split()]
+    printed, as_json = command(*words), command(*words, "--json")
+    assert printed.returncode == as_json.returncode == 0
+    assert column in printed.stdout
+    assert column in json.loads(as_json.stdout)[0]
 
 
 @pytest.mark.parametrize(

@@ -113,6 +113,13 @@ def test_one_sensor_beside_remarks_is_wide():
         ("Quality", [0, 0x00A80000], 0x80000000),
         ("Quality", [0], -(2**31)),
         ("StatusCode", [0], 0x40900000),
+        ("StatusCode", [0, 0x480], 0x80000480),
+        ("Quality", [0, 0x480], 0x80000000),
+        ("Quality", [0x4C0, 0x1D8], 0x418),
+        ("Status", [262336], 0x40018),
+        ("Quality", [0, 0, 133], 16),
+        ("Quality", [192, 0], 516),
+        ("dataintegrity", [192, 0], 24),
         ("OPCQuality", [192], 24),
         ("Validity", [1], 0),
         ("Good", [True], False),
@@ -168,9 +175,73 @@ def test_one_bad_file_among_good_ones_is_missing():
     assert list(frame.count()) == [100, 100]
 
 
-def test_a_wide_table_may_have_a_quality_for_each_tag():
-    table = WIDE.assign(**{"flow.Quality": np.where(np.arange(250) == 3, 0, 192)})
-    assert_wide(read_series(DataConfig(), table).frame, missing=True)
+def test_aveva_s_own_column_alone():
+    codes = np.where(LONG.time == WIDE.index[0], 133, SUSPECT.astype(int))
+    assert_wide(read(LONG.assign(Quality=codes)), missing=True)
+
+
+@pytest.mark.parametrize("others", [{}, {"IsGood": True}])
+def test_pi_s_questionable_readings_are_missing(others):
+    assert_wide(read(LONG.assign(Questionable=SUSPECT, **others)), missing=True)
+
+
+def test_a_later_file_of_zeros_is_read_in_the_scheme_of_training():
+    settled = read_series(DataConfig(), LONG.assign(StatusCode=192)).settled
+    with pytest.raises(DualFlowError, match="no good reading"):
+        read_table(LONG.assign(StatusCode=0), DataConfig(), ["flow"], settled=settled)
+
+
+@pytest.mark.parametrize(
+    ("column", "good", "bad"),
+    [
+        ("flow.Quality", 192, 0),
+        ("flow.StatusCode", 0, 0x80000000),
+        ("flow_Status", "Good", "Bad"),
+        ("flow Questionable", False, True),
+    ],
+)
+def test_a_wide_table_may_have_a_quality_for_each_tag(column, good, bad):
+    table = WIDE.assign(**{column: np.where(np.arange(250) == 3, bad, good)})
+    frame = read_series(DataConfig(), table).frame
+    assert list(frame) == list(WIDE)
+    assert_wide(frame, missing=True)
+
+
+def test_a_status_code_that_is_always_good_is_no_sensor_but_a_pump_s_status_is():
+    table = WIDE.assign(**{"flow.StatusCode": 0, "flow Status": WIDE.pump})
+    assert list(read_series(DataConfig(), table).frame) == [*WIDE, "flow Status"]
+
+
+def two_hosts(table, value, time, delay="0s"):
+    other = table.assign(**{value: table[value] + 1, time: table[time] + pd.Timedelta(delay)})
+    return pd.concat([table.assign(host="north"), other.assign(host="south")])
+
+
+@pytest.mark.parametrize(("delay", "keys"), [("0s", {}), ("-7s", {"resample": "1min"})])
+def test_influx_series_that_differ_by_a_tag_are_different_sensors(delay, keys):
+    table = two_hosts(INFLUX, "_value", "_time", delay)
+    table["firmware"] = np.where(table._time < WIDE.index[99], "old", "new")
+    found = read_series(DataConfig(**keys), table)
+    assert sorted(found.frame) == [f"{h} {n}" for h in ("north", "south") for n in sorted(WIDE)]
+    np.testing.assert_array_equal(found.frame["south flow"], WIDE.flow + 1)
+    one_host = table[table.host == "north"]
+    later = read_table(one_host, DataConfig(**keys), ["north flow"], settled=found.settled)
+    np.testing.assert_array_equal(later.frame["north flow"], WIDE.flow)
+    with pytest.raises(DualFlowError, match="'host'"):
+        read(table, **keys)
+
+
+@pytest.mark.parametrize("keys", [{}, {"resample": "5min"}])
+@pytest.mark.parametrize(("table", "value"), [(LONG, "value"), (WIDE.reset_index(), "flow")])
+def test_other_parallel_series_are_never_merged(table, value, keys):
+    with pytest.raises(DualFlowError, match=r"data\.episode to host"):
+        read(two_hosts(table, value, "time"), **keys)
+    assert len(read(two_hosts(table, value, "time"), episode="host")) == 500
+
+
+def test_several_columns_may_make_up_a_name():
+    frame = read_series(DataConfig(tag=["host", "tag"]), two_hosts(LONG, "value", "time")).frame
+    np.testing.assert_array_equal(frame["south flow"], WIDE.flow + 1)
 
 
 @pytest.mark.parametrize("state", ["Intf Shut", "Arc Off-line", "Scan Off", "unavailable"])

@@ -30,6 +30,11 @@ def read(table, **options):
     return read_series(DataConfig(**options), table)
 
 
+def later(table, trained_on=CLEAN, **options):
+    settled = read(trained_on).settled
+    return read_table(table, DataConfig(**options), list(table), settled=settled)
+
+
 def assert_values(table, expected):
     np.testing.assert_array_equal(table.frame, expected)
 
@@ -99,8 +104,8 @@ def test_test_rows_decide_nothing():
 def test_codes_are_blanked_before_resampling_and_in_later_files():
     dirty, expected = (holding(value, ["flow"], range(1, 400, 7)) for value in (-200, np.nan))
     assert_frame_equal(read(dirty, resample="1h").frame, read(expected, resample="1h").frame)
-    for settled, wanted in ((read(dirty).settled, expected), (read(CLEAN).settled, dirty)):
-        assert_values(read_table(dirty[:3], DataConfig(), list(CLEAN), settled=settled), wanted[:3])
+    for trained_on in (dirty, CLEAN):
+        assert_values(later(dirty[:3], trained_on), expected[:3])
 
 
 @pytest.mark.parametrize("code", [3.4028235e38, -3.4028234663852886e38, -999000, -888])
@@ -108,3 +113,56 @@ def test_a_code_is_blanked_however_many_digits_it_has(code):
     values = np.where(np.arange(200) % 20 == 5, code, 10 + np.arange(200) / 100)
     table = read_series(DataConfig(), pd.DataFrame({"a": values}))
     np.testing.assert_array_equal(table.frame.a.isna(), values == code)
+
+
+@pytest.mark.parametrize("code", [-9999, 9999, -200, 999.9, 32767, 3.4028235e38])
+def test_a_code_that_first_shows_after_training_is_missing(code):
+    dirty, expected = (holding(value, ["flow"], [398, 399]) for value in (code, np.nan))
+    assert_values(read(dirty), expected)
+    assert_values(later(dirty), expected)
+    assert "2 × " in later(dirty).notes[0]
+    assert_values(later(dirty, not_missing=[code]), dirty)
+
+
+def test_a_new_number_that_a_tag_can_read_or_climbs_to_is_kept():
+    flood = CLEAN.copy()
+    flood.iloc[-5:, 0] = [300, 600, 900, 999, 1040]
+    flood.iloc[-1, 1:] = [99, 99, -200, 1]
+    assert_values(later(flood), flood)
+
+
+def opened_to(top, valve):
+    """A valve that is opened wide twice in the training rows, and once after them."""
+    valve = valve.copy()
+    valve[40:60] = valve[200:220] = valve[350:370] = top
+    return CLEAN.assign(valve=valve)
+
+
+STEPPING = np.repeat(RANDOM.integers(2, 30, 20), 20).astype(float)
+
+
+@pytest.mark.parametrize("top", [99, 99.9])
+def test_a_valve_that_is_set_in_steps_may_be_opened_to_99(top):
+    table = opened_to(top, STEPPING)
+    table["twin"] = table.valve
+    assert_values(read(table), table)
+    assert_values(later(table, trained_on=table), table)
+
+
+def test_a_valve_stays_a_reading_beside_a_tag_whose_code_is_99():
+    table = opened_to(99, STEPPING)
+    dirty, expected = (table.assign(wave=holding(v, ["wave"]).wave) for v in (99, np.nan))
+    assert_values(read(dirty), expected)
+
+
+def test_a_moving_valve_is_borne_out_by_its_effect():
+    table = opened_to(99, RANDOM.uniform(15, 35, 400).round(1))
+    assert read(table).frame.valve.isna().sum() == 60
+    table["flow"] += 2 * table.valve
+    assert_values(read(table), table)
+
+
+def test_rain_rests_at_zero_but_is_no_setting():
+    rain = np.where(RANDOM.random(400) < 0.1, RANDOM.gamma(1, 0.5, 400).round(2), 0)
+    rain[ROWS] = 99.99
+    assert read(CLEAN.assign(rain=rain)).frame.rain.isna().sum() == len(ROWS)

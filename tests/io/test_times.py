@@ -146,6 +146,7 @@ def test_irregular_samples_need_resampling_which_reads_no_future():
     with pytest.raises(DualFlowError, match=r"data\.resample"):
         read(events)
     expected = events.resample("5min", on="time", closed="right", label="right").mean()
+    expected = expected[:-1]  # the last step is still open
     table = read(events, resample="5min")
     assert list(table.frame.index) == list(expected.index)
     np.testing.assert_allclose(table.frame, expected)
@@ -268,3 +269,25 @@ def test_a_time_format_is_checked():
     assert DataConfig(time_format="DayFirst").time_format == "day-first"
     with pytest.raises(ValueError, match="give day-first"):
         DataConfig(time_format="DD/MM/YYYY")
+
+
+@pytest.mark.parametrize(
+    ("end", "last"),
+    [
+        ("2024-03-01 14h30", "2024-03-01 14:30"),
+        ("2024-03-01 14.30", "2024-03-01 14:30"),
+        ("01.03.2024 14", "2024-03-01 14:00"),
+        ("2024-03-01 2 PM", "2024-03-01 14:00"),
+        ("202403011430", "2024-03-01 14:30"),
+        ("2024-03-02 00h00", "2024-03-02 00:00"),
+        (pd.Timestamp("2024-03-02"), "2024-03-02 00:00"),
+        ("2024-03-01", "2024-03-01 23:30"),
+        ("1 March 2024", "2024-03-01 23:30"),
+        ("20240301", "2024-03-01 23:30"),
+        ("2024-W10", "2024-03-10 23:30"),
+        ("2024-03", "2024-03-31 23:30"),
+    ],
+)
+def test_an_end_takes_in_just_what_it_names(end, last):
+    table = read(frame(pd.date_range("2024-02-20", "2024-04-10", freq="30min")))
+    assert table.frame.index[table.rows_between(None, end, "end")][-1] == pd.Timestamp(last)

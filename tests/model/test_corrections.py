@@ -16,7 +16,7 @@ TROUBLED = record(
         plant.Outage("inlet", 820, 20),
         plant.Stuck("steam", 860, 4),
         plant.Shutdown(890, 30),
-        plant.Stuck("outlet", 950, 1, 9999),
+        plant.Stuck("outlet", 950, 1, 9000),
         plant.Bias("ambient", 970, offset=8),
     ],
 )

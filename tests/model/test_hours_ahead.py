@@ -99,7 +99,7 @@ def test_eight_rows_do_as_well_as_a_model_that_reads_no_more(run, short_sighted)
 def test_a_wild_future_value_and_a_table_without_dates_get_a_status(run):
     series = city()
     assert run.predict(series.reset_index(drop=True)[:-6], latest=True)["status"].ne("ok").all()
-    series.iloc[-6:, 1], series.iloc[-3, 0] = np.nan, 9999
+    series.iloc[-6:, 1], series.iloc[-3, 0] = np.nan, 9000
     status = run.predict(series, latest=True)["status"]
     assert (status == "outside the training range: temperature").all()
 

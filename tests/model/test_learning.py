@@ -120,7 +120,7 @@ def test_an_untrained_flow_has_the_loss_of_predicting_zero(monkeypatch):
     assert loss == pytest.approx(0.5, abs=0.01)  # half the mean square of a goal of unit size
 
 
-@pytest.mark.parametrize(("row", "value"), [(100, 2147483647), (100, 3.4e38), (300, 9999)])
+@pytest.mark.parametrize(("row", "value"), [(100, 2.1e9), (100, 3.4e18), (300, 9000)])
 def test_one_absurd_reading_is_named_and_changes_little(row, value):
     series = tank()
     series.iloc[row, 3] = value

@@ -1,3 +1,5 @@
+import json
+
 import numpy as np
 import pandas as pd
 
@@ -8,8 +10,9 @@ from tests.systems import tank, train
 
 
 def arrays(run):
-    pack(run.model.normal, found := {})
-    return [array.numpy() for array in found.values()]
+    found = []
+    json.dumps(pack(run.model.normal), default=found.append)
+    return found
 
 
 def test_a_checkpoint_keeps_it_and_test_rows_play_no_part(tmp_path):

@@ -1,9 +1,13 @@
 """Training rows are never passed off as test rows, however the file has changed."""
 
+import json
+
+import numpy as np
 import pandas as pd
 import pytest
 
 from dualflow.errors import DualFlowError
+from dualflow.evaluation.metrics import as_json
 from tests.systems import tank, train
 
 CHANGES = {
@@ -80,3 +84,25 @@ def test_excluded_row_numbers_follow_their_rows():
     rows.loc[350:369] = 1000
     run = train(rows, data={"exclude": [[350, 369]]})
     assert run.evaluate(rows[30:].reset_index(drop=True)).equals(run.evaluate())
+
+
+def coarse(rows):
+    """Slow readings of few digits, whose pairs of rows recur by chance."""
+    steps = np.random.default_rng(3).normal(0, 0.3, (2, rows))
+    feed = pd.Series(steps[0]).ewm(alpha=0.05).mean() * 20
+    return pd.DataFrame({"feed": feed.round(2), "lab": 2 * feed + steps[1]})
+
+
+def test_rows_that_recur_by_chance_are_still_test_rows():
+    data = {"targets": ["lab"], "soft_sensor": True}
+    run = train(coarse(3000)[:1200], [("feed", "lab")], data=data)
+    assert run.evaluate()["n"][0] == 240
+    assert run.evaluate(coarse(3000))["n"][0] == 240 + 1800
+
+
+def test_the_unchanged_file_gives_the_metrics_that_training_wrote(tmp_path):
+    rows = tank(dated=False)
+    rows.iloc[340:380] = rows.iloc[100:140].to_numpy()
+    run = train(rows, out=tmp_path)
+    written = json.loads((tmp_path / "metrics.json").read_text("utf-8"))
+    assert as_json(run.evaluate()) == written

@@ -1,5 +1,8 @@
-"""Runs and programs of the first release keep working. That release wrote the fixtures."""
+"""Runs and programs of earlier releases keep working. Those releases wrote the fixtures."""
 
+import io
+import re
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -7,7 +10,11 @@ import pandas as pd
 import pytest
 
 import dualflow
+from dualflow.runs import migrations
+from dualflow.runs.storage import read_record
+from tests.runs.questions import CASES, FORMAT_2, answers, read_series
 from tests.signatures import can_be_called
+from tests.systems import train
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 SERIES = {
@@ -42,6 +49,52 @@ def test_format_1_checkpoints_still_give_their_forecasts(kind):
     found = run.predict(series)
     np.testing.assert_allclose(found[numbers], expected[numbers], rtol=1e-4, atol=1e-4)
     assert set(run.root_cause(series)["node"]) == set(run.model.task.nodes)
+
+
+def assert_answers_as_released(run, case):
+    for question, table in answers(run, read_series(case)).items():
+        expected = pd.read_csv(FORMAT_2 / case / f"{question}.csv")
+        found = pd.read_csv(io.StringIO(table.to_csv(index=False)))[expected.columns]
+        pd.testing.assert_frame_equal(
+            found, expected, check_dtype=False, rtol=1e-3, atol=1e-3, obj=question
+        )
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_format_2_checkpoints_still_answer_every_question(case):
+    assert_answers_as_released(dualflow.load(FORMAT_2 / case / "best.safetensors"), case)
+
+
+def test_saving_a_format_2_run_again_moves_its_readings_out_of_the_checkpoint(tmp_path):
+    old = dualflow.load(FORMAT_2 / "habits" / "best.safetensors")
+    folder = old.save(tmp_path / "run", read_series("habits"))
+    assert_answers_as_released(dualflow.load(folder), "habits")
+    (folder / "readings.safetensors").unlink()
+    assert dualflow.load(folder).model.readings is None
+
+
+def test_an_unfinished_format_2_run_is_resumed(tmp_path):
+    shutil.copy(FORMAT_2 / "gat" / "last.safetensors", tmp_path)
+    finished = dualflow.load(FORMAT_2 / "gat" / "best.safetensors")
+    model = {"kind": "gat", "nheads": 2, "nhid": 2, "nfeat": "auto"}
+    options = {"data": {"horizon": 2}, "model": model, "epochs": 3}
+    resumed = train(read_series("gat"), out=tmp_path, resume=True, **options)
+    pd.testing.assert_frame_equal(resumed.history, finished.history, rtol=1e-3)
+
+
+def test_paths_from_windows_get_forward_slashes():
+    _, record = read_record(FORMAT_2 / "gat" / "best.safetensors", "")
+    record["model"]["config"]["data"]["series"] = [r"C:\plant\data\export.csv"]
+    record["series_nearby"] = [r"..\..\data\export.csv"]
+    upgraded = migrations.upgrade(record, 2)
+    assert upgraded["series_nearby"] == ["../../data/export.csv"]
+    assert upgraded["model"]["config"]["data"]["series"] == ["C:/plant/data/export.csv"]
+
+
+def test_migrations_depend_on_none_of_the_current_classes():
+    for file in Path(migrations.__file__).parent.glob("*.py"):
+        imported = re.findall(r"(?:from|import) (dualflow[\w.]*)", file.read_text("utf-8"))
+        assert set(imported) <= {"dualflow.runs.packing", "dualflow.runs.migrations"}
 
 
 def test_the_calls_of_the_first_manual_are_still_accepted():

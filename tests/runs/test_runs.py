@@ -43,19 +43,19 @@ def test_resuming_after_a_failure_at_any_write_gives_the_unbroken_run(tmp_path, 
     options = {"model": {"kind": kind, "dropout": 0.2, "nheads": 1}, "epochs": 3}
     whole = train(tank(), out=tmp_path / "whole", **options)
     errors = [KeyboardInterrupt(), OSError(errno.ENOSPC, "No space left on device")]
-    for write in [0, 1, 2, 3, 4, 5, 8, 11, 13]:
+    for write in [0, 1, 2, 3, 4, 5, 6, 9, 12, 14]:
         folder = tmp_path / str(write)
         with monkeypatch.context() as patch, pytest.raises((KeyboardInterrupt, DualFlowError)):
             failing_at(patch, write, errors[write % 2])
             train(tank(), out=folder, **options)
-        for checkpoint in folder.glob("*.safetensors"):
+        for checkpoint in folder.glob("*st.safetensors"):
             assert dualflow.load(checkpoint).predict(tank(20))["prediction"].notna().all()
         resumed = train(tank(), out=folder, resume=True, **options)
         assert same_weights(resumed, whole) and resumed.history.equals(whole.history)
         assert not list(folder.rglob(".*"))
 
 
-@pytest.mark.parametrize("write", [4, 9, 14])
+@pytest.mark.parametrize("write", [5, 10, 15])
 def test_resuming_within_or_after_the_trial_epochs_gives_the_unbroken_run(
     tmp_path, monkeypatch, write
 ):
@@ -72,7 +72,7 @@ def test_resuming_with_seasons_and_a_step_decoder_gives_the_unbroken_run(tmp_pat
     series = series.add(4 * np.sin(np.pi * series.index.hour.to_numpy() / 12) ** 3, axis=0)
     options = {"data": {"horizon": 6}, "model": {"nfeat": "auto"}, "epochs": 3}
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        failing_at(patch, 4, KeyboardInterrupt())
+        failing_at(patch, 5, KeyboardInterrupt())
         train(series, out=tmp_path, **options)
     assert dualflow.load(tmp_path).predict(series, latest=True)["prediction"].notna().all()
     resumed = train(series, out=tmp_path, resume=True, **options)
@@ -84,7 +84,7 @@ def test_resume_finds_the_unfinished_run_and_refuses_other_data_or_settings(
     project, monkeypatch, command
 ):
     with monkeypatch.context() as patch:
-        failing_at(patch, 4, KeyboardInterrupt())
+        failing_at(patch, 5, KeyboardInterrupt())
         stopped = command("train")
     assert stopped.returncode == 130 and "--resume" in stopped.stderr
     assert "no finished run" in command("eval").stderr
@@ -126,7 +126,7 @@ def test_bad_checkpoints_get_a_clear_message(tank_run, tmp_path):
     good, path = tank_run.checkpoint, tmp_path / "bad.safetensors"
     with safe_open(good, "pt") as file:
         header = file.metadata()
-    newer = {"dualflow": json.dumps(json.loads(header["dualflow"]) | {"format": 3})}
+    newer = {"dualflow": json.dumps(json.loads(header["dualflow"]) | {"format": 99})}
     for write, message in [
         (lambda: path.write_bytes(good.read_bytes()[:-100]), "cut short"),
         (lambda: torch.save({"a": 1}, path), "not a checkpoint"),
@@ -171,7 +171,7 @@ def test_cuda_trains_the_same_model_and_either_device_resumes_the_other(
     for first, second in [("cuda", "cuda"), ("cuda", "cpu"), ("cpu", "cuda")]:
         folder = tmp_path / f"{first}-{second}"
         with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-            failing_at(patch, 4, KeyboardInterrupt())
+            failing_at(patch, 5, KeyboardInterrupt())
             train(tank(), out=folder, device=first, **options)
         train(tank(), out=folder, device=second, resume=True, **options)
         found = dualflow.load(folder)
@@ -184,7 +184,7 @@ def test_cuda_trains_the_same_model_and_either_device_resumes_the_other(
 def test_cuda_resumes_with_the_same_dropout(tmp_path, monkeypatch, kind):
     options = {"model": {"kind": kind, "dropout": 0.3}, "epochs": 3, "device": "cuda"}
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        failing_at(patch, 4, KeyboardInterrupt())
+        failing_at(patch, 5, KeyboardInterrupt())
         train(tank(), out=tmp_path, **options)
     resumed = train(tank(), out=tmp_path, resume=True, **options)
     pd.testing.assert_frame_equal(resumed.history, train(tank(), **options).history, rtol=1e-4)

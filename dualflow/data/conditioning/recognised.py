@@ -92,7 +92,8 @@ def recognise(
     table = _only(table, training | validation)
     training, seen = training[: len(table.frame)], np.ones(len(table.frame), bool)
     labs = data.targets if data.horizon == 0 and isinstance(data.targets, tuple) else ()
-    interpolated, held, counters, angles, plain = {}, [], [], sorted(data.angles or ()), []
+    interpolated, held, counters, plain = {}, [], [], []
+    angles = sorted(data.angles or table.settled.angles)  # resampling has seen the finer samples
     for name, values in _columns(table).items():
         if data.as_read == ("all",) or name in data.as_read:
             continue
@@ -102,7 +103,7 @@ def recognise(
         if kinds.is_counter(read, steps):
             counters.append(name)
             continue
-        if data.angles is None and kinds.is_angle(read):
+        if data.angles is None and name not in angles and kinds.is_angle(read):
             angles.append(name)
         if name in data.known:  # a schedule means what it says, and its future is no leak
             continue
@@ -113,7 +114,7 @@ def recognise(
         elif name in labs and historian.is_held(read):
             held.append(name)
 
-    found = Conditioning(interpolated, tuple(held), tuple(counters), tuple(angles))
+    found = Conditioning(interpolated, tuple(held), tuple(counters), tuple(sorted(angles)))
     table = found.apply(table)
     found = replace(found, fences=Fences.fit(table, plain, training))
     upsets = found.upsets_in_hindsight(table, seen)

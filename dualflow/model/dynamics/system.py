@@ -10,7 +10,7 @@ import numpy as np
 
 from dualflow.data.conditioning import Limit
 from dualflow.data.lags import DAY, WEEK, Lags, Season
-from dualflow.data.scaling import TURN
+from dualflow.data.scaling import dial_start
 from dualflow.data.seasons import clock
 from dualflow.model.dynamics.equation import Equation
 from dualflow.model.dynamics.excerpt import Excerpt
@@ -55,7 +55,7 @@ class Dynamics:
 
     def __init__(self, model: Model, excerpt: Excerpt) -> None:
         lows = {name: model.scaling.low[model.task.position[name]] for name in model.task.angles}
-        self.dials = {name: -TURN / 2 * bool(low < 0) for name, low in lows.items()}
+        self.dials = {name: dial_start(low) for name, low in lows.items()}
         model, excerpt = as_plain(model, excerpt)
         self.model, task, step = model, model.task, model.provenance.step or np.inf
         spanned = 0 if excerpt.seconds is None else len(excerpt.first) * step / CYCLES
