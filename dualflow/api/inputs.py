@@ -19,7 +19,9 @@ from dualflow.model.model import Model
 from dualflow.model.subset import Subset, select
 from dualflow.runs import folders
 
-READING_KEYS = [k for k in ReadingKeys.model_fields if k != "max_gap" and "graph" not in k]
+READING_KEYS = [
+    k for k in ReadingKeys.model_fields if k not in ("max_gap", "on_change") and "graph" not in k
+]
 
 
 @dataclass
@@ -123,11 +125,11 @@ def read_for(
     optional = sorted(set(model.task.nodes).difference(required))
     try:
         table = read_table(source, data, required, optional, others, settled)
+        table.require_step(model.provenance.step)
     except NeedsKey as error:
         if not error.key:
             raise
         raise DualFlowError(_for_a_trained_run(error, model)) from None
-    table.require_step(model.provenance.step)
     for name, unit in table.units.items():
         if model.provenance.units.get(name, unit) != unit:
             table.notes.append(
@@ -139,14 +141,15 @@ def read_for(
 def _for_a_trained_run(error: NeedsKey, model: Model) -> str:
     """Return the message of `error`, with the way to set its key without training again."""
     step = model.provenance.step
-    if error.key != "resample" or step is None:
-        remedy = option("overrides", f"data.{error.key}=VALUE")
-        return f"{error} For a trained run, add {remedy}."
-    is_dated = bool(model.provenance.seen.spans)
-    own_step = describe_step(pd.Timedelta(seconds=step) if is_dated else step)
-    problem = str(error).partition(" Set data.resample")[0]
-    remedy = option("overrides", f"data.resample={own_step}")
-    return f"{problem} To average them onto the run's step, add {remedy}."
+    if error.key == "resample" and error.problem and step:
+        is_dated = bool(model.provenance.seen.spans)
+        own_step = describe_step(pd.Timedelta(seconds=step) if is_dated else step)
+        remedy = option("overrides", f"data.resample={own_step}")
+        return f"{error.problem} To average them onto the run's step, add {remedy}."
+    if error.key == "episode" and error.problem:
+        remedy = option("overrides", "data.episode=COLUMN")
+        return f"{error.problem} Give only one of them or, to treat each on its own, add {remedy}."
+    return f"{error} For a trained run, add {option('overrides', f'data.{error.key}=VALUE')}."
 
 
 def spelled(config: Config, columns: list[str]) -> Config:

@@ -16,11 +16,15 @@ from dualflow.errors import DualFlowError, suggest
 
 
 class NeedsKey(DualFlowError):
-    """A file cannot be read as it stands, but may be with the reading key `key`."""
+    """A file cannot be read as it stands, but may be with the reading key `key`.
 
-    def __init__(self, message: str, key: str = "") -> None:
+    Attributes:
+        problem: the message without its remedy, where a trained run needs another remedy.
+    """
+
+    def __init__(self, message: str, key: str = "", problem: str = "") -> None:
         super().__init__(message)
-        self.key = key
+        self.key, self.problem = key, problem
 
 
 def _encoding(name: str) -> str:
@@ -60,6 +64,9 @@ class ReadingKeys(Section):
     )
     resample: str | None = Field(
         default=None, description="Average readings over steps such as 5min."
+    )
+    on_change: Texts = Field(
+        default=(), description="Columns, or all, whose values hold until the next one is logged."
     )
     missing: Texts = Field(
         default=(), description="Values that stand for no reading, such as -9999."

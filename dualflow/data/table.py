@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from dualflow.config.reading import NeedsKey
 from dualflow.data.calendar import Calendar
 from dualflow.data.dates import parse_dates, period_named
 from dualflow.data.settled import Settled
@@ -68,11 +69,13 @@ class Table:
         if self.in_digits and (self.step_seconds or 0) / stored in last_digits:
             return
         wanted = pd.Timedelta(seconds=stored) if isinstance(self.step, pd.Timedelta) else stored
-        raise DualFlowError(
+        problem = (
             f"{self.source} has a row every {describe_step(self.step)}, but the model was trained "
-            f"on one every {describe_step(wanted)}. Export the data at that step, or train with "
-            "data.resample, which puts every file on the same step."
+            f"on one every {describe_step(wanted)}."
         )
+        remedy = "Export the data at that step, or train at this one with data.resample."
+        can_be_averaged = (self.step_seconds or 0) < stored and not self.settled.calendar
+        raise NeedsKey(f"{problem} {remedy}", "resample" if can_be_averaged else "", problem)
 
     def locate(self, when: object, what: str) -> int:
         """The first row at or after a time that the user gave as `what`; len(frame) if none."""

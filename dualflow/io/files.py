@@ -18,7 +18,7 @@ from dualflow.io.sheets import reading
 WORKBOOKS = {".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"}
 PARQUET = {".parquet", ".pq"}
 JSON = {".json", ".jsonl", ".ndjson"}
-_TABLES = {".csv", ".tsv", *WORKBOOKS, *PARQUET, *JSON}
+_TABLES = {".csv", ".tsv", ".txt", ".dat", *WORKBOOKS, *PARQUET, *JSON}
 _MOST_IN_MEMORY = 512 << 20  # bytes; a small archive can unpack to far more than a machine holds
 # A stream has no name, so its first bytes stand in for the ending.
 _ENDINGS = {
@@ -139,6 +139,7 @@ def _inside_zip(file: File) -> File:
 
     # macOS adds a hidden file for each real one.
     names = [name for name in sizes if not PurePosixPath(name).name.startswith(".")]
+    names = [name for name in names if not re.search("(?i)read.?me|licen[cs]e", name)] or names
     tables = [name for name in names if PurePosixPath(name).suffix.lower() in _TABLES] or names
     if len(tables) != 1:
         raise DualFlowError(

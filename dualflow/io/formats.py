@@ -244,7 +244,7 @@ def _json(file: File, encoding: str, key: str) -> Sheet:
         frame = pd.read_json(
             io.StringIO(text),
             orient="records",
-            lines=not text.startswith("["),
+            lines=bool(re.match(r"\{.*\}\s*(\n|$)", text)),
             dtype=False,
             convert_axes=False,
             convert_dates=False,

@@ -3,6 +3,7 @@
 import math
 
 import numpy as np
+import pandas as pd
 
 SECOND = 1_000_000
 HOUR = 3600 * SECOND
@@ -17,6 +18,13 @@ _ROUND_STEPS = np.concatenate(
         DAY * np.array([1, 7, 365.25 / 12, 365.25 / 4, 365.25]),
     ]
 ).astype(np.int64)
+
+
+def ticks(times: pd.Index) -> np.ndarray:
+    """Microseconds, or millionths of a plain number."""
+    if isinstance(times, pd.DatetimeIndex):
+        return times.to_numpy("datetime64[us]").view(np.int64)
+    return np.rint(times.to_numpy() * SECOND).astype(np.int64)
 
 
 def round_step_above(interval: float) -> int:
@@ -46,6 +54,15 @@ def find_step(intervals: np.ndarray, series: int = 1) -> int | None:
     if abs(nearest / mean - 1) < 0.02 + doubt / 2:
         return int(nearest)
     return int(usual if abs(usual / mean - 1) < doubt else round(mean))
+
+
+def is_uneven(times: np.ndarray) -> bool:
+    """Return whether samples come when they will: over a quarter are not the usual time apart."""
+    intervals = abs(np.diff(times))
+    if not len(intervals):
+        return False
+    usual = np.quantile(intervals, 0.5, method="lower")
+    return bool(np.mean(abs(intervals - usual) > 0.02 * usual) > 0.25)
 
 
 def irregular(intervals: np.ndarray, step: int) -> bool:

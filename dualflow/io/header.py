@@ -163,14 +163,16 @@ def _own_qualities(head: Head, free: list[int]) -> dict[int, list[int]]:
     return found
 
 
-def _require_names(row: Row, wanted: Names, source: str) -> None:
+def _require_names(row: Row, below: list[Row], wanted: Names, source: str) -> None:
     """Refuse a header that is a row of data. Distinct whole numbers may well be sensors' names."""
-    cells = [cell for cell in row if cell]
-    numbers = [cell for cell in cells if re.search(r"\d", cell) and number(cell) is not None]
-    dates = [cell for cell in cells if is_dated([cell]) or re.fullmatch(CLOCK, cell)]
-    if not numbers or len(numbers) + len(dates) < len(cells) or any(map(wanted.find, numbers)):
+    numeric = {at for cells in below for at, cell in enumerate(cells) if number(cell) is not None}
+    names = [cell for at, cell in enumerate(row) if at in numeric and cell]
+    if not names or None in map(number, names) or any(map(wanted.find, names)):
         return
-    if dates or len(set(numbers)) < len(numbers) or not all(map(str.isdigit, numbers)):
+    numbers = [name for name in names if re.search(r"\d", name)]  # and not On or Off
+    has_time = any(is_dated([cell]) or re.fullmatch(CLOCK, cell) for cell in row)
+    are_names = len(set(numbers)) == len(numbers) and all(map(str.isdigit, numbers))
+    if has_time or not are_names:
         raise DualFlowError(f"{source} has no header. Add a row of column names.")
 
 
@@ -182,8 +184,9 @@ def _names(sheet: Sheet, wanted: Names) -> tuple[Row, int]:
     names = [spelled(cell) for cell in sheet.head[row]]
     if has_long_words(names):
         return names, row
-    _require_names(names, wanted, sheet.name)
-    return column_names(sheet, row, wanted)
+    names, row = column_names(sheet, row, wanted)
+    _require_names(names, sheet.head[row + 1 : row + 6], wanted, sheet.name)
+    return names, row
 
 
 def _text_columns(head: Head, free: list[int]) -> list[int]:

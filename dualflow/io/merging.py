@@ -12,11 +12,13 @@ from dualflow.data.settled import Settled
 from dualflow.data.table import Table
 from dualflow.errors import DualFlowError, listing
 from dualflow.io import change_logs, resampling, sentinels
+from dualflow.io.grid import ticks
 from dualflow.io.options import Options
 from dualflow.io.parallel_series import MOST_CLASHES
 from dualflow.io.readings import Readings
 from dualflow.io.sampled_columns import Sampled, SampledColumns
-from dualflow.io.timeline import ticks, timeline
+from dualflow.io.timeline import timeline
+from dualflow.io.workbooks import HIDE_IT
 
 SeenRows = Callable[[Table], np.ndarray]
 
@@ -53,7 +55,7 @@ def merge(
         for name in labels.keys() & sheet.columns.keys():
             sheet.states[name].update(sentinels.blank(sheet.columns[name][0], listed))
     if seen and not options.resample:
-        change_logs.require_a_step(sheets, source_of(sheets))
+        change_logs.require_a_step(max(sheets, key=lambda sheet: sheet.count), options)
 
     draft = _draft(sheets, options, labels, options.settled)
     if seen:
@@ -72,7 +74,8 @@ def merge(
         missing = sum((sheet.states[name] for sheet in sheets), states[name])
         if missing:
             found = listing((f"{count:,} × {state}" for state, count in missing.most_common()), 3)
-            table.notes.append(f"{label}: read as missing: {found}.")
+            remedy = " List a real one in data.not_missing." if states[name] else ""
+            table.notes.append(f"{label}: read as missing: {found}.{remedy}")
     return table
 
 
@@ -132,15 +135,15 @@ def _seen_samples(draft: _Draft, seen: SeenRows) -> Callable[[str], Sampled]:
 def _change_logs(
     draft: _Draft, options: Options, labels: dict[str, str], seen: SeenRows
 ) -> tuple[str, ...]:
+    index = draft.table.frame.index
     if draft.table.step is None:  # without times, a blank says nothing about how long a value held
         return ()
-    samples_of = _seen_samples(draft, seen)
-    return tuple(
-        label
-        for name, label in labels.items()
-        if not options.is_as_read(label)
-        and change_logs.is_change_log(samples_of(name), bool(options.resample))
-    )
+    samples_of, logs = _seen_samples(draft, seen), {}
+    for name, label in labels.items():
+        early = samples_of(name).readings().only(slice(change_logs.EARLY))
+        logs[label] = change_logs.Log(early.values, early.times)
+    step = np.median(np.diff(ticks(index[:100]))) if len(index) > 1 else np.inf
+    return change_logs.find_change_logs(logs, step, options)
 
 
 def _recognise_codes_and_kinds(
@@ -178,6 +181,8 @@ def _fill(draft: _Draft, options: Options, labels: dict[str, str]) -> dict[str, 
     real = sentinels.listed_codes(options.not_missing)
     filled, states, repeats = {}, {}, 0
     for name, label in labels.items():
+        if label in table.settled.change_logs:
+            draft.columns.drop_empty_cells(name)
         column = draft.columns.pop(name)
         states[name] = sentinels.blank_settled(column.values, label, table.settled, real)
         if label in table.settled.change_logs:
@@ -232,11 +237,10 @@ def _refuse_sheets_that_clash(column: Sampled, table: Table) -> None:
     at_once = (np.diff(column.times) == 0) & (np.diff(column.rows) == 0)
     clashes = np.count_nonzero(from_two_sheets & at_once & (np.diff(column.values) != 0))
     if clashes > MOST_CLASHES * (len(np.unique(column.times)) + _SHORT_TABLE):
-        raise NeedsKey(
+        raise DualFlowError(
             f"{table.source} repeat {clashes:,} times with other readings. If they are different "
             "sensors, give their columns different names. If they are separate recordings or "
-            "machines, add a column that says which, and name it in data.episode.",
-            "episode",
+            "machines, add a column that says which, and name it in data.episode. " + HIDE_IT
         )
 
 

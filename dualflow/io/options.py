@@ -40,6 +40,9 @@ class Options(ReadingKeys):
     def is_angle(self, column: str) -> bool:
         return _among(column, self.angles or ())
 
+    def is_on_change(self, column: str) -> bool:
+        return self.on_change == ("all",) or _among(column, self.on_change)
+
     def is_as_read(self, column: str) -> bool:
         return self.as_read == ("all",) or _among(column, self.as_read)
 

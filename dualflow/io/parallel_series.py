@@ -10,6 +10,7 @@ import pandas as pd
 import pyarrow as pa
 
 from dualflow.config.reading import NeedsKey
+from dualflow.io.grid import is_uneven
 from dualflow.io.sheets import distinct
 
 MOST_CLASHES = 0.2  # the share of times that may repeat with another reading, as corrections do
@@ -41,45 +42,58 @@ def separating_columns(
     return sorted(chosen)
 
 
-def label_of_clashes(
+def label_of_parallel_series(
     keys: pd.DataFrame,
     columns: Iterable[tuple[np.ndarray, np.ndarray | None]],
     labels: dict[int, np.ndarray],
 ) -> int | None:
-    """Return the column of `labels` that explains why times repeat with other readings, if any.
+    """Return the column of `labels` that shows some tag to be several series, if any does.
 
     Args:
-        keys: each row's time, and its episode if there are episodes.
+        keys: each row's `time` in ticks, and its `episode`.
         columns: the readings of each tag, and the rows that they stand in; None for all rows.
     """
     for values, rows in columns:
         read = ~np.isnan(values)
         rows = np.flatnonzero(read) if rows is None else rows[read]
-        own = keys.iloc[rows]
-        repeats = own.duplicated().sum()
-        if repeats <= MOST_CLASHES * len(own):
-            continue
-        copies = own.assign(value=values[read]).duplicated().sum()
-        if repeats - copies <= MOST_CLASHES * len(own):
-            continue
+        samples = keys.iloc[rows].assign(value=values[read])
         for at, codes in labels.items():
-            is_free_text = 2 * len(np.unique(codes[rows])) > len(rows)
-            left = own.assign(label=codes[rows]).duplicated().sum()
-            if not is_free_text and left <= MOST_CLASHES * repeats:
+            labelled = samples.assign(label=codes[rows])
+            is_free_text = 2 * labelled["label"].nunique() > len(labelled)
+            if not is_free_text and (_explains_repeats(labelled) or _explains_jumps(labelled)):
                 return at
     return None
 
 
+def _explains_repeats(samples: pd.DataFrame) -> bool:
+    """Return whether many times repeat with other readings, but hardly any under one label."""
+    repeats = samples.duplicated(["episode", "time"]).sum()
+    copies = samples.duplicated(["episode", "time", "value"]).sum()
+    if repeats - copies <= MOST_CLASHES * len(samples):
+        return False
+    return samples.duplicated(["episode", "time", "label"]).sum() <= MOST_CLASHES * repeats
+
+
+def _explains_jumps(samples: pd.DataFrame) -> bool:
+    """Return whether labels take turns at uneven times, each with a smoother series of its own."""
+    samples = samples.sort_values(["episode", "time"], kind="stable")
+    takes_turns = (samples["label"].diff() != 0).mean() > 1 / 3
+    if not (takes_turns and is_uneven(samples["time"].to_numpy())):
+        return False
+    step_within = samples.groupby("label")["value"].diff().abs().mean()
+    return 2 * step_within < samples["value"].diff().abs().mean()
+
+
 def parallel_series(source: str, labels: list[str], tag: str | None) -> NeedsKey:
     """Return the error for series that differ by `labels`. `tag` is a long table's name column."""
-    message = (
-        f"{source} holds several series for the same times, told apart by its column "
-        f"'{labels[0]}'. If they are separate recordings or machines, set data.episode to "
-        f"{labels[0]}."
+    problem = (
+        f"{source} holds several series for the same period, told apart by its column "
+        f"'{labels[0]}'."
     )
+    remedy = f"If they are separate recordings or machines, set data.episode to {labels[0]}."
     if tag is not None:
-        message += (
+        remedy += (
             f" If they are different sensors, set data.tag to [{', '.join([*labels, tag])}]: each "
             "is then named by those cells, joined with a space, and a graph must name it so too."
         )
-    return NeedsKey(message, "episode")
+    return NeedsKey(f"{problem} {remedy}", "episode", problem)

@@ -25,12 +25,14 @@ COLUMN_NAMES = (
 QUESTIONABLE = "questionable"  # PI's flag, which stands beside its other quality column
 _ONE_IS_GOOD = {"validity", "good", "isgood"}
 _ZERO_IS_BAD = {"opcquality", "qualitydetail", *_ONE_IS_GOOD}
+_ALSO_SENSORS = {"status", "statuscode", "good", "validity"}  # a drive's status, a count of parts
 _MOST_CODES = 12  # a column with more different values in its first rows is a measurement
 
 # A run stores its scheme as one of these, or as the one code that its files held.
 _OPC_DA, _ZERO_IS_GOOD, _IGNITION = "192", "0", "ignition"
 
 _OPC_DA_GOOD = {*range(128, 132), *range(192, 196), *range(216, 220)}  # from 128 they are Siemens'
+_OPC_DA_DEFINED = {*range(36), *range(64, 72), *range(80, 92), *_OPC_DA_GOOD}
 _OPC_UA_UNCERTAIN = 2**30  # and from 2**31 bad
 _OPC_UA_FIRST_GOOD_SUBCODE = 0x2D  # lower values in those bits are OPC HDA's flags
 _AVEVA_GOOD, _AVEVA_BAD, _AVEVA_DOUBTFUL, _AVEVA_FIRST_VALUE = 0, 1, 16, 133
@@ -67,7 +69,8 @@ def _is_bad(code: str) -> bool:
 def _could_be_opc_ua(value: int) -> bool:
     """Return whether OPC UA allows this code. Its low byte is in use only if bit 10 is set."""
     low_byte_fits = not value & 0xFF or (value & 0x400 and not value & 0x60)
-    return bool(low_byte_fits) and not 0 < value >> 16 < _OPC_UA_FIRST_GOOD_SUBCODE
+    is_hda = 0 < value >> 16 < _OPC_UA_FIRST_GOOD_SUBCODE
+    return value >= _OPC_UA_UNCERTAIN or (bool(low_byte_fits) and not is_hda)
 
 
 def are_codes(cells: Row, column: str = "") -> bool:
@@ -78,21 +81,26 @@ def are_codes(cells: Row, column: str = "") -> bool:
     codes = set(map(_code, cells))
     if not 0 < len(codes) <= _MOST_CODES:
         return False
-    numbers = [int(code) for code in codes if code.isdecimal()]
     if column in (QUESTIONABLE, "isgood"):
         return all(number(code) in (0, 1) for code in codes)
-    if column == "status" and codes & {"ok", "true"}:  # of a pump, say
-        return False
-    if any(map(_is_usual, codes)) or max(numbers, default=0) >= _OPC_UA_UNCERTAIN:
-        return True
-    fits_opc_ua = len(numbers) == len(codes) and all(map(_could_be_opc_ua, numbers))
-    return column == "statuscode" and (fits_opc_ua or all(map(_is_bad, codes)))
+
+    numbers = {int(code) for code in codes if code.isdecimal()}
+    if column not in _ALSO_SENSORS:
+        plain = (code for code in codes if not code.isdecimal() or int(code) < 256)
+        if any(map(_is_usual, plain)):
+            return True
+    if len(numbers) < len(codes):
+        return any(code.startswith("good") for code in codes)
+    low_bytes = {value & 0xFF for value in numbers}
+    is_opc_da = 192 in low_bytes and low_bytes <= _OPC_DA_DEFINED
+    shows_opc_ua = column == "statuscode" or max(numbers) >= _OPC_UA_UNCERTAIN
+    return is_opc_da or (shows_opc_ua and all(map(_could_be_opc_ua, numbers)))
 
 
 def _is_ignition(numbers: set[int], column: str, stored: str | None) -> bool:
     if column == "dataintegrity":
         return True
-    fits = column != "statuscode" and numbers <= _IGNITION_GOOD | _IGNITION_NOT_GOOD
+    fits = column in ("quality", "qualitycode") and numbers <= _IGNITION_GOOD | _IGNITION_NOT_GOOD
     return fits and (stored == _IGNITION or bool(numbers & _IGNITION_NOT_GOOD))
 
 

@@ -248,6 +248,12 @@ def read_table(
     sheets = _read(source, options, (*required, *optional), others)
     _drop_text(sheets, options, (*required, *optional))
     encoding = "" if data.encoding == "utf-8" else f" (with data.encoding {data.encoding})"
+    unchanged = set(options.settled.change_logs).intersection(required) - set(_spellings(sheets))
+    if unchanged:
+        raise DualFlowError(
+            f"{source_of(sheets)} has no row of {listing(sorted(unchanged))}, which is logged only "
+            "on change. Give a period that reaches back to its last change."
+        )
     _require(sheets, required, f"the model reads{encoding}", "encoding" if encoding else "")
     columns = _spellings(sheets)
     names = [name for name in (*required, *optional, *columns) if name in columns]

@@ -3,6 +3,7 @@
 import mmap
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
+from itertools import islice
 
 import numpy as np
 import pandas as pd
@@ -14,13 +15,14 @@ from dualflow.data.limits import within_limit
 from dualflow.data.names import Names, fold
 from dualflow.data.settled import Settled
 from dualflow.errors import DualFlowError, listing
+from dualflow.io.grid import is_uneven, ticks
 from dualflow.io.header import Header, read_header
 from dualflow.io.long_layout import count_words, rows_by_tag, tag_column
 from dualflow.io.numbers import decimal_mark, is_state, number, to_numbers, unit_in_cells
 from dualflow.io.options import Options
 from dualflow.io.parallel_series import (
     label_codes,
-    label_of_clashes,
+    label_of_parallel_series,
     parallel_series,
     separating_columns,
 )
@@ -33,12 +35,16 @@ _REMARK = (
     r"(?i)^(# |#(group|datatype|default)$|```|"
     r"\W*(grand )?(totals?|summe?|average|avg|mean|min(imum)?|max(imum)?|count)\b)"
 )
+_JUDGED_TAGS = 16  # a second machine shows in the first tags, and each takes a sort
 _MARKER = r"^\$RT_\w+\$$"  # WinCC logs its own starts, stops and counts as tags
 
 
 @dataclass
 class Readings:
-    """`columns` maps a name to its values and, in a long sheet, the rows that they stand in."""
+    """`columns` maps a name to its values and, in a long sheet, the rows that they stand in.
+
+    `bad_rows` are those of a wide sheet's column that hold a bad reading, and not an empty cell.
+    """
 
     source: str
     names: list[str]  # every column or tag, used or not
@@ -49,6 +55,7 @@ class Readings:
     in_digits: bool = False  # the times are dates written like 199001
     episodes: pd.Series | None = None
     states: dict[str, Counter[str]] = field(default_factory=lambda: defaultdict(Counter))
+    bad_rows: dict[str, list[np.ndarray]] = field(default_factory=lambda: defaultdict(list))
     units: dict[str, str] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
     refusal: NeedsKey | None = None  # to be raised if no sheet has a good reading
@@ -136,6 +143,10 @@ def _read_blocks(
                 block[at] = pc.if_else(np.isnan(part), block[at], None)
             elif states:
                 samples.states[keys[at]].update(states)
+                is_filled = pc.not_equal(trimmed(block[at]), "").to_numpy(zero_copy_only=False)
+                samples.bad_rows[keys[at]].append(
+                    start + np.flatnonzero(is_filled & np.isnan(part))
+                )
         for at, parts in kept.items():
             column = block[at].cast(pa.string()) if at in header.texts else block[at]
             parts.append(column.dictionary_encode() if at in labels else column)
@@ -165,7 +176,8 @@ def _good(
         samples.refusal = NeedsKey(
             f"{samples.source} has no good reading: its column '{header.head.names[at]}' holds the "
             f"codes {listing(sorted(set(distinct(cells[at])[0].to_pylist())))}. If one of them "
-            "means good, set data.good_quality to it.",
+            "means good, set data.good_quality to it; to use every reading, set data.quality to "
+            "none.",
             "good_quality",
         )
     return good
@@ -204,14 +216,19 @@ def _name_columns(
 def _refuse_parallel_series(
     samples: Readings, header: Header, cells: dict[int, pa.Array], tag: int | None
 ) -> None:
-    """Refuse times that repeat with other readings, if a column of words tells them apart."""
+    """Refuse several series under one name, if a column of words tells them apart."""
     columns = {*header.texts, *(header.long.tags if header.long else ())} - {tag}
-    if not columns or samples.times is None or samples.times.is_unique:
-        return
     labels = {at: label_codes(cells[at]) for at in sorted(columns)}
     labels = {at: codes for at, codes in labels.items() if codes.any()}
-    keys = pd.DataFrame({"time": samples.times, "episode": samples.episodes})
-    if labels and (at := label_of_clashes(keys, samples.columns.values(), labels)) is not None:
+    if not labels or samples.times is None:
+        return
+    times = ticks(samples.times.fillna(samples.times.min()))
+    if not header.long and samples.times.is_unique and not is_uneven(np.sort(times)):
+        return
+    episodes = 0 if samples.episodes is None else pd.factorize(samples.episodes)[0]
+    keys = pd.DataFrame({"time": times, "episode": episodes})
+    at = label_of_parallel_series(keys, islice(samples.columns.values(), _JUDGED_TAGS), labels)
+    if at is not None:
         names = header.head.names
         raise parallel_series(samples.source, [names[at]], None if tag is None else names[tag])
 
@@ -298,8 +315,14 @@ def read_sheet(
         _refuse_parallel_series(samples, header, cells, columns[-1])
         return samples
     _refuse_moved_columns(samples, header, options)
+    judges = sorted({head.names[at] for columns in header.qualities.values() for at in columns})
+    if judges and not options.quality:
+        samples.notes.append(
+            f"Read as quality codes: {listing(judges, 3)}. If not, set data.quality to none."
+        )
     for at, good in _good(samples, header, cells, options).items():
         samples.states[header.sensors[at]] += Counter({"bad quality": int(np.sum(~good))})
+        samples.bad_rows[header.sensors[at]].append(np.flatnonzero(~good))
         numbers[at][~good] = np.nan
     for at, key in header.sensors.items():
         samples.columns[key], samples.spellings[key] = (numbers[at], None), head.names[at]

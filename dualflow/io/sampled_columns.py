@@ -17,19 +17,15 @@ class Sampled(NamedTuple):
         rows: the row of the table that each belongs to.
         times: in ticks of the timeline.
         sheets: the number of the sheet that each came from.
-        long: whether a NaN was logged as such. In a wide sheet it may only be an empty cell.
     """
 
     values: np.ndarray
     rows: np.ndarray
     times: np.ndarray
     sheets: np.ndarray
-    long: bool
 
     def only(self, chosen: np.ndarray | slice) -> "Sampled":
-        parts = self.values, self.rows, self.times, self.sheets
-        values, rows, times, sheets = (part[chosen] for part in parts)
-        return Sampled(values, rows, times, sheets, self.long)
+        return Sampled(*(part[chosen] for part in self))
 
     def readings(self) -> "Sampled":
         """Return the samples that have a reading."""
@@ -57,15 +53,14 @@ class SampledColumns:
     def __getitem__(self, name: str) -> Sampled:
         holders = tuple(at for at, sheet in enumerate(self.sheets) if name in sheet.columns)
         values, rows = zip(*(self.sheets[at].columns[name] for at in holders), strict=True)
-        long = any(part is not None for part in rows)
-        if long:
+        if any(part is not None for part in rows):
             order = self._order(holders, rows)
         elif (known := self._wide_orders.get(holders)) is not None:
             order = known
         else:
             order = self._wide_orders[holders] = self._order(holders, rows)
         joined = np.concatenate(values) if len(values) > 1 else values[0]
-        return Sampled(joined[order.places], order.rows, order.times, order.sheets, long)
+        return Sampled(joined[order.places], order.rows, order.times, order.sheets)
 
     def pop(self, name: str) -> Sampled:
         """Return a column and remove it from the sheets, so that it is not in memory twice."""
@@ -73,6 +68,15 @@ class SampledColumns:
         for sheet in self.sheets:
             sheet.columns.pop(name, None)
         return column
+
+    def drop_empty_cells(self, name: str) -> None:
+        """Leave a column only the samples that were logged, whether good or bad."""
+        for sheet in (sheet for sheet in self.sheets if name in sheet.columns):
+            values, rows = sheet.columns[name]
+            if rows is None:
+                read = np.flatnonzero(~np.isnan(values))
+                logged = np.unique(np.concatenate([read, *sheet.bad_rows[name]]))
+                sheet.columns[name] = values[logged], logged
 
     def _order(self, holders: tuple[int, ...], rows: Iterable[np.ndarray | None]) -> _Order:
         parts = [

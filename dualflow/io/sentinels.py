@@ -9,6 +9,7 @@ import numpy as np
 
 from dualflow.data.settled import Range, Settled
 from dualflow.errors import listing
+from dualflow.io.grid import is_uneven
 from dualflow.io.numbers import number
 from dualflow.io.sampled_columns import Sampled
 
@@ -196,9 +197,10 @@ def recognise(
         if not _may_be_percent(code) or not columns[name].levels:
             return False
         own = readings_of(name)
-        if name in settled.change_logs or _is_a_setting(own.values[~equals(own.values, code)]):
+        is_code = equals(own.values, code)
+        if name in settled.change_logs or _is_a_setting(own.values, is_code):
             return True
-        rows = own.rows[equals(own.values, code)]
+        rows = own.rows[is_code]
         return any(_responds(readings_of(other), rows) for other in names if other != name)
 
     sentinels: dict[str, tuple[float, ...]] = defaultdict(tuple)
@@ -206,7 +208,9 @@ def recognise(
     for code, holders in sorted(_suspects(columns, real).items()):
         text = code_text(code)
         if _is_conventional(code):
-            holders = {name: count for name, count in holders.items() if not is_real(code, name)}
+            genuine = [name for name in holders if is_real(code, name)]
+            doubts += [f"{text} in {listing(genuine, 2)}"] if genuine else []
+            holders = {name: count for name, count in holders.items() if name not in genuine}
         if sum(holders.values()) < 2:
             continue
         is_code = len(holders) > 1 or columns[next(iter(holders))].cannot_read(code)
@@ -249,11 +253,21 @@ def _takes_for_code(column: _Column, code: float) -> bool:
     return column.cannot_read(code) and column.lies_apart(code)
 
 
-def _is_a_setting(values: np.ndarray) -> bool:
-    """Return whether a tag rests at several values. Rain rests too, but only at zero."""
-    levels, counts = np.unique(values, return_counts=True)
-    elsewhere = values[1:] != levels[counts.argmax()]
-    return bool(elsewhere.any() and np.mean(np.diff(values)[elsewhere] == 0) >= _RESTING)
+def _is_a_setting(values: np.ndarray, is_code: np.ndarray) -> bool:
+    """Return whether a tag is set by hand, and stays a while where `is_code` as it does elsewhere.
+
+    Other tags rest too: rain only at zero, a coarse sensor before it moves to the next level, and
+    a held value until the clock says so.
+    """
+    stays = np.count_nonzero(is_code[1:] & is_code[:-1]) >= _RESTING * is_code.sum()
+    levels, level_of, counts = np.unique(values[~is_code], return_inverse=True, return_counts=True)
+    moves = np.diff(level_of)
+    elsewhere = level_of[1:] != counts.argmax()
+    if not (stays and elsewhere.any()):
+        return False
+    rests = np.mean(moves[elsewhere] == 0) >= _RESTING
+    skips_levels = len(levels) == 2 or np.mean(abs(moves[moves != 0]) > 1) > 0.2
+    return bool(rests and skips_levels and is_uneven(np.flatnonzero(np.diff(values))))
 
 
 def _responds(other: Sampled, rows: np.ndarray) -> bool:

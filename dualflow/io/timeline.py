@@ -14,6 +14,7 @@ from dualflow.data.settled import Settled
 from dualflow.data.table import Table, describe_step
 from dualflow.errors import DualFlowError
 from dualflow.io import grid
+from dualflow.io.grid import ticks
 from dualflow.io.options import Options
 from dualflow.io.readings import Readings
 from dualflow.io.times import in_zone, zone_name
@@ -79,13 +80,6 @@ def _stamps(sheets: list[Readings], source: str) -> pd.Index | None:
     if columns and getattr(columns[0], "tz", None):
         columns = [times.tz_convert(min(columns, key=pd.Index.min).tz) for times in columns]
     return columns[0].append(columns[1:]) if columns else None
-
-
-def ticks(times: pd.Index) -> np.ndarray:
-    """Microseconds, or millionths of a plain number."""
-    if isinstance(times, pd.DatetimeIndex):
-        return times.to_numpy("datetime64[us]").view(np.int64)
-    return np.rint(times.to_numpy() * grid.SECOND).astype(np.int64)
 
 
 def _index(times: np.ndarray, like: pd.Index, step: int) -> pd.Index:
@@ -169,12 +163,13 @@ def _lay_out(
     elif step:
         table.step = step * _TICK if dated else step / grid.SECOND
     if step and table.step and not width and intervals.any() and grid.irregular(intervals, step):
-        raise NeedsKey(
+        problem = (
             f"{table.source}: the samples are not evenly spaced (often "
-            f"{describe_step(table.step)} apart). Set data.resample to a step, such as "
-            f"{step_text(grid.round_step_above(step), stamps)}, to average them onto a grid.",
-            "resample",
+            f"{describe_step(table.step)} apart)."
         )
+        example = step_text(grid.round_step_above(step), stamps)
+        remedy = f"Set data.resample to a step, such as {example}, to average them onto a grid."
+        raise NeedsKey(f"{problem} {remedy}", "resample", problem)
     step = step or 1
     only_changes = set(table.frame.columns) <= set(table.settled.change_logs)
     max_gap = np.inf if only_changes else options.max_gap  # silence means that nothing changed

@@ -1,16 +1,22 @@
 """Which sheets of a file hold its data, and which are a cover, a summary or a list of tags."""
 
+import re
+
 import numpy as np
+import pandas as pd
 
 from dualflow.data.names import Names
 from dualflow.errors import DualFlowError, listing
-from dualflow.io.numbers import number
+from dualflow.io.grid import ticks
 from dualflow.io.options import Options
 from dualflow.io.readings import Readings, read_sheet
 from dualflow.io.sheets import Sheet
+from dualflow.io.time_columns import is_dated
 
-_FEWEST_ROWS = 10  # of a sheet of data that shares no column with the largest
-_COARSER = 2  # a summary of a period has fewer rows than the data, by at least this factor
+HIDE_IT = "If a sheet holds no data, hide it."
+_FEWEST_ROWS = 10  # of a sheet of data, unless it only goes on from another
+_COARSER = 1.5  # a step so many times as long is another step, and not jitter
+_STATISTIC = r"(?i)(\b|_)(mean|avg|average|median|min(imum)?|max(imum)?|sum|total|std|count)(\b|_)"
 
 
 def read_data_sheets(
@@ -20,16 +26,19 @@ def read_data_sheets(
 
     A sheet with readings that is left out is named in a note.
     """
-    read, errors = [], []
+    read, failed = [], []
     for sheet in sheets:
         try:
             read.append(read_sheet(sheet, options, wanted, others))
         except DualFlowError as error:
-            if _is_needed(sheet, wanted):
-                raise
-            errors.append(error)
+            failed.append((sheet, error))
+    known = wanted if wanted.exact else Names(name for sheet in read for name in sheet.columns)
+    for sheet, failure in failed:
+        if _looks_like_data(sheet, known, any_dated=not wanted.exact):
+            failure.args = (f"{failure} {HIDE_IT}" if read else str(failure),)
+            raise failure
     if not read:
-        raise errors[0]
+        raise failed[0][1]
     if len(read) == 1:
         return read
 
@@ -40,17 +49,18 @@ def read_data_sheets(
     left_out = {sheet.source for sheet in candidates} - {sheet.source for sheet in kept}
     if left_out:
         main.notes.append(
-            f"Left out, as a summary or for want of times: {listing(sorted(left_out))}."
+            f"Left out, as a summary, a copy or a table with other times: "
+            f"{listing(sorted(left_out))}."
         )
     return kept
 
 
-def _is_needed(sheet: Sheet, wanted: Names) -> bool:
-    """Return whether a sheet that could not be read looks like data, and not like a cover."""
-    if wanted.exact:
-        return any(wanted.find(cell) for row in sheet.head for cell in row)
-    with_numbers = sum(any(number(cell) is not None for cell in row[1:]) for row in sheet.head)
-    return with_numbers >= _FEWEST_ROWS
+def _looks_like_data(sheet: Sheet, known: Names, any_dated: bool) -> bool:
+    """Return whether a sheet has a `known` name or, with `any_dated`, many rows with dates."""
+    if any(known.find(cell) for row in sheet.head for cell in row):
+        return True
+    dated_rows = sum(any(is_dated([cell]) for cell in row[:3]) for row in sheet.head)
+    return any_dated and dated_rows >= _FEWEST_ROWS
 
 
 def _numeric_columns(sheet: Readings) -> set[str]:
@@ -58,25 +68,38 @@ def _numeric_columns(sheet: Readings) -> set[str]:
 
 
 def _is_timed_data(sheet: Readings) -> bool:
-    return sheet.times is not None and sheet.count >= _FEWEST_ROWS
+    return isinstance(sheet.times, pd.DatetimeIndex) and sheet.count >= _FEWEST_ROWS
 
 
 def _joins(sheet: Readings, main: Readings, is_wanted: bool) -> bool:
     """Return whether a sheet adds rows or columns to the `main` one."""
     own, main_columns = _numeric_columns(sheet), _numeric_columns(main)
-    if main.times is None:  # then it can only be another recording of the same columns
-        return sheet.times is None and (is_wanted or own == main_columns)
-    if sheet.times is None:
-        return False
-    if not own <= main_columns:
-        return is_wanted or sheet.count >= _FEWEST_ROWS or bool(own & main_columns)
-    return not _summarises(sheet, main)
+    if sheet.times is None or main.times is None:
+        if sheet.times is not None or main.times is not None:
+            return False
+        is_recording = own == main_columns and sheet.count >= _FEWEST_ROWS
+        return is_wanted or (is_recording and not _is_copy(sheet, main))
+    if isinstance(sheet.times, pd.DatetimeIndex) != isinstance(main.times, pd.DatetimeIndex):
+        return is_wanted  # and then it is refused
+
+    times, main_times = (np.unique(ticks(index.dropna())) for index in (sheet.times, main.times))
+    within = (times >= main_times[0]) & (times <= main_times[-1])
+    is_coarser = len(times) < 2 or _step(times) > _COARSER * _step(main_times)
+    new = own - main_columns
+    measured = {name for name in new if is_wanted or not re.search(_STATISTIC, name)}
+    if own & main_columns:
+        return not (is_coarser and within.mean() > 0.5) or bool(is_wanted and new)
+    if is_wanted or not is_coarser:
+        return is_wanted or sheet.count >= _FEWEST_ROWS
+    return bool(measured) and within.sum() >= _FEWEST_ROWS  # such as lab values
 
 
-def _summarises(sheet: Readings, main: Readings) -> bool:
-    """Return whether a sheet covers the main one's period in fewer rows, as daily means do."""
-    assert sheet.times is not None and main.times is not None
-    if sheet.times.dtype.kind != "M" or sheet.times.dtype != main.times.dtype:
-        return False
-    covered = (main.times >= sheet.times.min()) & (main.times <= sheet.times.max())
-    return bool(covered.sum() > _COARSER * sheet.count)
+def _step(times: np.ndarray) -> float:
+    return float(np.median(np.diff(times))) if len(times) > 1 else np.inf
+
+
+def _is_copy(sheet: Readings, main: Readings) -> bool:
+    """Return whether a sheet without times holds the main one's rows again, in any units."""
+    name = min(_numeric_columns(main))
+    own, original = (pd.Series(part.columns[name][0]) for part in (sheet, main))
+    return len(own) == len(original) and abs(own.corr(original)) > 0.999

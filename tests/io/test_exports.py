@@ -57,6 +57,35 @@ def test_a_summary_and_a_list_of_tags_are_left_out_with_a_note(tmp_path):
     assert "(hours)" in read(book).notes[0] and "(tags)" in read(book).notes[0]
 
 
+HOURS = CLEAN.resample("h").mean()
+SIDE_SHEETS = {
+    "means and a count": HOURS.assign(count=6),
+    "named statistics": HOURS.add_suffix(" mean"),
+    "limits": pd.DataFrame({"Calibrated": CLEAN.index[::20], "Min": 0, "Max": range(15)}),
+    "a curve": pd.DataFrame({"time_s": range(20), "head": range(20)}),
+    "a calculation": pd.DataFrame(np.ones((12, 2)), columns=["x", "x"]),
+}
+
+
+@pytest.mark.parametrize("side", SIDE_SHEETS)
+def test_side_sheets_stay_out_of_the_data(tmp_path, side):
+    assert_table(read(workbook(tmp_path / "a.xlsx", side=SIDE_SHEETS[side], data=CLEAN)))
+
+
+def test_sheets_that_interleave_and_a_sheet_of_lab_values_are_data(tmp_path):
+    is_night, lab = CLEAN.index.hour < 6, HOURS[["flow"]].add_prefix("lab_")
+    book = workbook(tmp_path / "a.xlsx", day=CLEAN[~is_night], night=CLEAN[is_night], lab=lab)
+    assert_table(read(book), CLEAN.join(lab))
+
+
+def test_sheets_without_times_are_recordings_unless_they_are_copies(tmp_path):
+    first, second = (part.reset_index(drop=True) for part in (CLEAN[:200], CLEAN[200:]))
+    book = workbook(
+        tmp_path / "a.xlsx", a=first, b=second, scaled=first / 2, stats=first.describe()
+    )
+    np.testing.assert_array_equal(read(book).frame, CLEAN)
+
+
 def test_a_data_sheet_that_cannot_be_read_is_not_skipped(tmp_path):
     spoiled = CLEAN[200:].rename(index={CLEAN.index[250]: "2024-13-45 10:00"})
     with pytest.raises(DualFlowError, match=r"\(second\)"):
@@ -109,7 +138,9 @@ def test_a_title_and_units_are_no_part_of_a_name():
     assert_table(read_table(text_file(text), DataConfig(), list(CLEAN)))
 
 
-@pytest.mark.parametrize("first", ["1 1 610.5", "1 2 610.5", "1 1 610", "2024-03-01 7 610"])
+@pytest.mark.parametrize(
+    "first", ["1 1 610.5", "1 2 610.5", "1 1 610", "2024-03-01 7 610", "L1 On 5.0"]
+)
 def test_a_table_without_a_header_is_told_so(first):
     with pytest.raises(DualFlowError, match="has no header"):
         read(text_file(f"{first}\n" * 30))

@@ -248,3 +248,31 @@ def test_several_columns_may_make_up_a_name():
 def test_a_tag_that_is_mostly_in_a_state_is_missing_there(state):
     table = LONG.assign(value=LONG.value.astype(object).where(LONG.time < WIDE.index[20], state))
     assert list(read(table).count()) == [20, 20]
+
+
+@pytest.mark.parametrize(
+    ("column", "values"),
+    [
+        ("flow_status", [1, 1, 129]),
+        ("flow Status", [1591, 1217, 1079]),
+        ("flow StatusCode", [200, 404, 500]),
+        ("flow StatusCode", [10, 20, 30]),
+        ("flow_good", [195, 200, 185, 120]),
+    ],
+)
+def test_a_sensor_that_is_named_like_a_quality_stays_a_sensor(column, values):
+    frame = read_series(DataConfig(), WIDE.assign(**{column: np.resize(values, 250)})).frame
+    assert column in frame and frame.notna().all(axis=None)
+
+
+def test_zero_is_bad_in_an_opc_column_whatever_else_it_holds():
+    codes = np.select([SUSPECT, LONG.tag == "other"], [0, 256], 192)
+    assert_wide(read(LONG.assign(OPCQuality=codes)), missing=True)
+
+
+def test_two_sites_are_told_apart_even_if_their_clocks_differ():
+    north = WIDE.reset_index()
+    south = north.assign(flow=north.flow + 500, time=north.time + pd.Timedelta("7s"))
+    both = pd.concat([north.assign(host="north"), south.assign(host="south")])
+    with pytest.raises(DualFlowError, match=r"data\.episode to host"):
+        read(both, resample="1min")

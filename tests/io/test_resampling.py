@@ -134,3 +134,37 @@ def test_a_state_among_clocked_tags_holds_until_it_changes_or_goes_bad():
     frame = read(long).frame
     np.testing.assert_array_equal(frame.pump, state.reindex(MINUTES, method="ffill"))
     assert frame.lab.count() == 40
+
+
+def test_a_bad_reading_ends_a_state_in_a_wide_log():
+    log = switches()
+    worded = log.replace({0: "Off", 1: "On"})
+    worded.iloc[40] = "Bad Input"
+    fan = read(worded, resample="1h").frame.fan
+    spell = (fan.index >= log.index[40]) & (fan.index < log.index[41])
+    np.testing.assert_array_equal(fan.isna(), spell)
+
+
+def test_states_that_are_all_written_whenever_one_changes():
+    flips = np.eye(3)[RANDOM.integers(0, 3, 300)].cumsum(0) % 2
+    log = pd.DataFrame(flips, switches(300).index, ["fan", "pump", "heater"])
+    step = suggested_step(log)
+    np.testing.assert_array_equal(read(log, resample=step).frame, by_step(log, step).last().ffill())
+
+
+def test_a_log_with_a_heartbeat_holds_when_it_is_listed():
+    log = switches()
+    log = pd.concat([log, log.shift(2, freq="h")]).sort_index()
+    assert read(log, resample="1h").frame.fan.isna().any()
+    assert read(log, resample="1h", on_change="fan").frame.fan.notna().all()
+
+
+def test_samples_by_the_clock_are_no_log_however_they_alternate():
+    table = tank(1000).assign(lab=np.nan)
+    table.iloc[::10, -1] = np.tile([10, 20], 50) + RANDOM.integers(0, 3, 100)
+    assert read(table).frame.lab.count() == 100
+
+
+def test_a_trained_run_is_told_how_to_read_finer_rows():
+    with pytest.raises(DualFlowError, match="resample=10min"):
+        train(tank()).predict(tank(len(MINUTES)).set_axis(MINUTES))

@@ -138,7 +138,7 @@ def opened_to(top, valve):
     return CLEAN.assign(valve=valve)
 
 
-STEPPING = np.repeat(RANDOM.integers(2, 30, 20), 20).astype(float)
+STEPPING = np.repeat(RANDOM.integers(2, 30, 40), RANDOM.integers(10, 30, 40))[:400].astype(float)
 
 
 @pytest.mark.parametrize("top", [99, 99.9])
@@ -166,3 +166,14 @@ def test_rain_rests_at_zero_but_is_no_setting():
     rain = np.where(RANDOM.random(400) < 0.1, RANDOM.gamma(1, 0.5, 400).round(2), 0)
     rain[ROWS] = 99.99
     assert read(CLEAN.assign(rain=rain)).frame.rain.isna().sum() == len(ROWS)
+
+
+@pytest.mark.parametrize(
+    "values",
+    [(8 + 3 * np.sin(np.arange(400) / 40)).round(), RANDOM.normal(8, 1, 40).round(1).repeat(10)],
+    ids=["coarse", "held"],
+)
+def test_a_sensor_that_only_seems_to_rest_is_no_setting(values):
+    values = values.copy()
+    values[50:60] = values[200:210] = 99
+    assert read(CLEAN.assign(wind=values)).frame.wind.isna().sum() == 20
