@@ -15,10 +15,10 @@ from dualflow.config import Config, load_config
 from dualflow.data.graph import CausalGraph
 from dualflow.data.table import Table
 from dualflow.errors import DualFlowError
-from dualflow.model import loop
-from dualflow.model.devices import plain_torch, training_device
 from dualflow.model.forecast import forecast
 from dualflow.model.problem import FEWEST_TRAIN, FEWEST_VAL, build_problem
+from dualflow.model.training import loop
+from dualflow.model.training.devices import plain_torch, training_device
 
 _CHECKS = {"dtype": np.float64, "ensure_all_finite": "allow-nan"}
 

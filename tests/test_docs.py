@@ -16,7 +16,7 @@ import dualflow
 from dualflow.api import project
 from dualflow.config import Config, load_config
 from dualflow.data.plant import DAY
-from dualflow.model import learner
+from dualflow.model.training import learner
 from tasks import TASKS
 from tests.signatures import can_be_called
 from tests.systems import edge_list, tank

@@ -64,8 +64,8 @@ class System:
 @pytest.fixture
 def system(request, draw, monkeypatch):
     """Another graph for every test, setup and draw: sparse or dense, with loops or without."""
-    monkeypatch.setattr("dualflow.model.decoder_fit.STEPS", 20)
-    monkeypatch.setattr("dualflow.model.lag_choice.WORTHWHILE", -np.inf)  # the longest lags
+    monkeypatch.setattr("dualflow.model.training.decoder.STEPS", 20)
+    monkeypatch.setattr("dualflow.model.selection.lags.WORTHWHILE", -np.inf)  # the longest lags
     rng = np.random.default_rng(zlib.crc32(request.node.name.encode()))
     names = [f"n{i}" for i in range(rng.integers(3, 9))]
     linked = np.argwhere(rng.random((len(names),) * 2) < rng.uniform(0.05, 0.5))

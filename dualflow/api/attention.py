@@ -6,10 +6,10 @@ from pathlib import Path
 import pandas as pd
 
 from dualflow.api.base import RunBase
-from dualflow.causal.attention import per_row as attention_per_row
-from dualflow.causal.attention import summarise_attention
+from dualflow.causal.attribution.attention import per_row as attention_per_row
+from dualflow.causal.attribution.attention import summarise_attention
 from dualflow.io.reading import Sources
-from dualflow.model.devices import plain_torch
+from dualflow.model.training.devices import plain_torch
 from dualflow.report.attention import write_attention
 from dualflow.runs import folders
 from dualflow.runs.folders import Location

@@ -14,13 +14,13 @@ from dualflow.config import DataConfig, load_config
 from dualflow.data.graph import CausalGraph
 from dualflow.data.splits import kept_rows
 from dualflow.errors import DualFlowError
-from dualflow.io.graphs import GraphSource
-from dualflow.io.networks import graph_format, write_graph
+from dualflow.io.graphs.networks import graph_format, write_graph
+from dualflow.io.graphs.reading import GraphSource
 from dualflow.io.ownership import files_among, is_input
 from dualflow.io.reading import Sources, read_inputs, read_series
 from dualflow.io.writing import table_format, write_table
-from dualflow.model.devices import plain_torch
 from dualflow.model.subset import select
+from dualflow.model.training.devices import plain_torch
 from dualflow.report.discovery import write_discovery
 from dualflow.runs.folders import Location
 

@@ -3,10 +3,10 @@
 import pandas as pd
 
 from dualflow.api.base import RunBase
-from dualflow.causal.explain import explain
+from dualflow.causal.attribution.explain import explain
 from dualflow.io.reading import Sources
 from dualflow.io.writing import write_table
-from dualflow.model.devices import plain_torch
+from dualflow.model.training.devices import plain_torch
 from dualflow.runs.folders import Location
 
 

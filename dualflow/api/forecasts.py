@@ -9,10 +9,10 @@ from dualflow.api.base import RunBase
 from dualflow.evaluation.metrics import evaluate
 from dualflow.io.reading import Sources
 from dualflow.io.writing import write_table
-from dualflow.model.devices import plain_torch
-from dualflow.model.prediction import joined, predict
+from dualflow.model.latest import tail
+from dualflow.model.predict import joined, predict
 from dualflow.model.status import input_warnings
-from dualflow.model.tail import tail
+from dualflow.model.training.devices import plain_torch
 from dualflow.runs.folders import Location
 
 log = logging.getLogger("dualflow")

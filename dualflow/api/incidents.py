@@ -5,10 +5,10 @@ from pathlib import Path
 import pandas as pd
 
 from dualflow.api.base import RunBase, is_page
-from dualflow.causal.evidence import FALSE_ALARMS
+from dualflow.causal.incidents.evidence import FALSE_ALARMS
 from dualflow.io.reading import Sources
 from dualflow.io.writing import table_format, write_table
-from dualflow.model.devices import plain_torch
+from dualflow.model.training.devices import plain_torch
 from dualflow.runs.folders import Location
 
 
@@ -31,7 +31,7 @@ class Incidents(RunBase):
             out: a table of the incidents, or a page with their timeline.
             scores: a table of the `alarms`.
         """
-        from dualflow.causal.monitor import monitor
+        from dualflow.causal.incidents.monitor import monitor
 
         self.inputs.protect(series, out, scores)
         for path in (None if is_page(out) else out, scores):
@@ -54,7 +54,7 @@ class Incidents(RunBase):
         self, series: Sources | None = None, *, false_alarms: float = FALSE_ALARMS
     ) -> pd.DataFrame:
         """What `monitor` makes of each row: `time`, `score`, `alarm` and `node`."""
-        from dualflow.causal.monitor import monitor
+        from dualflow.causal.incidents.monitor import monitor
 
         timeline = monitor(self.model, self.inputs.table(series, []), false_alarms)
         timeline.scores.attrs["notes"] = timeline.notes
@@ -72,7 +72,7 @@ class Incidents(RunBase):
         out: Location | None = None,
     ) -> pd.DataFrame:
         """The nodes whose own mechanism broke between `start` and `end`, likeliest first."""
-        from dualflow.causal.root_cause import root_cause
+        from dualflow.causal.incidents.root_cause import root_cause
 
         self.inputs.protect(series, out)
         table = self.inputs.table(series, [])

@@ -76,7 +76,7 @@ class Inputs:
         parts = [self.checkpoint.parent / name for name in folders.FILES] if self.checkpoint else []
         own = [*data.series, *([data.graph] if data.graph else [])]
         places = [*own, *files_among([self.checkpoint, *parts]), *files_among(series)]
-        return is_input(path, places, self.model.provenance.settled.inputs)
+        return is_input(path, places, self.model.provenance.inferred.inputs)
 
     def protect(self, series: Sources | None, *outputs: folders.Location | None) -> None:
         """Refuse to write over an input or a file of the run."""
@@ -112,8 +112,8 @@ def with_reading(model: Model, overrides: Sequence[str]) -> Model:
             f"only these keys of data: {', '.join(READING_KEYS)}."
         )
     undone: dict[str, Any] = dict.fromkeys(keys & {"time_format", "decimal", "good_quality"})
-    settled = replace(model.provenance.settled, **undone)
-    return replace(model, config=config, provenance=replace(model.provenance, settled=settled))
+    inferred = replace(model.provenance.inferred, **undone)
+    return replace(model, config=config, provenance=replace(model.provenance, inferred=inferred))
 
 
 def read_for(
@@ -121,10 +121,10 @@ def read_for(
 ) -> Table:
     """A table with the `required` columns (by default the inputs) and any other nodes."""
     required = model.inputs if required is None else required
-    data, settled = model.config.data, model.provenance.settled
+    data, inferred = model.config.data, model.provenance.inferred
     optional = sorted(set(model.task.nodes).difference(required))
     try:
-        table = read_table(source, data, required, optional, others, settled)
+        table = read_table(source, data, required, optional, others, inferred)
         table.require_step(model.provenance.step)
     except NeedsKey as error:
         if not error.key:

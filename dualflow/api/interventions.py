@@ -17,9 +17,9 @@ from dualflow.data.table import Table
 from dualflow.errors import DualFlowError, listing, option
 from dualflow.io.reading import Sources, read_table
 from dualflow.io.writing import write_table
-from dualflow.model.devices import plain_torch
-from dualflow.model.dynamics.excerpt import Excerpt
-from dualflow.model.dynamics.system import Dynamics
+from dualflow.model.structural.system import Dynamics
+from dualflow.model.structural.training_sample import TrainingSample
+from dualflow.model.training.devices import plain_torch
 from dualflow.report.what_if import write_what_if
 from dualflow.runs.folders import READINGS, Location
 
@@ -73,8 +73,8 @@ class Interventions(RunBase):
 
     def _dynamics_for(self, table: Table, question: Question) -> Dynamics:
         """Return the equations of the training rows or, if those are not at hand, of `table`."""
-        if self._dynamics is None and (excerpt := self._training_excerpt()):
-            self._dynamics = Dynamics(self.model, excerpt)
+        if self._dynamics is None and (sample := self._training_excerpt()):
+            self._dynamics = Dynamics(self.model, sample)
         if self._dynamics is not None:
             return self._dynamics
 
@@ -85,11 +85,11 @@ class Interventions(RunBase):
         )
         return Dynamics(self.model, self._excerpt_of(table, np.ones(len(table.frame), bool)))
 
-    def _training_excerpt(self) -> Excerpt | None:
+    def _training_excerpt(self) -> TrainingSample | None:
         """Return the readings that the run kept or, without them, those of its training file."""
         model = self.model
-        if model.readings and model.readings.excerpt:
-            return model.readings.excerpt
+        if model.readings and model.readings.sample:
+            return model.readings.sample
         try:
             own = self.inputs.table(None)
         except DualFlowError:
@@ -101,10 +101,10 @@ class Interventions(RunBase):
         is_whole = 2 * seen.sum() > model.provenance.seen.count  # the file may have rolled on
         return self._excerpt_of(own, seen) if is_whole else None
 
-    def _excerpt_of(self, table: Table, rows: np.ndarray) -> Excerpt:
+    def _excerpt_of(self, table: Table, rows: np.ndarray) -> TrainingSample:
         model = self.model
         upsets = model.conditioning.upsets_in_hindsight(model.conditioning.apply(table), rows)
-        return Excerpt.of(table, rows, model.task, model.scaling, model.conditioning, upsets)
+        return TrainingSample.of(table, rows, model.task, model.scaling, model.conditioning, upsets)
 
 
 def _require_enough_to_learn(table: Table, held: Sequence[str]) -> None:

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from dualflow.causal.attention import summarise_attention
-from dualflow.data.samples import Samples
+from dualflow.causal.attribution.attention import summarise_attention
+from dualflow.data.windows.samples import Samples
 from dualflow.evaluation.metrics import as_json, evaluate
 from dualflow.io.writing import write_table, write_text
 from dualflow.report.attention import write_attention

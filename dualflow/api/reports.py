@@ -6,8 +6,8 @@ from dualflow.api.base import RunBase, is_page
 from dualflow.causal.discovery.graph_check import check_graph
 from dualflow.errors import DualFlowError
 from dualflow.io.reading import Sources
-from dualflow.model.devices import plain_torch
 from dualflow.model.subset import select
+from dualflow.model.training.devices import plain_torch
 from dualflow.report.page import write_report
 from dualflow.runs.folders import Location
 

@@ -14,7 +14,7 @@ from dualflow.api.interventions import Interventions
 from dualflow.api.records import Records, write_records
 from dualflow.api.reports import Reports
 from dualflow.io.reading import Sources
-from dualflow.model.devices import plain_torch
+from dualflow.model.training.devices import plain_torch
 from dualflow.runs import folders, session
 from dualflow.runs.checkpoint import load_checkpoint
 from dualflow.runs.folders import Location

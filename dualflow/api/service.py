@@ -16,14 +16,14 @@ from dualflow.data.table import Table
 from dualflow.errors import DualFlowError, option
 from dualflow.evaluation.backtest import backtest as roll_forward
 from dualflow.evaluation.periods import SCORED, head, period_starts, ticks, validation_share
-from dualflow.io.graphs import GraphSource
+from dualflow.io.graphs.reading import GraphSource
 from dualflow.io.ownership import files_among, is_input
 from dualflow.io.reading import Sources, read_inputs
 from dualflow.io.writing import table_format, write_table
-from dualflow.model import loop
-from dualflow.model.devices import plain_torch, training_device
 from dualflow.model.model import Model
 from dualflow.model.problem import delays_of
+from dualflow.model.training import loop
+from dualflow.model.training.devices import plain_torch, training_device
 from dualflow.runs.folders import Location
 
 VALIDATION = 0.125  # of a fold's past, where `data.split` gives times and not shares

@@ -19,11 +19,11 @@ from dualflow.data.graph import CausalGraph
 from dualflow.data.splits import Part
 from dualflow.data.table import Table
 from dualflow.errors import option
-from dualflow.io.graphs import GraphSource
+from dualflow.io.graphs.reading import GraphSource
 from dualflow.io.reading import Sources, read_inputs
-from dualflow.model import loop
-from dualflow.model.devices import is_leader, plain_torch, training_device
 from dualflow.model.problem import Problem, build_problem, split
+from dualflow.model.training import loop
+from dualflow.model.training.devices import is_leader, plain_torch, training_device
 from dualflow.runs import folders, session
 from dualflow.runs.checkpoint import Checkpoint
 

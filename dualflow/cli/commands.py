@@ -84,7 +84,7 @@ def train(
     as_json: AsJson = False,
 ) -> None:
     """Train a model and write its run folder."""
-    from dualflow.model.devices import is_leader
+    from dualflow.model.training.devices import is_leader
     from dualflow.runs.folders import METRICS
 
     try:

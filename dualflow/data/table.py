@@ -9,9 +9,9 @@ import pandas as pd
 import pyarrow as pa
 
 from dualflow.config.reading import NeedsKey
-from dualflow.data.calendar import Calendar
-from dualflow.data.dates import parse_dates, period_named
-from dualflow.data.settled import Settled
+from dualflow.data.inferred import InferredOptions
+from dualflow.data.time.calendar import Calendar
+from dualflow.data.time.dates import parse_dates, period_named
 from dualflow.errors import DualFlowError
 
 
@@ -35,7 +35,7 @@ class Table:
     starts: the first row of each unbroken stretch; episodes: the episode of each stretch.
     step: its usual length; None without a time column or with a single row.
     calendar: the rule of steps of a day or more, whose length may vary.
-    settled: the reading options that this file made evident, to be stored with a run.
+    inferred: the reading options that this file made evident, to be stored with a run.
     in_digits: the dates were written like 199001, which format-1 runs took for numbers.
     """
 
@@ -46,7 +46,7 @@ class Table:
     units: dict[str, str] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
     source: str = "the table"
-    settled: Settled = field(default_factory=Settled)
+    inferred: InferredOptions = field(default_factory=InferredOptions)
     calendar: Calendar | None = None
     in_digits: bool = False
 
@@ -57,7 +57,7 @@ class Table:
 
     def require_step(self, stored: float | None) -> None:
         """Refuse this table if its step is not `stored`, the `step_seconds` of a model's data."""
-        trained = self.settled.calendar
+        trained = self.inferred.calendar
         if trained and trained.skips_days and self.calendar == Calendar("day"):
             raise DualFlowError(
                 f"{self.source} has rows on days of the week that the training data skips. Leave "
@@ -74,7 +74,7 @@ class Table:
             f"on one every {describe_step(wanted)}."
         )
         remedy = "Export the data at that step, or train at this one with data.resample."
-        can_be_averaged = (self.step_seconds or 0) < stored and not self.settled.calendar
+        can_be_averaged = (self.step_seconds or 0) < stored and not self.inferred.calendar
         raise NeedsKey(f"{problem} {remedy}", "resample" if can_be_averaged else "", problem)
 
     def locate(self, when: object, what: str) -> int:
@@ -91,7 +91,7 @@ class Table:
         first = index.min() if start is None else self._time(start, what)
         last = index.max() if end is None else self._time(end, what)
         if end is not None and isinstance(last, pd.Timestamp):
-            length = period_named(str(end), self.settled.time_format)
+            length = period_named(str(end), self.inferred.time_format)
             last = last if length is None else last + length - pd.Timedelta(microseconds=1)
         if start is not None and end is not None and last < first:
             raise DualFlowError(f"{what}: {start} is after {end}. Give the earlier time first.")
@@ -131,7 +131,7 @@ class Table:
         text = when.isoformat() if isinstance(when, date | datetime) else str(when)
         moment: Any
         try:
-            moment = parse_dates(pa.array([text]), self.settled.time_format, what)[0][0]
+            moment = parse_dates(pa.array([text]), self.inferred.time_format, what)[0][0]
         except DualFlowError:
             moment = pd.NaT
         if pd.isna(moment):

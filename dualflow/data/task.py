@@ -10,8 +10,8 @@ import numpy as np
 
 from dualflow.config import Config
 from dualflow.data.graph import CausalGraph
-from dualflow.data.lags import Lags
-from dualflow.data.limits import within_limit
+from dualflow.data.size_limits import within_limit
+from dualflow.data.windows.lags import Lags
 from dualflow.errors import DualFlowError, listing
 
 
@@ -23,7 +23,7 @@ class Link(NamedTuple):
     hops: int
 
 
-class Tap(NamedTuple):
+class Channel(NamedTuple):
     """A column as the model may read it: up to `delay` rows before the origin."""
 
     column: str
@@ -79,35 +79,37 @@ class Task:
         return range(min(1, self.horizon), self.horizon + 1)
 
     @cached_property
-    def taps(self) -> tuple[Tap, ...]:
+    def channels(self) -> tuple[Channel, ...]:
         """Each node; then, where a target would read the value it estimates, its earlier past."""
-        taps = [Tap(name, self.delays.get(name, 0)) for name in self.nodes]
+        channels = [Channel(name, self.delays.get(name, 0)) for name in self.nodes]
         if self.horizon == 0 and not self.hidden:
-            taps += [Tap(name, max(1, self.delays.get(name, 0))) for name in self.targets]
-        return tuple(taps)
+            channels += [Channel(name, max(1, self.delays.get(name, 0))) for name in self.targets]
+        return tuple(channels)
 
     @cached_property
-    def tap_nodes(self) -> np.ndarray:
-        return np.array([self.position[tap.column] for tap in self.taps])
+    def channel_nodes(self) -> np.ndarray:
+        return np.array([self.position[channel.column] for channel in self.channels])
 
     @cached_property
-    def own_taps(self) -> np.ndarray:
-        """The tap of each target's own past. A hidden one reads as its training mean."""
-        extra = np.arange(len(self.nodes), len(self.taps))
+    def own_channels(self) -> np.ndarray:
+        """The channel of each target's own past. A hidden one reads as its training mean."""
+        extra = np.arange(len(self.nodes), len(self.channels))
         return extra if len(extra) else self.target_nodes
 
     @cached_property
     def link_ends(self) -> tuple[np.ndarray, np.ndarray]:
-        """The tap that each link reads, and the place of its effect among the targets."""
+        """The channel that each link reads, and the place of its effect among the targets."""
         place = {name: at for at, name in enumerate(self.targets)}
         effect = np.array([place[link.effect] for link in self.links])
         cause = np.array([self.position[link.cause] for link in self.links])
-        return np.where(cause == self.target_nodes[effect], self.own_taps[effect], cause), effect
+        return np.where(
+            cause == self.target_nodes[effect], self.own_channels[effect], cause
+        ), effect
 
     @property
     def span(self) -> int:
         """The unbroken rows that a forecast needs."""
-        return self.lags.least + (len(self.taps) > len(self.nodes))
+        return self.lags.least + (len(self.channels) > len(self.nodes))
 
     @cached_property
     def inputs(self) -> tuple[str, ...]:

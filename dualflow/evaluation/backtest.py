@@ -9,9 +9,9 @@ import numpy as np
 import pandas as pd
 import torch
 
-from dualflow.data.samples import Samples
 from dualflow.data.splits import kept_rows
 from dualflow.data.table import Table
+from dualflow.data.windows.samples import Samples
 from dualflow.errors import DualFlowError, listing, option
 from dualflow.evaluation.metrics import TIE, Verdict, relative_errors, scores
 from dualflow.evaluation.periods import head

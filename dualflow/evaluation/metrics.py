@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 import torch
 
-from dualflow.data.samples import Samples
-from dualflow.data.series import Series
+from dualflow.data.windows.samples import Samples
+from dualflow.data.windows.series import Series
 from dualflow.errors import listing
 from dualflow.model.forecast import bounded
 from dualflow.model.model import Model

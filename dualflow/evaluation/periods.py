@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 
 from dualflow.config import DataConfig
-from dualflow.data.durations import duration
 from dualflow.data.splits import kept_rows
 from dualflow.data.table import Table
+from dualflow.data.time.durations import duration
 from dualflow.errors import DualFlowError, option
 
 FOLDS = 5

@@ -1,11 +1,11 @@
-"""The options for one reading: the config's keys, and what an earlier file has settled."""
+"""The options for one reading: the config's keys, and what an earlier file has inferred."""
 
 from collections.abc import Iterable
 
 from dualflow.config import DataConfig
 from dualflow.config.reading import ReadingKeys
+from dualflow.data.inferred import InferredOptions
 from dualflow.data.names import fold
-from dualflow.data.settled import Settled
 
 
 class Options(ReadingKeys):
@@ -20,19 +20,19 @@ class Options(ReadingKeys):
     angles: tuple[str, ...] | None = None
     as_read: tuple[str, ...] = ()
     later: bool = False
-    settled: Settled = Settled()
+    inferred: InferredOptions = InferredOptions()
 
     @classmethod
-    def resolve(cls, data: DataConfig, settled: Settled | None = None) -> "Options":
-        """The options for training files or, given what those `settled`, for a later file."""
+    def resolve(cls, data: DataConfig, inferred: InferredOptions | None = None) -> "Options":
+        """The options for training files or, given what those `inferred`, for a later file."""
         names = (*ReadingKeys.model_fields, "known", "angles", "as_read")
         keys = {key: getattr(data, key) for key in names}
-        if settled is None:
+        if inferred is None:
             return cls.model_construct(**keys)
-        keys["time_format"] = settled.time_format or data.time_format
-        keys["decimal"] = settled.decimal or data.decimal
-        keys["tag"] = data.tag or settled.tags or None
-        return cls.model_construct(**keys, later=True, settled=settled)
+        keys["time_format"] = inferred.time_format or data.time_format
+        keys["decimal"] = inferred.decimal or data.decimal
+        keys["tag"] = data.tag or inferred.tags or None
+        return cls.model_construct(**keys, later=True, inferred=inferred)
 
     def is_known(self, column: str) -> bool:
         return _among(column, self.known)

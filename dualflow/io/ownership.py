@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from dualflow.data.settled import Fingerprint
+from dualflow.data.inferred import Fingerprint
 from dualflow.errors import DualFlowError, listing, option
 from dualflow.io.writing import replace_file, writing
 

@@ -8,20 +8,20 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from dualflow.data.calendar import find_calendar
-from dualflow.data.limits import within_limit
+from dualflow.data.inferred import Range
 from dualflow.data.names import Names
-from dualflow.data.settled import Range
+from dualflow.data.size_limits import within_limit
 from dualflow.data.table import Table
-from dualflow.io import grid
-from dualflow.io.date_parts import named_parts
-from dualflow.io.formats import EPOCH_FROM, FRAME
-from dualflow.io.long_layout import has_tag_word
+from dualflow.data.time import grid
+from dualflow.data.time.calendar import find_calendar
+from dualflow.io.columns.date_parts import named_parts
+from dualflow.io.columns.long_layout import has_tag_word
+from dualflow.io.columns.quality import column_word
+from dualflow.io.columns.sheet_columns import SheetColumns
+from dualflow.io.columns.time_columns import may_tell_time
+from dualflow.io.files.formats import EPOCH_FROM, FRAME
 from dualflow.io.options import Options
-from dualflow.io.quality import column_word
-from dualflow.io.readings import Readings
-from dualflow.io.sentinels import equals, is_impossible, listed_codes, unreadable_codes
-from dualflow.io.time_columns import may_tell_time
+from dualflow.io.rows.sentinels import equals, is_impossible, listed_codes, unreadable_codes
 
 
 class _Layout(NamedTuple):
@@ -59,14 +59,14 @@ def _plan(
 
 def _with_times(table: Table, times: pd.DatetimeIndex, options: Options) -> Table | None:
     """The table at these times, if they are evenly spaced and on the run's clock."""
-    zone = options.timezone or (times.tz and options.settled.zone)
+    zone = options.timezone or (times.tz and options.inferred.zone)
     if len(times) < 2 or times.hasnans or (zone and str(times.tz) != zone):
         return None
     times = times.as_unit("us").rename(times.name or None)
     intervals = np.diff(times.to_numpy("datetime64[us]").view(np.int64))
     table.step = pd.Timedelta(microseconds=int(intervals[0]))
     if intervals[0] > grid.DAY / 2:
-        table.calendar = find_calendar(times, options.settled.calendar, later=True)
+        table.calendar = find_calendar(times, options.inferred.calendar, later=True)
     if table.calendar:
         table.step, intervals = table.calendar.nominal, np.diff(table.calendar.ordinals(times))
     step = table.calendar.count if table.calendar else max(intervals[0], 1)
@@ -105,7 +105,7 @@ def _layout(
 
 def plain_readings(
     frame: pd.DataFrame, options: Options, wanted: Sequence[str], others: bool
-) -> Readings | None:
+) -> SheetColumns | None:
     """What `read_sheet` gives, if `frame` has only numbers and no time twice. Otherwise None."""
     layout = _layout(frame, options, wanted, (), others)
     if layout is None or options.value or len(frame) < 3:
@@ -116,7 +116,7 @@ def plain_readings(
     ):
         return None
     within_limit(len(frame) * len(names), "cells", FRAME)
-    found = Readings(FRAME, frame.columns.tolist(), len(frame))
+    found = SheetColumns(FRAME, frame.columns.tolist(), len(frame))
     if times is not None:
         found.times = pd.DatetimeIndex(pa.array(times).to_pandas(), name=times.name or None)
     for name in names[np.argsort(places)]:
@@ -127,12 +127,12 @@ def plain_readings(
 
 def _may_hold_codes(values: np.ndarray, names: list[str], options: Options) -> bool:
     """Return whether any of these `values` (names, rows) may stand for no reading."""
-    settled = options.settled
-    stored = {code for codes in settled.sentinels.values() for code in codes}
+    inferred = options.inferred
+    stored = {code for codes in inferred.sentinels.values() for code in codes}
     if any(equals(values, code).any() for code in stored.union(listed_codes(options.missing))):
         return True
     ends = np.array([np.fmin.reduce(values, 1), np.fmax.reduce(values, 1)])
-    ranges = [settled.ranges.get(name, Range(-np.inf, np.inf)) for name in names]
+    ranges = [inferred.ranges.get(name, Range(-np.inf, np.inf)) for name in names]
     low, high = np.array(list(zip(*ranges, strict=True)))
     odd = np.flatnonzero(is_impossible(ends, low, high).any(0))
     return np.isinf(ends).any() or any(unreadable_codes(values[at], ranges[at]) for at in odd)
@@ -150,13 +150,13 @@ def plain_table(
     The result has its own copy of the values, in one block.
     """
     layout = _layout(frame, options, required, optional, others)
-    if layout is None or options.resample or options.settled.change_logs:
+    if layout is None or options.resample or options.inferred.change_logs:
         return None
     values = layout.numbers.to_numpy(np.float64).T.take(layout.places, 0)
     if _may_hold_codes(values, layout.names.tolist(), options):
         return None
     block = pd.DataFrame(values.T, columns=layout.names, copy=False)
-    table = Table(block, source=FRAME, settled=options.settled)
+    table = Table(block, source=FRAME, inferred=options.inferred)
     if layout.times is None:
         return table
     last_is_blank = np.isnan(values[:, -1]).all()

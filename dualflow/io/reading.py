@@ -12,20 +12,20 @@ import pandas as pd
 from dualflow.config import DataConfig
 from dualflow.config.reading import NeedsKey
 from dualflow.data.graph import CausalGraph
+from dualflow.data.inferred import InferredOptions
 from dualflow.data.names import Names, fold, match_name
-from dualflow.data.settled import Settled
 from dualflow.data.splits import Part, split_rows
 from dualflow.data.table import Table
 from dualflow.errors import DualFlowError, listing, suggest
-from dualflow.io.formats import Source, open_sheets
-from dualflow.io.graphs import GraphFile, GraphSource, read_graph
-from dualflow.io.merging import merge, source_of
-from dualflow.io.numbers import is_state
+from dualflow.io.columns.numbers import is_state
+from dualflow.io.columns.sheet_columns import SheetColumns
+from dualflow.io.columns.workbooks import read_data_sheets
+from dualflow.io.files.formats import Source, open_sheets
+from dualflow.io.graphs.reading import GraphFile, GraphSource, read_graph
 from dualflow.io.options import Options
 from dualflow.io.ownership import fingerprints
 from dualflow.io.plain import plain_readings, plain_table
-from dualflow.io.readings import Readings
-from dualflow.io.workbooks import read_data_sheets
+from dualflow.io.rows.merging import merge, source_of
 
 __all__ = ["match_name", "read_inputs", "read_series", "read_table"]
 
@@ -34,7 +34,9 @@ Sources = Source | Sequence[Source]
 _COLUMN_KEYS = ("known", "delay", "angles", "bounds")
 
 
-def _read(source: Sources, options: Options, names: Sequence[str], others: bool) -> list[Readings]:
+def _read(
+    source: Sources, options: Options, names: Sequence[str], others: bool
+) -> list[SheetColumns]:
     """Return the readings of each sheet that holds data."""
     if isinstance(source, pd.DataFrame) and (
         plain := plain_readings(source, options, names, others)
@@ -55,7 +57,7 @@ def _read(source: Sources, options: Options, names: Sequence[str], others: bool)
     return found
 
 
-def _spellings(sheets: list[Readings]) -> dict[str, str]:
+def _spellings(sheets: list[SheetColumns]) -> dict[str, str]:
     """Each column that was read, with its spelling in the first sheet that has it."""
     names: dict[str, str] = {}
     for sheet in sheets:
@@ -64,7 +66,7 @@ def _spellings(sheets: list[Readings]) -> dict[str, str]:
     return names
 
 
-def _require(sheets: list[Readings], names: Sequence[str], why: str, key: str = "") -> None:
+def _require(sheets: list[SheetColumns], names: Sequence[str], why: str, key: str = "") -> None:
     present = _spellings(sheets)
     if absent := [name for name in names if name not in present]:
         spare = [name for s in sheets for name in s.names if name not in s.spellings.values()]
@@ -80,7 +82,7 @@ def _require(sheets: list[Readings], names: Sequence[str], why: str, key: str = 
             raise DualFlowError(f"{sheet.source} has none of {wanted}. {remedy}.")
 
 
-def _drop_text(sheets: list[Readings], options: Options, needed: Sequence[str]) -> list[str]:
+def _drop_text(sheets: list[SheetColumns], options: Options, needed: Sequence[str]) -> list[str]:
     """Drop and name the text columns, which are an error if they are `needed`."""
     listed, dropped = set(map(fold, options.missing)), []
     for sheet in sheets:
@@ -102,7 +104,7 @@ def _drop_text(sheets: list[Readings], options: Options, needed: Sequence[str]) 
     return list(dict.fromkeys(dropped))
 
 
-def _drop_empty(sheets: list[Readings], needed: Names) -> list[str]:
+def _drop_empty(sheets: list[SheetColumns], needed: Names) -> list[str]:
     """Drop and name the columns in which no cell is filled, unless they are `needed`."""
     filled = {
         name
@@ -118,7 +120,7 @@ def _drop_empty(sheets: list[Readings], needed: Names) -> list[str]:
 
 
 def _in_column_order(
-    file: GraphFile, sheets: list[Readings], estimated: Sequence[str]
+    file: GraphFile, sheets: list[SheetColumns], estimated: Sequence[str]
 ) -> CausalGraph:
     """Name the nodes of an unlabelled matrix after the table's columns."""
     columns, size = _spellings(sheets), len(file.graph.nodes)
@@ -221,7 +223,7 @@ def read_inputs(
     )
     file = None if graph is None else read_graph(graph, data, partial(_in_table, series, data))
     table, causal = _training_table(data, series, file, drop_empty=file is None)
-    table.settled |= Settled(inputs=fingerprints(series, graph))
+    table.inferred |= InferredOptions(inputs=fingerprints(series, graph))
     listed = data.targets if isinstance(data.targets, tuple) else ()
     columns = Names(table.frame.columns)
     return table, causal, tuple(dict.fromkeys(columns.find(t) or t for t in listed)) or None
@@ -233,14 +235,14 @@ def read_table(
     required: Sequence[str],
     optional: Sequence[str] = (),
     others: bool = False,
-    settled: Settled | None = None,
+    inferred: InferredOptions | None = None,
 ) -> Table:
     """A new file for a trained run, with its columns spelled as asked.
 
     Absent `optional` columns are left out; `others` keeps every other numeric column as well. The
-    file is read on its own terms: `data` and what training `settled` decide what it leaves open.
+    file is read on its own terms: `data` and what training `inferred` decide what it leaves open.
     """
-    options = Options.resolve(data, settled or Settled())
+    options = Options.resolve(data, inferred or InferredOptions())
     if isinstance(source, pd.DataFrame) and (
         table := plain_table(source, options, required, optional, others)
     ):
@@ -248,7 +250,7 @@ def read_table(
     sheets = _read(source, options, (*required, *optional), others)
     _drop_text(sheets, options, (*required, *optional))
     encoding = "" if data.encoding == "utf-8" else f" (with data.encoding {data.encoding})"
-    unchanged = set(options.settled.change_logs).intersection(required) - set(_spellings(sheets))
+    unchanged = set(options.inferred.change_logs).intersection(required) - set(_spellings(sheets))
     if unchanged:
         raise DualFlowError(
             f"{source_of(sheets)} has no row of {listing(sorted(unchanged))}, which is logged only "

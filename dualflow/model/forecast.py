@@ -7,11 +7,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from dualflow.data.inputs import Inputs
-from dualflow.data.series import Series
-from dualflow.model.corrections import corrected
-from dualflow.model.intervals import Misses, probes
-from dualflow.model.limits import bounds_within_limits
+from dualflow.data.windows.inputs import Inputs
+from dualflow.data.windows.series import Series
+from dualflow.model.corrections.limits import bounds_within_limits
+from dualflow.model.corrections.stack import corrected
+from dualflow.model.intervals.conformal import Misses, probes
 from dualflow.model.model import Model
 from dualflow.nn.flow import Attention
 from dualflow.nn.forecaster import Explanation, Forecast
@@ -34,7 +34,7 @@ class Explained(NamedTuple):
     Attributes:
         contributions: (links, horizons, batch); a self-loop's includes the corrections.
         rest: like the forecast: the corrections of targets that have no self-loop.
-        attention: by layer, on taps.
+        attention: by layer, on channels.
     """
 
     origins: Tensor
@@ -63,15 +63,17 @@ def bounded(model: Model, series: Series, origins: Tensor, level: float) -> Iter
     count = max(64, CELLS // offsets[0].numel())
     for rows in (every[start : start + count] for start in range(0, len(every), count)):
         chunk = torch.from_numpy(rows)
-        mended = corrected(model, series, chunk, model.run_network(series, chunk))
-        point = mended.forecast
-        reach = offsets * mended.widened(intervals.sizes(series, chunk, point))
+        corrected_part = corrected(model, series, chunk, model.run_network(series, chunk))
+        point = corrected_part.forecast
+        reach = offsets * corrected_part.widened(intervals.sizes(series, chunk, point))
         if intervals.memory:
             errors = series.errors(series.labels(chunk), point.model).index_select(1, chosen)
             below, above = reach.index_select(2, chosen)
             missed, seen = (errors < below) | (errors > above), ~errors.isnan()
-            if mended.doubt is not None and not model.drift.labs:
-                seen &= missed | (mended.doubt[:, chosen] < 1)  # an outage's wide bounds say little
+            if corrected_part.variance is not None and not model.drift.labs:
+                seen &= missed | (
+                    corrected_part.variance[:, chosen] < 1
+                )  # an outage's wide bounds say little
             misses.add(rows, missed, seen)
             at = np.flatnonzero(wanted[wanted.searchsorted(rows)] == rows)
             if not len(at):

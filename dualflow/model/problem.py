@@ -10,27 +10,28 @@ from torch import Tensor
 
 from dualflow.config import Config
 from dualflow.data.conditioning import Conditioning, blanked, recognise
-from dualflow.data.durations import duration
 from dualflow.data.graph import CausalGraph
-from dualflow.data.samples import Samples
+from dualflow.data.inferred import InferredOptions
 from dualflow.data.scaling import Scaling, dial_start
-from dualflow.data.seasons import local_seconds
-from dualflow.data.series import Series
-from dualflow.data.settled import Settled
 from dualflow.data.splits import Part, SeenRows, split_rows
-from dualflow.data.standardising import standardise
 from dualflow.data.table import Table
 from dualflow.data.task import Task, build_task
+from dualflow.data.time.clock import local_seconds
+from dualflow.data.time.durations import duration
+from dualflow.data.windows.build import standardise
+from dualflow.data.windows.samples import Samples
+from dualflow.data.windows.series import Series
 from dualflow.errors import DualFlowError, listing
-from dualflow.model.dynamics.excerpt import Excerpt
-from dualflow.model.healthy import healthy_labels, with_healthy_validation
-from dualflow.model.intervals import Intervals
-from dualflow.model.lag_choice import choose_lags, decoding_pays, with_lags
-from dualflow.model.model import Model, Provenance, TrainingReadings, build_network, wiring_of
-from dualflow.model.normal import NormalRows
-from dualflow.model.regression import typical_change
-from dualflow.model.screening import screen
+from dualflow.model.core import build_network, wiring_of
+from dualflow.model.intervals.conformal import Intervals
+from dualflow.model.linear.terms import typical_change
+from dualflow.model.model import Model, Provenance, TrainingReadings
+from dualflow.model.normal.fit import NormalRows
+from dualflow.model.selection.lags import choose_lags, decoding_pays, with_lags
+from dualflow.model.selection.screening import screen
+from dualflow.model.structural.training_sample import TrainingSample
 from dualflow.model.summary import summarise
+from dualflow.model.training.healthy import healthy_labels, with_healthy_validation
 
 FEWEST_TRAIN, FEWEST_VAL = 10, 2  # samples
 MOST_WEIGHTS = 8192  # per target in the linear flow
@@ -43,7 +44,7 @@ class Problem:
     Attributes:
         series: the whole table. The samples' own series lacks the known columns' test rows.
         val: the samples that pick lags, strengths and the best epoch, and size the intervals.
-        change: (taps,) each tap's typical step, 0 if it is flat.
+        change: (channels,) each channel's typical step, 0 if it is flat.
         digest: changes if the data does.
         effort: the share of the default length of training that the attention flow gets.
     """
@@ -102,7 +103,7 @@ def build_problem(
     seen, landmarks = SeenRows.remember(table, task.inputs, parts)
     normal = NormalRows.of(table, training | validation, upsets.cells, conditioning)
     del healthy  # or its columns would stay in memory
-    excerpt = Excerpt.of(table, parts <= Part.VAL, task, scaling, conditioning, upsets)
+    sample = TrainingSample.of(table, parts <= Part.VAL, task, scaling, conditioning, upsets)
     whole = standardise(
         table, task, scaling, conditioning, kept=parts != Part.EXCLUDED, consume=True
     )
@@ -119,7 +120,7 @@ def build_problem(
     task, screened = screen(task, series, train.origins, training)
     notes += screened
     _check_size(task)
-    change = typical_change(train) * torch.from_numpy(scaling.spread[task.tap_nodes] > 0)
+    change = typical_change(train) * torch.from_numpy(scaling.spread[task.channel_nodes] > 0)
     lags = choose_lags(
         wiring_of(task), train, val, change, config, _clock_step(table), table.calendar
     )
@@ -138,31 +139,39 @@ def build_problem(
         seen,
         table.step_seconds,
         table.units,
-        _settled(table, config, scaling, names, conditioning),
+        _inferred_options(table, config, scaling, names, conditioning),
         summary,
         table.notes + notes,
         discovered,
     )
     unknown = Intervals.fit(torch.full((len(task.targets), len(task.steps), 2), torch.nan))
     network = build_network(task, config)
-    model = Model(config, task, scaling, provenance, network, unknown, None, series.backcast)
+    model = Model(
+        config=config,
+        task=task,
+        scaling=scaling,
+        provenance=provenance,
+        network=network,
+        intervals=unknown,
+        backcast=series.backcast,
+    )
     model.conditioning = conditioning
-    model.readings = TrainingReadings(excerpt, landmarks)
+    model.readings = TrainingReadings(sample, landmarks)
     digest = hashlib.sha256(repr((task.nodes, task.links, graph.edges)).encode())
     for array in (series.values, series.readings, series.first, parts, *scaling):
         digest.update(np.asarray(array).data)
     return Problem(model, whole, parts, train, val, change, digest.hexdigest(), normal)
 
 
-def _settled(
+def _inferred_options(
     table: Table, config: Config, scaling: Scaling, names: list[str], conditioning: Conditioning
-) -> Settled:
+) -> InferredOptions:
     """Return what reading settled, and the kinds of column in case a later file is resampled."""
     if config.data.resample:
-        return table.settled
+        return table.inferred
     lows = dict(zip(names, scaling.low, strict=True))
     dials = {name: dial_start(lows[name]) for name in conditioning.angles}
-    return table.settled | Settled(angles=dials, counters=conditioning.counters)
+    return table.inferred | InferredOptions(angles=dials, counters=conditioning.counters)
 
 
 def _clock_step(table: Table) -> float | None:

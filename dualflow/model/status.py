@@ -8,9 +8,15 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from dualflow.data.series import NEVER, Series
+from dualflow.data.windows.series import NEVER, Series
 from dualflow.errors import listing
-from dualflow.model.doubts import MARGIN, PATIENCE, STRANGE, Doubts, doubts
+from dualflow.model.corrections.input_flags import (
+    MARGIN,
+    PATIENCE,
+    STRANGE,
+    InputFlags,
+    input_flags,
+)
 from dualflow.model.model import Model
 
 OUTSIDE, UPSET, STALE, UNKNOWN = "outside the training range", "upset", "stale", "no future values"
@@ -20,7 +26,7 @@ DOUBTS = (OUTSIDE, UPSET, STALE, UNKNOWN, OVERDUE)
 
 def statuses(model: Model, series: Series, origins: Tensor) -> "pd.Categorical[str]":
     """For each origin and then each target: `ok`, or the gravest doubt among its inputs."""
-    task, found, rows = model.task, doubts(model, series, origins), origins.numpy()
+    task, found, rows = model.task, input_flags(model, series, origins), origins.numpy()
     short = rows - series.first.numpy()[rows] + 1 < task.lags.enough
     short |= series.times is None and any(season.seconds for season in task.lags.seasons)
     codes = np.repeat(short[:, None], len(task.targets), 1).astype(np.int32)
@@ -30,7 +36,7 @@ def statuses(model: Model, series: Series, origins: Tensor) -> "pd.Categorical[s
         ahead, inside = series.ahead(origins)
         unknown = (series.future[ahead].isnan() | ~inside[..., None]).any(0)
         known, outside = series.known.numpy(), outside.copy()
-        away = np.nan_to_num(model.norms.beyond(series.future[ahead].numpy(), known))
+        away = np.nan_to_num(model.training_ranges.beyond(series.future[ahead].numpy(), known))
         away *= (away > MARGIN) & inside.numpy()[..., None]
         lacking[:, known], outside[:, known] = (
             unknown.numpy(),
@@ -40,22 +46,22 @@ def statuses(model: Model, series: Series, origins: Tensor) -> "pd.Categorical[s
     for at, overdue in _overdue_labs(model, series, rows).items():
         codes[overdue, at] = 2 + len(DOUBTS) * task.target_nodes[at] + DOUBTS.index(OVERDUE)
         gravest[overdue, at] = 1  # graver only than an input that is a little out of range
-    for tap in np.flatnonzero(((found.age > 0) | (outside > 0) | lacking).any(0)):
+    for channel in np.flatnonzero(((found.age > 0) | (outside > 0) | lacking).any(0)):
         far, age, readers = (
-            outside[:, tap],
-            found.age[:, tap],
-            effect[(cause == tap) & model.norms.heeded],
+            outside[:, channel],
+            found.age[:, channel],
+            effect[(cause == channel) & model.training_ranges.heeded],
         )
         gravity, doubt = np.zeros((2, len(rows), 1))
         for case, kind, degree in [  # from the mildest up
             (far > 0, OUTSIDE, far),
-            (lacking[:, tap], UNKNOWN, 2 + far),
+            (lacking[:, channel], UNKNOWN, 2 + far),
             (age > 0, STALE, 3 + np.log1p(age) / 32),
-            (upset[:, tap], UPSET, 4 + far),
-            ((far > STRANGE) | (upset[:, tap] & (far > 0)), OUTSIDE, 5 + far),
+            (upset[:, channel], UPSET, 4 + far),
+            ((far > STRANGE) | (upset[:, channel] & (far > 0)), OUTSIDE, 5 + far),
         ]:
             gravity[case, 0], doubt[case] = degree[case], DOUBTS.index(kind)
-        code = 2 + len(DOUBTS) * task.tap_nodes[tap] + doubt
+        code = 2 + len(DOUBTS) * task.channel_nodes[channel] + doubt
         codes[:, readers] = np.where(gravity > gravest[:, readers], code, codes[:, readers])
         gravest[:, readers] = np.maximum(gravest[:, readers], gravity)
     return pd.Categorical.from_codes(codes.ravel(), dtype=_labels(task.nodes), validate=False)
@@ -72,7 +78,7 @@ def _overdue_labs(model: Model, series: Series, rows: np.ndarray) -> dict[int, n
     task, found = model.task, {}
     for at in model.drift.targets if task.hidden else ():
         newest = rows - max(1, task.delays[task.targets[at]])
-        patience = int(PATIENCE * (model.norms.gap[task.own_taps[at]] - 1))
+        patience = int(PATIENCE * (model.training_ranges.gap[task.own_channels[at]] - 1))
         oldest = np.maximum(newest - patience, series.first.numpy()[rows])
         read = oldest[0] + np.flatnonzero(
             ~np.isnan(series.readings.numpy()[oldest[0] : rows[-1], at])
@@ -81,11 +87,11 @@ def _overdue_labs(model: Model, series: Series, rows: np.ndarray) -> dict[int, n
     return found
 
 
-def _upset_and_outside(model: Model, found: Doubts) -> tuple[np.ndarray, np.ndarray]:
-    """(batch, taps) each: whether a tag is upset, and how many ranges it lies outside its own."""
+def _upset_and_outside(model: Model, found: InputFlags) -> tuple[np.ndarray, np.ndarray]:
+    """Return whether each channel is upset, and by how many ranges it lies outside its own."""
     upset, beyond = ~np.isnan(found.upset), found.beyond
     if upset.any():
-        away = model.norms.beyond(found.upset)
+        away = model.training_ranges.beyond(found.upset)
         beyond = np.where(away > MARGIN, np.maximum(away, beyond), beyond)
     return upset, beyond
 
@@ -94,7 +100,7 @@ def input_warnings(model: Model, series: Series) -> list[str]:
     """At the last origin, every overdue lab value, and every upset, stale or outlying input."""
     task, scaling, row = model.task, model.scaling, series.end - 1
     found, labs = (
-        doubts(model, series, torch.tensor([row])),
+        input_flags(model, series, torch.tensor([row])),
         _overdue_labs(model, series, np.array([row])),
     )
     overdue = [task.targets[at] for at, late in labs.items() if late[0]]
@@ -102,23 +108,28 @@ def input_warnings(model: Model, series: Series) -> list[str]:
         return []
     upset, outside = (mask[0] for mask in _upset_and_outside(model, found))
     notes = {"No recent lab value to correct drift with": overdue} if overdue else {}
-    for tap in np.flatnonzero(((found.age[0] > 0) | (outside > 0))[: len(task.nodes)]):
-        name, age = task.nodes[tap], found.age[0, tap]
+    for channel in np.flatnonzero(((found.age[0] > 0) | (outside > 0))[: len(task.nodes)]):
+        name, age = task.nodes[channel], found.age[0, channel]
         if name not in model.inputs:
             continue
-        if age and not upset[tap]:
+        if age and not upset[channel]:
             old = "no reading" if age == NEVER else f"{age} step{'s' * bool(age > 1)} old"
             notes.setdefault("Stale inputs, carried forward", []).append(f"{name} ({old})")
-        if upset[tap] or outside[tap]:
+        if upset[channel] or outside[channel]:
             rows = slice(max(int(series.first[row]), row + 1 - task.lags.least), row + 1)
-            recent = series.values.numpy()[rows, tap]
+            recent = series.values.numpy()[rows, channel]
             z = (
-                found.upset[0, tap]
-                if upset[tap]
-                else recent[model.norms.beyond(recent, tap).argmax()]
+                found.upset[0, channel]
+                if upset[channel]
+                else recent[model.training_ranges.beyond(recent, channel).argmax()]
             )
-            value = round(float(z) + scaling.mean[tap] / scaling.scale[tap], 4) * scaling.scale[tap]
-            what = "Upset inputs, set aside" if upset[tap] else "Inputs outside the training range"
-            seen = f"trained on {scaling.low[tap]:.6g} to {scaling.high[tap]:.6g}"
+            value = (
+                round(float(z) + scaling.mean[channel] / scaling.scale[channel], 4)
+                * scaling.scale[channel]
+            )
+            what = (
+                "Upset inputs, set aside" if upset[channel] else "Inputs outside the training range"
+            )
+            seen = f"trained on {scaling.low[channel]:.6g} to {scaling.high[channel]:.6g}"
             notes.setdefault(what, []).append(f"{name} ({value + 0.0:.4g}, {seen})")
     return [f"{what}: {listing(names, 20)}." for what, names in notes.items()]

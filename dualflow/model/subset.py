@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from dualflow.data.samples import Samples
 from dualflow.data.splits import Part, kept_rows
 from dualflow.data.table import Table
+from dualflow.data.windows.samples import Samples
 from dualflow.errors import DualFlowError, option
 from dualflow.model.model import Model
 

@@ -19,9 +19,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from dualflow.data.inputs import Inputs
-from dualflow.data.lags import DAY, ROUGH_SPANS, WEEK, Lags, path_steps
-from dualflow.data.seasons import weekend
+from dualflow.data.time.clock import weekend
+from dualflow.data.windows.inputs import Inputs
+from dualflow.data.windows.lags import DAY, ROUGH_SPANS, WEEK, Lags, path_steps
 from dualflow.nn.flow import Sizes, Spreads, Wiring, inverse
 from dualflow.ops.edge import tamed
 
@@ -93,7 +93,7 @@ class StepDecoder(nn.Module):
             self.slots >= 0
         )
         self.register_buffer("size", torch.ones(2, targets, horizons, 1))
-        self.register_buffer("step_gain", torch.ones(wiring.taps, sizes.entries - 1, 1))
+        self.register_buffer("step_gain", torch.ones(wiring.channels, sizes.entries - 1, 1))
         self.register_buffer("season_gain", torch.ones(targets, sizes.seasons, 1))
         self.register_buffer("known_gain", torch.ones(len(wiring.known), sizes.path, 1))
         self.register_buffer("rough_gain", torch.ones(targets, 1, 1))

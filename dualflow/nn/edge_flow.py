@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from dualflow.config import ModelConfig
-from dualflow.data.inputs import Inputs
+from dualflow.data.windows.inputs import Inputs
 from dualflow.nn.flow import Attention, AttentionFlow, Sizes, Spreads, Wiring, inverse
 from dualflow.ops.edge import EdgeIndex, EdgeWeights, edge_attention, feature_table, tamed
 
@@ -42,7 +42,7 @@ class EdgeFlow(AttentionFlow):
             self.register_buffer(name, getattr(index, name), persistent=False)
         edge_index = torch.stack([wiring.cause, wiring.targets[wiring.effect]])
         self.register_buffer("edge_index", edge_index, persistent=False)
-        self.register_buffer("gain", torch.ones(wiring.taps, sizes.entries - 1, 1))
+        self.register_buffer("gain", torch.ones(wiring.channels, sizes.entries - 1, 1))
         context = len(wiring.targets) * sizes.seasons + len(wiring.known) * sizes.path + sizes.clock
         self.register_buffer("context_gain", torch.ones(context, 1))
 
@@ -98,13 +98,13 @@ class EdgeFlow(AttentionFlow):
 def _rows(wiring: Wiring, sizes: Sizes, kind: Tensor) -> list[Tensor]:
     """(edges, features) for each kind: where its inputs lie in the table, the bias last.
 
-    The table holds each tap's levels, steps and a one; then the seasons, paths and clock.
+    The table holds each channel's levels, steps and a one; then the seasons, paths and clock.
     """
     per_tap, effect = 2 * sizes.entries, wiring.effect[:, None]
     state = torch.tensor(sorted({sizes.entries - 1, per_tap - 2}))
     state = wiring.targets[effect] * per_tap + state
     window = wiring.cause[:, None] * per_tap + torch.arange(per_tap)
-    start = wiring.taps * per_tap
+    start = wiring.channels * per_tap
     seasons = start + effect * sizes.seasons + torch.arange(sizes.seasons)
     start += len(wiring.targets) * sizes.seasons
     known = torch.searchsorted(wiring.known, wiring.cause)[:, None]

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
-from dualflow.data.inputs import Inputs
+from dualflow.data.windows.inputs import Inputs
 
 
 class Sizes(NamedTuple):
@@ -24,14 +24,14 @@ class Wiring:
     """The edges into the targets, self-loops included, sorted by target and then by cause.
 
     Attributes:
-        taps: how many windows there are.
-        targets: (targets,) the tap of each target's own past.
-        cause: (edges,) the tap that each edge reads.
+        channels: how many windows there are.
+        targets: (targets,) the channel of each target's own past.
+        cause: (edges,) the channel that each edge reads.
         effect: (edges,) the position in `targets` that each edge ends at.
-        known: (known columns,) their taps, in order.
+        known: (known columns,) their channels, in order.
     """
 
-    taps: int
+    channels: int
     targets: Tensor
     cause: Tensor
     effect: Tensor
@@ -52,8 +52,8 @@ class Spreads(NamedTuple):
     """The RMS of the `Inputs` in training, 0 for a flat column.
 
     Attributes:
-        steps: (taps, entries - 1, 1) of the change from each entry of a window to the next.
-        change: (taps,) of the change from row to row.
+        steps: (channels, entries - 1, 1) of the change from each entry of a window to the next.
+        change: (channels,) of the change from row to row.
         seasons, known: like those inputs, with a batch of one.
     """
 

@@ -6,8 +6,8 @@ import torch
 from torch import Tensor, nn
 
 from dualflow.config import ModelConfig
-from dualflow.data.inputs import Inputs
-from dualflow.data.series import FARTHEST
+from dualflow.data.windows.inputs import Inputs
+from dualflow.data.windows.series import FARTHEST
 from dualflow.nn.decoder import StepDecoder
 from dualflow.nn.edge_flow import EdgeFlow
 from dualflow.nn.flow import Attention, AttentionFlow, Sizes, Spreads, Wiring
@@ -34,12 +34,12 @@ class Forecaster(nn.Module):
     """prediction = linear flow + shrink × scale × attention flow + blend · departures.
 
     Attributes:
-        live: (taps, 1, 1) zero for a column that was flat in training, of which nothing is known.
+        live: (channels, 1, 1) zero for a column that was flat in training, and so is not read.
         scale: (targets, horizons, 1) the size of what the attention flow was asked to learn.
         shrink: (targets, horizons, 1) how much of that held up on validation rows, in [0, 1].
         blend: (2, targets, horizons, 1) likewise for the decoder's `departures`, if there is one.
         centre: (edges, horizons, 1) the training mean of each edge's message.
-        own, known: the tap of each target's own past, and of each known column.
+        own, known: the channel of each target's own past, and of each known column.
     """
 
     live: Tensor
@@ -64,7 +64,7 @@ class Forecaster(nn.Module):
         self.decoder: StepDecoder | None = None
         self.register_buffer("own", wiring.targets, persistent=False)
         self.register_buffer("known", wiring.known, persistent=False)
-        self.register_buffer("live", torch.ones(wiring.taps, 1, 1))
+        self.register_buffer("live", torch.ones(wiring.channels, 1, 1))
         self.register_buffer("scale", torch.ones(shape))
         self.register_buffer("shrink", torch.ones(shape))
         self.register_buffer("centre", torch.zeros(len(wiring.cause), sizes.horizons, 1))
@@ -74,7 +74,7 @@ class Forecaster(nn.Module):
         self.register_buffer("blend", torch.zeros_like(decoder.size))
 
     def adapt(self, spreads: Spreads, reach: Tensor) -> None:
-        """Note the usual size of each input, and each tap's farthest training reading."""
+        """Note the usual size of each input, and each channel's farthest training reading."""
         self.live[:, 0, 0] = spreads.change > 0
         self.flow.adapt(spreads)
         if self.decoder is not None:
@@ -104,7 +104,7 @@ class Forecaster(nn.Module):
         return Forecast(linear + model if self.uses_linear else model, linear, last)
 
     def explain(self, inputs: Inputs) -> Explanation:
-        """Split the forecast into one signed contribution per edge. Attention lies on taps."""
+        """Split the forecast into one signed contribution per edge. Attention lies on channels."""
         messages, attention = self.flow.explain(self.features(inputs))
         messages = messages * (self.scale * self.shrink)[self.linear.effect]
         if self.uses_linear:
@@ -153,6 +153,6 @@ class Forecaster(nn.Module):
         windows, edges = inputs.windows * self.live, self.linear.foreseen
         if not len(edges):
             return inputs._replace(windows=windows)
-        taps, limit = self.linear.cause[edges], self.linear.limit[edges]
-        windows[taps] = windows[taps].clamp_(-limit, limit)
+        channels, limit = self.linear.cause[edges], self.linear.limit[edges]
+        windows[channels] = windows[channels].clamp_(-limit, limit)
         return inputs._replace(windows=windows, known=inputs.known * self.live[self.known])

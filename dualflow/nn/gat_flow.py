@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 import torch
 from torch import Tensor
 
-from dualflow.data.inputs import Inputs
+from dualflow.data.windows.inputs import Inputs
 from dualflow.errors import DualFlowError
 from dualflow.nn.flow import Attention, AttentionFlow, Sizes, Wiring
 from dualflow.nn.gat import GAT
@@ -34,7 +34,7 @@ class GatFlow(AttentionFlow):
         self, wiring: Wiring, edge_index: Tensor, sizes: Sizes, config: "ModelConfig"
     ) -> None:
         super().__init__()
-        nodes, targets = wiring.taps, len(wiring.targets)
+        nodes, targets = wiring.channels, len(wiring.targets)
         self.network = GAT(
             sizes.entries,
             config.nhid,

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from dualflow.data.inputs import Inputs
+from dualflow.data.windows.inputs import Inputs
 from dualflow.nn.flow import Sizes, Wiring
 
 

@@ -3,9 +3,8 @@
 import torch
 from torch import Tensor
 
+from dualflow.ops.adam_constants import BETAS, EPSILON
 from dualflow.ops.runtime import use_kernels
-
-BETAS, EPSILON = (0.9, 0.99), 1e-8
 
 
 def adam_update(state: Tensor, gradient: Tensor, prior: Tensor, rates: Tensor, shared: int) -> None:

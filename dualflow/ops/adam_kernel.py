@@ -3,7 +3,7 @@
 import numpy as np
 from numba import prange
 
-from dualflow.ops.adam import BETAS, EPSILON
+from dualflow.ops.adam_constants import BETAS, EPSILON
 from dualflow.ops.runtime import kernel
 from dualflow.ops.simd import f32, inline
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from dualflow.causal.attention import AttentionSummary
+from dualflow.causal.attribution.attention import AttentionSummary
 from dualflow.io.ownership import replacing_export
 from dualflow.io.writing import csv_cell, write_table, write_text
 from dualflow.report.render import Json, packed, render, without_folders

@@ -7,7 +7,7 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from dualflow.data.series import Series
+from dualflow.data.windows.series import Series
 from dualflow.model.forecast import bounded, explained
 from dualflow.model.model import Model
 from dualflow.model.subset import Subset

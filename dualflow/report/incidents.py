@@ -6,8 +6,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from dualflow.causal.findings import THRESHOLD, Diagnosis, Timeline
-from dualflow.data.conditioning.runs import spans
+from dualflow.causal.incidents.findings import THRESHOLD, Diagnosis, Timeline
 from dualflow.errors import listing
 from dualflow.report.render import Tile, time_axis
 from dualflow.report.sections import (
@@ -20,6 +19,7 @@ from dualflow.report.sections import (
     table,
     write_page,
 )
+from dualflow.stats.runs import spans
 
 FLOOR = 0.3  # of the scores' logarithmic scale; normal rows score about 1
 SCALE = "Normal rows score about 1 or less. The scale is logarithmic."

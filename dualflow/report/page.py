@@ -5,12 +5,12 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from dualflow.causal.attention import ByHorizon, summarise_attention
+from dualflow.causal.attribution.attention import ByHorizon, summarise_attention
 from dualflow.evaluation.metrics import Verdict, relative_errors, scores
 from dualflow.io.writing import write_text
-from dualflow.model.loop import best_epoch
 from dualflow.model.model import Model
 from dualflow.model.subset import Subset
+from dualflow.model.training.loop import best_epoch
 from dualflow.report import description
 from dualflow.report.forecasts import LEVEL, forecasts
 from dualflow.report.layout import places

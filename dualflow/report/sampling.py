@@ -4,7 +4,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from dualflow.data.samples import Samples
+from dualflow.data.windows.samples import Samples
 from dualflow.model.forecast import CELLS, forecast
 from dualflow.model.model import Model
 from dualflow.report.thinning import joined, kept_rows

@@ -9,8 +9,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from dualflow.errors import DualFlowError
-from dualflow.model.loop import Progress
-from dualflow.model.model import Model, TrainingReadings, build_network
+from dualflow.model.core import build_network
+from dualflow.model.model import Model, TrainingReadings
+from dualflow.model.training.loop import Progress
 from dualflow.runs import folders
 from dualflow.runs.migrations import upgrade
 from dualflow.runs.packing import Record, field_types, pack, require_fields, unpack

@@ -9,8 +9,8 @@ import pandas as pd
 from dualflow.config import Config, dump_config
 from dualflow.errors import DualFlowError, listing
 from dualflow.io.writing import write_table, write_text
-from dualflow.model.loop import Progress
 from dualflow.model.problem import Problem
+from dualflow.model.training.loop import Progress
 from dualflow.runs import folders
 from dualflow.runs.checkpoint import Checkpoint, load_checkpoint, save_checkpoint, save_readings
 

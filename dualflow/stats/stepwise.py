@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import torch
 
-from dualflow.stats.weights import steady_weights
+from dualflow.stats.robust import steady_weights
 
 ENTRY = 16.0  # the squared t-statistic from which a term is taken: 2 ln n at n = 3,000
 MOST_TERMS, ROWS_PER_TERM = 48, 8

@@ -22,8 +22,8 @@ from dualflow.config import DataConfig, load_config
 from dualflow.data.plant import Plant
 from dualflow.io.reading import read_table
 from dualflow.io.writing import write_table
-from dualflow.model.learner import TRIAL
-from dualflow.model.loop import Progress, fit
+from dualflow.model.training.learner import TRIAL
+from dualflow.model.training.loop import Progress, fit
 from dualflow.runs.checkpoint import Checkpoint, save_checkpoint
 from scripts.accuracy.cases import Case
 from scripts.accuracy.peers import lightgbm, score

@@ -13,16 +13,16 @@ from tqdm import tqdm
 from dualflow.config import Config
 from dualflow.data.conditioning import Conditioning
 from dualflow.data.graph import CausalGraph
-from dualflow.data.lags import DAY, Lags, Season
 from dualflow.data.plant import Plant
-from dualflow.data.samples import Samples
 from dualflow.data.scaling import Scaling
-from dualflow.data.standardising import standardise
 from dualflow.data.table import Table
 from dualflow.data.task import build_task
-from dualflow.model.lag_choice import with_lags
-from dualflow.model.model import build_network
-from dualflow.model.optimiser import Optimiser
+from dualflow.data.windows.build import standardise
+from dualflow.data.windows.lags import DAY, Lags, Season
+from dualflow.data.windows.samples import Samples
+from dualflow.model.core import build_network
+from dualflow.model.selection.lags import with_lags
+from dualflow.model.training.optimiser import Optimiser
 from scripts.accuracy.peers import GATv2Forecaster
 from scripts.speed.timing import Work, median_ms, peak_mb
 

@@ -6,14 +6,15 @@ import pytest
 from pandas.testing import assert_frame_equal
 
 from dualflow.config import DataConfig
-from dualflow.data.settled import Settled
-from dualflow.io import graphs, reading
+from dualflow.data.inferred import InferredOptions
+from dualflow.io import reading
+from dualflow.io.graphs import reading as graphs
 from dualflow.io.reading import read_inputs, read_table
 
 ROWS = pd.DataFrame(np.random.default_rng(0).normal(size=(30, 3)), columns=["c", "a", "b"])
 TIMES = pd.date_range("2024-03-30", periods=30, freq="2h", name="time")
 TIMED = ROWS.set_axis(TIMES)
-SETTLED = Settled(sentinels={"a": (-200.0,)})
+SETTLED = InferredOptions(sentinels={"a": (-200.0,)})
 QUICK = {
     "row numbers": ROWS[5:],
     "index": TIMED,
@@ -87,11 +88,11 @@ def test_both_ways_agree_in_training(opened, graph, keys):
         full, *expected = read_inputs(data, [frame], graph)
         assert_frame_equal(quick.frame, full.frame, obj=form)
         assert found == expected and np.array_equal(quick.starts, full.starts), form
-        for field in ("step", "calendar", "notes", "source", "episodes", "settled", "units"):
+        for field in ("step", "calendar", "notes", "source", "episodes", "inferred", "units"):
             assert getattr(quick, field) == getattr(full, field), form
         quick.frame.iloc[0] = 7.0
         assert_frame_equal(frame, given)
-    assert read_inputs(DataConfig(), CODED, graph)[0].settled.sentinels["a"] == (-9999.0,)
+    assert read_inputs(DataConfig(), CODED, graph)[0].inferred.sentinels["a"] == (-9999.0,)
 
 
 @pytest.mark.parametrize("rows", ["cause", "effect"])

@@ -14,9 +14,9 @@ from openpyxl.chart import LineChart
 from pandas.testing import assert_frame_equal
 
 from dualflow.config import DataConfig
-from dualflow.data import limits
+from dualflow.data import size_limits as limits
 from dualflow.errors import DualFlowError
-from dualflow.io import delimited
+from dualflow.io.files import delimited
 from dualflow.io.reading import match_name, read_inputs, read_series, read_table
 
 GRAPH = pd.DataFrame({"cause": ["flow", "pump"], "effect": ["level", "flow"]})
@@ -290,11 +290,11 @@ def test_frames_without_times_are_separate_stretches():
 def test_quality_codes_of_a_new_file():
     opc = LONG.assign(Quality=np.where(LONG.index == 3, 0, 192))
     assert read_table(opc, DataConfig(good_quality=0), ["flow"]).frame.flow.isna().sum() == 1
-    settled = read(opc).settled
-    assert read_table(opc, DataConfig(), ["flow"], settled=settled).frame.flow.isna().sum() == 1
+    inferred = read(opc).inferred
+    assert read_table(opc, DataConfig(), ["flow"], inferred=inferred).frame.flow.isna().sum() == 1
     for code in (0, "Comm Failure"):
         with pytest.raises(DualFlowError, match="no good reading"):
-            read_table(LONG.assign(Quality=code), DataConfig(), ["flow"], settled=settled)
+            read_table(LONG.assign(Quality=code), DataConfig(), ["flow"], inferred=inferred)
 
 
 def test_a_new_file_is_decoded_as_the_run_says(save):

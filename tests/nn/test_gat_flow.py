@@ -4,7 +4,7 @@ import pytest
 import torch
 from torch.testing import assert_close
 
-from dualflow.data.inputs import Inputs
+from dualflow.data.windows.inputs import Inputs
 from dualflow.errors import DualFlowError
 from dualflow.nn.flow import Sizes, Wiring
 from dualflow.nn.gat_flow import GatFlow

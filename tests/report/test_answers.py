@@ -8,7 +8,7 @@ import pytest
 from playwright.sync_api import expect
 
 from dualflow.causal.discovery.result import Discovery
-from dualflow.causal.findings import Diagnosis, Timeline
+from dualflow.causal.incidents.findings import Diagnosis, Timeline
 from dualflow.causal.what_if.answer import Answer
 from dualflow.data.graph import CausalGraph
 from dualflow.evaluation.backtest import Backtest, Period

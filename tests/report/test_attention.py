@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from dualflow.causal.attention import AttentionSummary
+from dualflow.causal.attribution.attention import AttentionSummary
 from dualflow.report import attention
 from dualflow.report.attention import write_attention
 

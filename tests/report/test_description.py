@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from dualflow.data.conditioning import Conditioning
-from dualflow.data.lags import DAY, Lags, Season
+from dualflow.data.windows.lags import DAY, Lags, Season
 from dualflow.evaluation.metrics import Verdict
 from dualflow.report.description import choices, provenance, weaknesses
 

@@ -10,9 +10,9 @@ from safetensors.numpy import load_file
 
 import dualflow
 from dualflow.data.graph import CausalGraph
-from dualflow.data.limits import LIMITS
+from dualflow.data.size_limits import LIMITS
 from dualflow.errors import DualFlowError
-from dualflow.model.model import build_network
+from dualflow.model.core import build_network
 from dualflow.runs.checkpoint import Checkpoint, load_checkpoint, save_checkpoint
 from dualflow.runs.storage import read_record, write_record
 from tests.systems import tank, train
@@ -81,7 +81,7 @@ def test_only_the_readings_file_holds_readings(tank_run):
     kept = tank_run.model.readings
     for file in tank_run.folder.glob("*.safetensors"):
         stored = b"".join(array.tobytes() for array in load_file(file).values())
-        for array in (kept.excerpt.values[0, :8], kept.landmarks[:8]):
+        for array in (kept.sample.values[0, :8], kept.landmarks[:8]):
             assert (array.tobytes() in stored) == (file.name == "readings.safetensors")
 
 
@@ -111,8 +111,8 @@ def test_the_readings_of_another_run_are_not_used(run, tank_run, tmp_path):
     save_checkpoint(run.saved, path := tmp_path / "model.safetensors")
     assert dualflow.load(path).model.readings is None
     shutil.copy(tank_run.checkpoint, path)
-    found = dualflow.load(path).model.readings.excerpt.values
-    np.testing.assert_array_equal(found, tank_run.model.readings.excerpt.values)
+    found = dualflow.load(path).model.readings.sample.values
+    np.testing.assert_array_equal(found, tank_run.model.readings.sample.values)
 
 
 def test_a_run_from_windows_finds_its_data_or_names_the_file(project):

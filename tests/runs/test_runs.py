@@ -17,10 +17,10 @@ from safetensors import safe_open
 from safetensors.torch import load_file, save_file
 
 import dualflow
-from dualflow.data.samples import Samples
+from dualflow.data.windows.samples import Samples
 from dualflow.errors import DualFlowError
-from dualflow.model.lag_choice import with_lags
-from dualflow.model.optimiser import Optimiser
+from dualflow.model.selection.lags import with_lags
+from dualflow.model.training.optimiser import Optimiser
 from dualflow.ops import runtime
 from dualflow.runs import folders
 from tests.systems import same_weights, tank, train

@@ -11,8 +11,8 @@ from pydantic import BaseModel
 
 import dualflow
 from dualflow.data.conditioning.upsets import Fence
-from dualflow.model.loop import Progress
 from dualflow.model.model import Model
+from dualflow.model.training.loop import Progress
 from dualflow.runs.packing import field_types
 from dualflow.runs.storage import FORMAT
 from tests.runs.questions import FORMAT_2

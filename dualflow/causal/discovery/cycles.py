@@ -4,10 +4,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from dualflow.data.lags import DAY, WEEK
-from dualflow.data.seasons import local_seconds
 from dualflow.data.table import Table
-from dualflow.stats.lagged import LaggedColumns
+from dualflow.data.time.clock import local_seconds
+from dualflow.data.windows.lags import DAY, WEEK
+from dualflow.stats.search.features import LaggedColumns
 from dualflow.stats.stepwise import orthonormal, partial_out
 
 HARMONICS = 6  # of the day, in every fit

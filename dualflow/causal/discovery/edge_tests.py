@@ -6,9 +6,9 @@ import numpy as np
 from dualflow.causal.discovery.granger import window_rises
 from dualflow.causal.discovery.sample import Pair, Sample
 from dualflow.model.model import Model
-from dualflow.stats.evidence import DISMISSED, Evidence
-from dualflow.stats.input_search import Search, search_inputs
-from dualflow.stats.spline_fit import Response
+from dualflow.stats.search.score_tests import DISMISSED, Evidence
+from dualflow.stats.search.screening import Search, search_inputs
+from dualflow.stats.search.spline_fit import Response
 
 
 def gather_evidence(model: Model, sample: Sample) -> tuple[dict[Pair, Evidence], int]:

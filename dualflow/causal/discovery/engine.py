@@ -13,13 +13,13 @@ from dualflow.causal.discovery.structure import Structure
 from dualflow.causal.discovery.summary import summarise
 from dualflow.config import Config
 from dualflow.data.graph import CausalGraph
-from dualflow.data.limits import within_limit
+from dualflow.data.size_limits import within_limit
 from dualflow.data.table import Table
 from dualflow.errors import DualFlowError, listing
 from dualflow.progress import progress_bar
-from dualflow.stats.evidence import DISMISSED, require_rate
-from dualflow.stats.input_search import ROUNDS, Search, search_inputs
-from dualflow.stats.spline_fit import Response
+from dualflow.stats.search.score_tests import DISMISSED, require_rate
+from dualflow.stats.search.screening import ROUNDS, Search, search_inputs
+from dualflow.stats.search.spline_fit import Response
 
 WINDOW = 8  # the lags that are also tested as a whole, unless the model's window is given
 

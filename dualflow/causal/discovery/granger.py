@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from dualflow.stats.input_search import Search
-from dualflow.stats.lagged import LaggedColumns
+from dualflow.stats.search.features import LaggedColumns
+from dualflow.stats.search.screening import Search
 from dualflow.stats.stepwise import EXACT, root_weights
 
 MOST_WEIGHTS, ROWS_PER_WEIGHT = 512, 4  # windows are shortened to keep within both

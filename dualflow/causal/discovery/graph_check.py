@@ -16,7 +16,7 @@ from dualflow.data.splits import Part
 from dualflow.errors import listing
 from dualflow.model.model import Model
 from dualflow.model.subset import Subset
-from dualflow.stats.evidence import (
+from dualflow.stats.search.score_tests import (
     LEAST_GAIN,
     Evidence,
     benjamini_hochberg,

@@ -11,9 +11,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from dualflow.causal.discovery.ordering import Arrow, Fit, sparsest_order
-from dualflow.stats.input_search import Search
-from dualflow.stats.lagged import LaggedColumns
-from dualflow.stats.spline_fit import own_means
+from dualflow.stats.search.features import LaggedColumns
+from dualflow.stats.search.screening import Search
+from dualflow.stats.search.spline_fit import own_means
 from dualflow.stats.stepwise import ENTRY, ROUNDING, penalised_subset, root_weights
 
 POOL = 48  # the most correlated columns, among which a column's Markov blanket is sought

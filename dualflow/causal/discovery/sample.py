@@ -9,10 +9,10 @@ import numpy as np
 from dualflow.causal.discovery.cycles import without_cycles
 from dualflow.config import DataConfig
 from dualflow.data.conditioning import blanked, recognise
-from dualflow.data.gaps import stretch_starts
 from dualflow.data.scaling import Scaling, wrapped
 from dualflow.data.table import Table
-from dualflow.stats.lagged import LEAST_SHARE, LaggedColumns
+from dualflow.stats.gaps import stretch_starts
+from dualflow.stats.search.features import LEAST_SHARE, LaggedColumns
 
 FEWEST_ROWS, ENOUGH_ROWS, MOST_ROWS = 30, 2048, 8192  # per effect
 BUDGET = 2**20  # rows × the size of the graph, which decides between the last two

@@ -10,9 +10,9 @@ import numpy as np
 from dualflow.causal.discovery.ordering import Arrow, compelled
 from dualflow.causal.discovery.same_row import SameRow
 from dualflow.causal.discovery.sample import Sample
-from dualflow.stats.evidence import LEAST_GAIN, Evidence, benjamini_hochberg, eliminate
-from dualflow.stats.input_search import Search
-from dualflow.stats.spline_fit import SplineFit
+from dualflow.stats.search.score_tests import LEAST_GAIN, Evidence, benjamini_hochberg, eliminate
+from dualflow.stats.search.screening import Search
+from dualflow.stats.search.spline_fit import SplineFit
 
 DECISIVE = 10.0  # a difference in BIC that is very strong evidence (Kass and Raftery, 1995)
 

@@ -12,11 +12,11 @@ from dualflow.causal.what_if.period import Period
 from dualflow.causal.what_if.question import Question
 from dualflow.causal.what_if.reach import find_setting
 from dualflow.causal.what_if.scope import downstream
-from dualflow.causal.what_if.worlds import ROUNDING, Change, Worlds
+from dualflow.causal.what_if.simulator import ROUNDING, Change, CounterfactualSimulator
 from dualflow.data.table import Table
 from dualflow.errors import DualFlowError, option
-from dualflow.model.dynamics.kinds import centred
-from dualflow.model.dynamics.system import Dynamics
+from dualflow.model.structural.kinds import centred
+from dualflow.model.structural.system import Dynamics
 
 CONTEXT = 100  # rows before the start that an answer carries
 MOST_CELLS = 5 * 10**7  # steps × nodes
@@ -44,7 +44,7 @@ def what_if(
     if question.goal and question.by:
         _require_path(dynamics, held, question.by, question.goal[0])
     moving, left_out = downstream(dynamics, held)
-    worlds, reached = Worlds(dynamics, period, held, moving), False
+    worlds, reached = CounterfactualSimulator(dynamics, period, held, moving), False
     if question.goal and question.by:
         question, reached = _with_setting(question, worlds)
 
@@ -108,7 +108,7 @@ def _require_path(dynamics: Dynamics, held: list[int], by: str, goal: str) -> No
         )
 
 
-def _change(question: Question, worlds: Worlds) -> Change:
+def _change(question: Question, worlds: CounterfactualSimulator) -> Change:
     scaling = worlds.dynamics.model.scaling.of(worlds.held)
     frame = centred(worlds.dynamics.model, question.levels(worlds.steps))
     levels = frame.reindex(columns=question.held).to_numpy(float)
@@ -117,7 +117,7 @@ def _change(question: Question, worlds: Worlds) -> Change:
     return Change(standard[..., None], np.broadcast_to(shift, levels.shape)[..., None])
 
 
-def _with_setting(question: Question, worlds: Worlds) -> tuple[Question, bool]:
+def _with_setting(question: Question, worlds: CounterfactualSimulator) -> tuple[Question, bool]:
     """The question with `by` held at its best setting, and whether that reaches the goal."""
     assert question.goal and question.by
     (name, value), model = question.goal, worlds.dynamics.model

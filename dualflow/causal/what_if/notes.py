@@ -7,7 +7,7 @@ from dualflow.causal.assumptions import assumes
 from dualflow.causal.what_if.answer import LEVEL, Answer
 from dualflow.causal.what_if.period import Period
 from dualflow.causal.what_if.question import Question
-from dualflow.causal.what_if.worlds import Worlds
+from dualflow.causal.what_if.simulator import CounterfactualSimulator
 from dualflow.errors import listing
 from dualflow.model.model import Model
 
@@ -26,7 +26,7 @@ def title(model: Model, question: Question) -> str:
 def findings(
     answer: Answer,
     question: Question,
-    worlds: Worlds,
+    worlds: CounterfactualSimulator,
     period: Period,
     reached: bool,
     left_out: list[int],
@@ -112,7 +112,7 @@ def _outside(answer: Answer, model: Model) -> list[str]:
     ]
 
 
-def _runaways(answer: Answer, worlds: Worlds) -> list[str]:
+def _runaways(answer: Answer, worlds: CounterfactualSimulator) -> list[str]:
     model, found = worlds.dynamics.model, []
     for node in (node for node in worlds.moving if node not in worlds.counts):
         name, (low, high) = model.task.nodes[node], worlds.fences[node]

@@ -82,7 +82,7 @@ def _row_of(table: Table, at: object) -> int:
     index, what = table.frame.index, option("at")
     first = table.locate(at, what)
     if first == len(index):
-        ahead = Table(pd.DataFrame(index=_next_times(table, len(index))), settled=table.settled)
+        ahead = Table(pd.DataFrame(index=_next_times(table, len(index))), inferred=table.inferred)
         first += ahead.locate(at, what)
     if first == 2 * len(index) or not table.rows_between(None, at, what).any():
         raise DualFlowError(

@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from dualflow.causal.what_if.worlds import Change, Worlds
+from dualflow.causal.what_if.simulator import Change, CounterfactualSimulator
 
 GRID, ROUNDS = 13, 2
 
 
 def find_setting(
-    worlds: Worlds, change: Change, by: int, goal: int, value: float
+    worlds: CounterfactualSimulator, change: Change, by: int, goal: int, value: float
 ) -> tuple[float, bool]:
     """The standardised setting within the training range, and whether it reaches `value`.
 

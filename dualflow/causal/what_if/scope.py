@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import networkx as nx
 
 from dualflow.errors import DualFlowError, listing
-from dualflow.model.dynamics.regression import SPARSE
-from dualflow.model.dynamics.system import Dynamics
+from dualflow.model.structural.regression import SPARSE
+from dualflow.model.structural.system import Dynamics
 
 REMEDY = (
     "a period with set-point changes, with the set point in the graph, or with a step test in "

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from dualflow.data.conditioning.runs import readings, run_starts
+from dualflow.stats.runs import readings, run_starts
 
 FEWEST = 20  # rises of a counter
 FEWEST_WRAPS = 4

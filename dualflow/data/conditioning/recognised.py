@@ -7,10 +7,10 @@ import pandas as pd
 
 from dualflow.config import DataConfig
 from dualflow.data.conditioning import historian, kinds
-from dualflow.data.conditioning.runs import readings, spans
 from dualflow.data.conditioning.upsets import Fences, Upsets
 from dualflow.data.table import Table
 from dualflow.errors import listing
+from dualflow.stats.runs import readings, spans
 
 
 @dataclass(frozen=True)
@@ -93,7 +93,7 @@ def recognise(
     training, seen = training[: len(table.frame)], np.ones(len(table.frame), bool)
     labs = data.targets if data.horizon == 0 and isinstance(data.targets, tuple) else ()
     interpolated, held, counters, plain = {}, [], [], []
-    angles = sorted(data.angles or table.settled.angles)  # resampling has seen the finer samples
+    angles = sorted(data.angles or table.inferred.angles)  # resampling has seen the finer samples
     for name, values in _columns(table).items():
         if data.as_read == ("all",) or name in data.as_read:
             continue

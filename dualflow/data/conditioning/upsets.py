@@ -12,9 +12,9 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from dualflow.data.conditioning.runs import latch, readings, run_starts, spans
-from dualflow.data.lags import DAY
 from dualflow.data.table import Table
+from dualflow.data.windows.lags import DAY
+from dualflow.stats.runs import latch, readings, run_starts, spans
 
 LONE = 3  # more distinct readings than this on one side are behaviour, not glitches
 FAR = 10  # times the range of all the others

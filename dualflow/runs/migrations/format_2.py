@@ -18,7 +18,7 @@ _TUPLES = {
     "backcast": "windows seasons known",
     "intervals.short": "rows growth",
     "intervals.size.weights": "first last own",
-    "intervals.size.unforeseen": "reads doubt",
+    "intervals.size.unforeseen": "reads variance",
     "normal.gauges.scaling": _SCALING,
     "normal.tails.*": _TAIL,
     "normal.runs": _TAIL,
@@ -33,10 +33,11 @@ def to_format_3(record: Record) -> Record:
         _with_names(model, path.split("."), names.split())
     landmarks = model["provenance"]["seen"].pop("landmarks")
     record["readings"] = {
-        "excerpt": model.pop("excerpt"),
+        "sample": model.pop("excerpt"),
         "landmarks": np.array(landmarks, np.int64).reshape(-1, 2),
     }
-    model["provenance"]["settled"] |= _column_facts(model)
+    provenance = model["provenance"]
+    provenance["inferred"] = provenance.pop("settled") | _column_facts(model)
     _use_forward_slashes(record)
     return record
 

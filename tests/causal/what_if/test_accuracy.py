@@ -9,7 +9,8 @@ import pytest
 import dualflow
 from dualflow.data.plant import Plant
 from dualflow.errors import DualFlowError
-from dualflow.model.dynamics import excerpt, fitting
+from dualflow.model.structural import fitting
+from dualflow.model.structural import training_sample as excerpt
 from scripts.causal import what_if, what_if_loops
 from scripts.causal.control_loops import ControlLoop
 from tests.systems import train
@@ -90,8 +91,8 @@ def test_a_long_record_is_kept_as_periods_from_all_over_it(monkeypatch):
     monkeypatch.setattr(excerpt, "PERIOD", 256)
     frame = cascade(5000, 0)
     model = train(frame, [("pump", "level")]).model
-    pump = model.readings.excerpt.values[1] * model.scaling.scale[1] + model.scaling.mean[1]
-    assert list(np.unique(model.readings.excerpt.first)) == [0, 256, 512, 768]
+    pump = model.readings.sample.values[1] * model.scaling.scale[1] + model.scaling.mean[1]
+    assert list(np.unique(model.readings.sample.first)) == [0, 256, 512, 768]
     np.testing.assert_allclose(pump[[0, -1]], frame["pump"][[0, 3999]], rtol=1e-5)
 
 

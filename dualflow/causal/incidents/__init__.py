@@ -1,0 +1,1 @@
+"""When something broke, and what broke first."""

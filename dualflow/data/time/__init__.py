@@ -1,0 +1,1 @@
+"""Dates, durations, calendars and the regular grid of a table."""

@@ -1,0 +1,1 @@
+"""From prepared readings to the forecaster's inputs and labels."""

@@ -1,0 +1,1 @@
+"""Step 2 of reading a table: what each column of a sheet is, and its times or numbers."""

@@ -1,0 +1,1 @@
+"""Graphs in the forms that people and other tools write."""

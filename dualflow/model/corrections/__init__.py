@@ -1,0 +1,1 @@
+"""Changes to the network's forecast for outages, sparse targets, drift and limits."""

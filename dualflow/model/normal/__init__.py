@@ -1,0 +1,1 @@
+"""How the plant behaves in normal times, which the monitor compares new rows with."""

@@ -1,0 +1,1 @@
+"""Training the networks, and calibrating the model afterwards."""

@@ -1,0 +1,1 @@
+"""Finding which of many columns a response depends on, and testing each one."""
