@@ -103,8 +103,9 @@ class Interventions(RunBase):
 
     def _excerpt_of(self, table: Table, rows: np.ndarray) -> TrainingSample:
         model = self.model
-        upsets = model.conditioning.upsets_in_hindsight(model.conditioning.apply(table), rows)
-        return TrainingSample.of(table, rows, model.task, model.scaling, model.conditioning, upsets)
+        readings = model.prepared(table)
+        upsets = readings.upsets_in_hindsight(rows)
+        return TrainingSample.of(readings, rows, upsets, model.task, model.scaling)
 
 
 def _require_enough_to_learn(table: Table, held: Sequence[str]) -> None:

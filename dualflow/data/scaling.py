@@ -5,24 +5,20 @@ from typing import NamedTuple
 
 import numpy as np
 
+from dualflow.data.angles import circular_mean, wrapped
 from dualflow.data.table import Table
 
-TURN = 360.0
-_FARTHEST = 1e15  # standard deviations; keeps an absurd reading from overflowing float32
-
-
-def wrapped(values: np.ndarray, turn: float | np.ndarray = TURN) -> np.ndarray:
-    """Angles, moved by whole turns to within half a turn of zero."""
-    return values - turn * np.round(values / turn)
-
-
-def dial_start(lowest: float) -> float:
-    """Return where an angle's dial begins, given its lowest reading: at −180 or at 0."""
-    return -TURN / 2 if lowest < 0 else 0.0
+_LARGEST_SCORE = 1e15  # keeps the square of an absurd reading from overflowing float32
+_DOUBLE_ROUNDING = 1e-13  # a range below this share of the level is no movement
 
 
 class Scaling(NamedTuple):
-    """Per node, over its training readings, in its own units. All are NaN for an empty column."""
+    """Statistics of each node's training readings, in its own units. NaN for an empty column.
+
+    Attributes:
+        spread: the standard deviation; 0 for a flat column.
+        low, high: the lowest and the highest reading.
+    """
 
     mean: np.ndarray
     spread: np.ndarray
@@ -33,35 +29,36 @@ class Scaling(NamedTuple):
     def fit(
         cls, table: Table, names: Sequence[str], rows: np.ndarray, angles: Collection[str] = ()
     ) -> "Scaling":
-        """The `angles` get their circular mean, and their spread about it."""
-        stats = np.full((4, len(names)), np.nan)
+        """Return the statistics of the mask `rows`. Those of the `angles` go round the circle."""
+        statistics = np.full((len(cls._fields), len(names)), np.nan)
         for at, name in enumerate(names):
             values = table.frame[name].to_numpy()[rows]
-            if not len(values := values[~np.isnan(values)]):
+            values = values[~np.isnan(values)]
+            if not len(values):
                 continue
             low, high = values.min(), values.max()
-            if high - low <= 1e-13 * abs(high):  # no more than rounding
-                stats[:, at] = low, 0, low, high
+            if high - low <= _DOUBLE_ROUNDING * abs(high):
+                mean, spread = low, 0.0
             elif name in angles:
-                mean = np.angle(np.exp(1j * np.radians(values)).sum(), deg=True)
-                stats[:, at] = mean, np.sqrt(np.mean(wrapped(values - mean) ** 2)), low, high
+                mean = circular_mean(values)
+                spread = np.sqrt(np.mean(wrapped(values - mean) ** 2))
             else:
-                stats[:, at] = values.mean(), values.std(), low, high
-        return cls(*stats)
+                mean, spread = values.mean(), values.std()
+            statistics[:, at] = mean, spread, low, high
+        return cls(*statistics)
 
     @property
     def scale(self) -> np.ndarray:
-        """What readings are divided by: the standard deviation, unless the column was flat."""
-        return np.where(
-            self.spread > 0, self.spread, np.where(abs(self.mean) > 0, abs(self.mean), 1)
-        )
+        """What readings are divided by: the standard deviation or, for a flat column, its level."""
+        level = np.where(abs(self.mean) > 0, abs(self.mean), 1)
+        return np.where(self.spread > 0, self.spread, level)
 
     def of(self, nodes: Sequence[int] | np.ndarray | slice) -> "Scaling":
-        """The scaling of these nodes alone."""
+        """Return the scaling of these nodes alone."""
         return Scaling(*(part[nodes] for part in self))
 
     def standardise(self, readings: np.ndarray) -> np.ndarray:
-        """(nodes, rows) readings as float32 standard deviations."""
-        z = readings - self.mean[:, None]
-        z /= self.scale[:, None]
-        return z.clip(-_FARTHEST, _FARTHEST, out=z).astype(np.float32)
+        """Return (nodes, rows) readings as float32 standard deviations from the mean."""
+        scores = readings - self.mean[:, None]
+        scores /= self.scale[:, None]
+        return scores.clip(-_LARGEST_SCORE, _LARGEST_SCORE, out=scores).astype(np.float32)

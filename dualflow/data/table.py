@@ -1,6 +1,7 @@
 """Readings on a regular grid of times."""
 
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from datetime import date, datetime
 from typing import Any
 
@@ -8,6 +9,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from dualflow.budgets import BUDGETS
 from dualflow.config.reading import NeedsKey
 from dualflow.data.inferred import InferredOptions
 from dualflow.data.time.calendar import Calendar
@@ -31,12 +33,14 @@ def describe_step(step: pd.Timedelta | float) -> str:
 class Table:
     """One row per sampling step, in time order within each episode.
 
-    frame: float64 columns, NaN where missing, indexed by dates, numbers or row numbers.
-    starts: the first row of each unbroken stretch; episodes: the episode of each stretch.
-    step: its usual length; None without a time column or with a single row.
-    calendar: the rule of steps of a day or more, whose length may vary.
-    inferred: the reading options that this file made evident, to be stored with a run.
-    in_digits: the dates were written like 199001, which format-1 runs took for numbers.
+    Attributes:
+        frame: float64 columns, NaN where missing, indexed by dates, numbers or row numbers.
+        starts: the first row of each unbroken stretch.
+        episodes: the episode of each stretch, if the table has episodes.
+        step: its usual length; None without a time column or with a single row.
+        calendar: the rule of steps of a day or more, whose length may vary.
+        inferred: the reading options that this file made evident, to be stored with a run.
+        in_digits: the dates were written like 199001, which format-1 runs took for numbers.
     """
 
     frame: pd.DataFrame
@@ -54,6 +58,95 @@ class Table:
     def step_seconds(self) -> float | None:
         """The step in seconds, or in the time column's own unit if that holds plain numbers."""
         return self.step.total_seconds() if isinstance(self.step, pd.Timedelta) else self.step
+
+    def values(self, names: Sequence[str], rows: slice = slice(None)) -> np.ndarray:
+        """Return these columns, with NaN for any that is absent. Shape (names, rows)."""
+        place = {name: at for at, name in enumerate(self.frame.columns.tolist())}
+        present = [at for at, name in enumerate(names) if name in place]
+        columns = [place[names[at]] for at in present]
+        if self.frame.size <= BUDGETS.chunk_cells:  # one block is quicker than pandas' indexing
+            found = self.frame.to_numpy().T[columns, rows]
+        else:
+            found = self.frame.iloc[rows, columns].to_numpy().T
+        if len(present) == len(names):
+            return found
+        values = np.full((len(names), found.shape[1]), np.nan)
+        values[present] = found
+        return values
+
+    def with_columns(self, columns: Mapping[str, np.ndarray]) -> "Table":
+        """Return the table with these columns replaced. The others are shared, not copied."""
+        if not columns:
+            return self
+        frame = self.frame.copy(deep=False)
+        for name, values in columns.items():
+            frame[name] = values
+        return replace(self, frame=frame)
+
+    def only(self, rows: np.ndarray) -> "Table":
+        """Return a table of these row numbers. A stretch breaks wherever rows are skipped."""
+        stretches = self.starts.searchsorted(rows, "right") - 1
+        starts = np.flatnonzero((np.diff(rows, prepend=-2) != 1) | np.isin(rows, self.starts))
+        episodes = self.episodes and tuple(self.episodes[at] for at in stretches[starts])
+        return replace(self, frame=self.frame.iloc[rows], starts=starts, episodes=episodes)
+
+    def blank_outside(self, rows: np.ndarray) -> "Table":
+        """Return the table up to the last row in the mask `rows`, with blanks in the other rows."""
+        count = len(rows) - int(rows[::-1].argmax())
+        frame, rows = self.frame.iloc[:count], rows[:count]
+        if not rows.all():
+            values = np.where(rows[:, None], frame.to_numpy(), np.nan)
+            frame = pd.DataFrame(values, frame.index, frame.columns, copy=False)
+        return replace(self, frame=frame, starts=self.starts[self.starts < count])
+
+    def rows_by_episode(self) -> dict[str, np.ndarray]:
+        """Return the row numbers of each episode. A table without episodes is one, named ""."""
+        stretches = np.split(np.arange(len(self.frame)), self.starts[1:])
+        found: dict[str, list[np.ndarray]] = {}
+        for label, rows in zip(self.episodes or [""] * len(stretches), stretches, strict=True):
+            found.setdefault(label, []).append(rows)
+        return {label: np.concatenate(parts) for label, parts in found.items()}
+
+    def followed_by(self, later: "Table") -> "Table":
+        """Return the table with each episode's `later` rows after its own.
+
+        They continue its last stretch if they begin at the next step, and otherwise follow a break.
+        """
+        if not isinstance(self.frame.index, pd.RangeIndex):
+            return self._joined_by_episode(later)
+        count = len(self.frame)  # row numbers say nothing of the time, so the rows follow at once
+        numbers = pd.RangeIndex(count, count + len(later.frame))
+        joined = self._joined_by_episode(replace(later, frame=later.frame.set_axis(numbers)))
+        return replace(joined, frame=joined.frame.reset_index(drop=True))
+
+    def _joined_by_episode(self, later: "Table") -> "Table":
+        count = len(self.frame)
+        frame = pd.concat([self.frame, later.frame])
+        begins = np.isin(np.arange(len(frame)), np.r_[self.starts, count + later.starts])
+        rows_of = self.rows_by_episode()
+        for label, new_rows in later.rows_by_episode().items():
+            old_rows = rows_of.get(label, new_rows[:0])
+            if len(old_rows):
+                begins[count + new_rows[0]] = not self._goes_on(old_rows[-1], later, new_rows[0])
+            rows_of[label] = np.r_[old_rows, count + new_rows]
+
+        order = np.concatenate(list(rows_of.values()))
+        starts = np.flatnonzero(begins[order])
+        labels = np.repeat(list(rows_of), [len(rows) for rows in rows_of.values()])
+        episodes = tuple(labels[starts].tolist()) if self.episodes else None
+        return replace(self, frame=frame.iloc[order], starts=starts, episodes=episodes)
+
+    def _goes_on(self, row: int, later: "Table", later_row: int) -> bool:
+        """Return whether a row of the `later` table lies one step after a `row` of this one."""
+        time = later.frame.index[later_row]
+        if isinstance(self.frame.index, pd.RangeIndex):
+            return True
+        if time <= self.frame.index[row]:
+            raise DualFlowError(
+                f"{later.source} begins at {time}, but the rows before it reach "
+                f"{self.frame.index[row]}. Give only later rows."
+            )
+        return bool(time == self.times_after(np.array([row]), 1)[0])
 
     def require_step(self, stored: float | None) -> None:
         """Refuse this table if its step is not `stored`, the `step_seconds` of a model's data."""

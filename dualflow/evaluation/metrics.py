@@ -69,12 +69,12 @@ def scores(model: Model, samples: Samples, level: float = 0.9) -> pd.DataFrame:
 
 def _upset(model: Model, series: Series, origins: torch.Tensor) -> torch.Tensor:
     """(targets, horizons, batch) where the label, or an input at the origin, is upset."""
-    if series.aside is None:
+    if series.upsets is None:
         return torch.tensor(False)
     cause, effect = map(torch.from_numpy, model.task.link_ends)
-    inputs = (~series.aside[origins].isnan()).T[cause].float()
+    inputs = (~series.upsets[origins].isnan()).T[cause].float()
     inputs = torch.zeros(len(series.own), len(origins)).index_add_(0, effect, inputs) > 0
-    own = series.aside.index_select(1, torch.from_numpy(model.task.target_nodes))
+    own = series.upsets.index_select(1, torch.from_numpy(model.task.target_nodes))
     return inputs[:, None] | ~own[series.ahead(origins)[0]].isnan().permute(2, 0, 1)
 
 

@@ -9,12 +9,13 @@ import torch
 from torch import Tensor
 
 from dualflow.config import Config
-from dualflow.data.conditioning import Conditioning
+from dualflow.data.conditioning.recognised import Conditioning
+from dualflow.data.readings import Readings
 from dualflow.data.scaling import Scaling
 from dualflow.data.table import Table
 from dualflow.data.task import Task
 from dualflow.data.time.clock import clock_size
-from dualflow.data.windows.build import standardise
+from dualflow.data.windows.build import build_series
 from dualflow.data.windows.inputs import Backcast, Inputs
 from dualflow.data.windows.series import NEVER, Series
 from dualflow.nn.decoder import StepDecoder
@@ -67,9 +68,13 @@ class CoreModel:
         mean = self.scaling.mean[self.task.target_nodes]
         return values.numpy() * self.target_scale[:, None, None] + mean[:, None, None]
 
+    def prepared(self, table: Table) -> Readings:
+        """Return the table with what was recognised in training applied to it."""
+        return Readings.of(table, self.conditioning)
+
     def series(self, table: Table, kept: np.ndarray | None = None) -> Series:
         """Return the table as the network reads it. Rows outside the mask `kept` are blank."""
-        return standardise(table, self.task, self.scaling, self.conditioning, self.backcast, kept)
+        return build_series(self.prepared(table), self.task, self.scaling, self.backcast, kept)
 
     def run_network(self, series: Series, origins: Tensor) -> Forecast:
         """Return the network's own forecast from each origin, without any correction."""
@@ -110,7 +115,7 @@ def build_network(task: Task, config: Config) -> Forecaster:
         len(task.steps),
         lags.season_size(task.horizon),
         lags.path_size(task.horizon),
-        clock_size(lags),
+        clock_size(lags.seasons),
     )
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(config.train.seed)

@@ -5,8 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from dualflow.data.table import Table
-from dualflow.data.windows.build import readings_of
-from dualflow.data.windows.lags import ROUGH_SPANS
+from dualflow.data.windows.lags import ROUGHNESS_SPANS
 from dualflow.model.model import Model
 
 SPARE = 8  # rows for what looks a little further back: recent residuals, stored points
@@ -20,23 +19,23 @@ def tail(model: Model, table: Table) -> Table:
     """
     task, count = model.task, len(table.frame)
     late = max(channel.delay for channel in task.channels)
-    needed = model.hindsight + max(task.lags.reach, ROUGH_SPANS[-1]) + late + SPARE + SEARCHED
+    needed = model.hindsight + max(task.lags.reach, ROUGHNESS_SPANS[-1]) + late + SPARE + SEARCHED
     if count < 2 * needed:
         return table
-    conditioned, end = model.conditioning.apply(table), count
+    conditioned, end = model.prepared(table).table, count
     if task.known:  # the last rows may be the future
-        measured = readings_of(conditioned, sorted(set(task.nodes).difference(task.known)))
+        measured = conditioned.values(sorted(set(task.nodes).difference(task.known)))
         end -= int(np.flip(~np.isnan(measured).all(0)).argmax())
     rows = slice(max(0, end - needed), max(0, end - needed) + SEARCHED)
     fences, searched = model.conditioning.fences, Table(conditioned.frame.iloc[rows])
     unsound = np.isnan(searched.frame.to_numpy())
-    if not fences.calm(searched):
+    if not fences.are_calm(searched):
         unsound |= fences.cells(conditioned)[rows]
     unsound = unsound.all(0)
     if unsound.any() and not set(table.frame.columns[unsound]).isdisjoint(model.inputs):
         return table
     if model.training_ranges.limited:
-        read = readings_of(conditioned, [task.targets[at] for at in model.training_ranges.limited])
+        read = conditioned.values([task.targets[at] for at in model.training_ranges.limited])
         floor, ceiling = model.training_ranges.limits[0, ..., None]
         if ((read < floor) | (read > ceiling)).any():
             return table

@@ -8,9 +8,8 @@ import numpy as np
 import pandas as pd
 from torch import Tensor
 
-from dualflow.data.scaling import TURN, dial_start
+from dualflow.data.angles import TURN, dial_start
 from dualflow.data.table import Table
-from dualflow.data.windows.build import readings_of
 from dualflow.data.windows.series import Series
 from dualflow.errors import DualFlowError
 from dualflow.model.corrections.limits import snapped
@@ -41,7 +40,7 @@ def _frame(model: Model, table: Table, series: Series, part: Bounded) -> pd.Data
     task, origins = model.task, part.origins
     ahead, inside = (values.numpy() for values in series.ahead(origins))
     low = int(ahead.min())
-    readings = readings_of(table, task.targets, slice(low, int(ahead.max()) + 1))
+    readings = table.values(task.targets, slice(low, int(ahead.max()) + 1))
     forecast, lower, upper = map(model.in_units, (part.forecast.model, part.lower, part.upper))
     for at in (at for at, name in enumerate(task.targets) if name in task.angles):
         start = dial_start(model.scaling.low[task.target_nodes[at]])

@@ -20,8 +20,9 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from dualflow.data.time.clock import weekend
+from dualflow.data.time.durations import DAY, WEEK
 from dualflow.data.windows.inputs import Inputs
-from dualflow.data.windows.lags import DAY, ROUGH_SPANS, WEEK, Lags, path_steps
+from dualflow.data.windows.lags import ROUGHNESS_SPANS, Lags, path_steps
 from dualflow.nn.flow import Sizes, Spreads, Wiring, inverse
 from dualflow.ops.edge import tamed
 
@@ -98,7 +99,7 @@ class StepDecoder(nn.Module):
         self.register_buffer("known_gain", torch.ones(len(wiring.known), sizes.path, 1))
         self.register_buffer("rough_gain", torch.ones(targets, 1, 1))
 
-        past = 2 * sizes.entries - 1 + len(ROUGH_SPANS) + sizes.clock + sizes.seasons
+        past = 2 * sizes.entries - 1 + len(ROUGHNESS_SPANS) + sizes.clock + sizes.seasons
         clock = 1 + sum(2 * HARMONICS + (s.seconds == DAY) for s in lags.seasons if s.seconds)
         known = 2 + 2 * (1 + len(lags.profiled))
         self.encode, self.context = nn.Linear(past, CONTEXT), nn.Linear(CONTEXT, UNITS)

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 
 from dualflow.config import ModelConfig
 from dualflow.data.windows.inputs import Inputs
-from dualflow.data.windows.series import FARTHEST
+from dualflow.data.windows.running_sums import LARGEST_INPUT
 from dualflow.nn.decoder import StepDecoder
 from dualflow.nn.edge_flow import EdgeFlow
 from dualflow.nn.flow import Attention, AttentionFlow, Sizes, Spreads, Wiring
@@ -79,7 +79,7 @@ class Forecaster(nn.Module):
         self.flow.adapt(spreads)
         if self.decoder is not None:
             self.decoder.adapt(spreads)
-        limit = reach[self.linear.cause].fmax(torch.tensor(FARTHEST))
+        limit = reach[self.linear.cause].fmax(torch.tensor(LARGEST_INPUT))
         self.linear.limit[:, 0, 0] = limit.index_fill(0, self.linear.loops, torch.inf)
 
     def features(self, inputs: Inputs) -> Tensor:

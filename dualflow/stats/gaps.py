@@ -1,10 +1,13 @@
-"""Rows without a reading. Arrays are (..., rows); `first` is where each row's stretch begins."""
+"""Filling the rows that have no reading, without looking across a break between stretches."""
 
 import numpy as np
 
 
 def stretch_starts(starts: np.ndarray, kept: np.ndarray) -> np.ndarray:
-    """`first`, for stretches that begin at the rows `starts` and break outside the mask `kept`."""
+    """Return `first`: for each row, the row at which its stretch begins.
+
+    Stretches begin at the rows `starts`, and a row outside the mask `kept` breaks them too.
+    """
     begins = ~kept
     begins[1:] |= ~kept[:-1]
     begins[starts] = True
@@ -12,31 +15,38 @@ def stretch_starts(starts: np.ndarray, kept: np.ndarray) -> np.ndarray:
 
 
 def last_read(read: np.ndarray, first: np.ndarray) -> np.ndarray:
-    """The latest row up to each that was `read` in the same stretch, however old; else -1."""
-    latest = np.maximum.accumulate(np.where(read, np.arange(len(first), dtype=np.int32), -1), -1)
+    """Return, for each row, the latest row of its stretch so far that the mask `read` marks.
+
+    It is -1 where there is none. The result has the shape of `read`, (..., rows).
+    """
+    rows = np.arange(len(first), dtype=np.int32)
+    latest = np.maximum.accumulate(np.where(read, rows, -1), -1)
     return np.where(latest >= first, latest, -1)
 
 
-def delayed(values: np.ndarray, rows: int, first: np.ndarray) -> np.ndarray:
-    """The values so many `rows` earlier in the same stretch, or else NaN."""
-    earlier = np.arange(len(first)) - rows
-    return np.where(earlier >= first, values[..., earlier.clip(0)], np.nan)
+def carried_forward(values: np.ndarray, latest: np.ndarray) -> np.ndarray:
+    """Return the last reading at each row, or NaN if there is none. `latest` is `last_read`."""
+    return np.where(latest < 0, np.nan, np.take_along_axis(values, latest, -1))
 
 
 def bridged(values: np.ndarray, latest: np.ndarray, first: np.ndarray, held: int) -> np.ndarray:
-    """One column with each gap filled, as it looks once the gap has closed.
+    """Return one column with its gaps filled, as it looks once each gap has closed.
 
     A gap of more than `held` rows becomes a straight line, so that its end is no sudden step. Any
     other repeats the reading before it or, at the start of a stretch, the one after. `latest` is
     the column's `last_read`.
     """
-    read, gap = np.flatnonzero(~np.isnan(values)), np.flatnonzero(np.isnan(values))
+    read = np.flatnonzero(~np.isnan(values))
+    blank = np.flatnonzero(np.isnan(values))
     if not len(read):
         return np.zeros_like(values)
-    before, after = latest[gap], read[read.searchsorted(gap).clip(max=len(read) - 1)]
-    sloping = (after - before > held + 1) & (first[after] == first[gap])
-    share = np.where(before < 0, 1, sloping * (gap - before) / (after - before).clip(1))
-    start = values[np.where(before < 0, after, before)]
+    before = latest[blank]
+    after = read[read.searchsorted(blank).clip(max=len(read) - 1)]
+    is_line = (after - before > held + 1) & (first[after] == first[blank])
+    progress = is_line * (blank - before) / (after - before).clip(1)
+
+    opens_stretch = before < 0
+    start = values[np.where(opens_stretch, after, before)]
     filled = values.copy()
-    filled[gap] = start + share * (values[after] - start)
+    filled[blank] = start + np.where(opens_stretch, 1, progress) * (values[after] - start)
     return filled

@@ -11,14 +11,17 @@ from torch import Tensor
 from tqdm import tqdm
 
 from dualflow.config import Config
-from dualflow.data.conditioning import Conditioning
+from dualflow.data.conditioning.recognised import Conditioning
 from dualflow.data.graph import CausalGraph
 from dualflow.data.plant import Plant
+from dualflow.data.readings import Readings
 from dualflow.data.scaling import Scaling
 from dualflow.data.table import Table
 from dualflow.data.task import build_task
-from dualflow.data.windows.build import standardise
-from dualflow.data.windows.lags import DAY, Lags, Season
+from dualflow.data.time.clock import Season
+from dualflow.data.time.durations import DAY
+from dualflow.data.windows.build import build_series
+from dualflow.data.windows.lags import Lags
 from dualflow.data.windows.samples import Samples
 from dualflow.model.core import build_network
 from dualflow.model.selection.lags import with_lags
@@ -67,9 +70,8 @@ def ours(cell: Cell, matrix: Tensor, device: str, steps: int) -> Work:
     task = replace(build_task(CausalGraph(tuple(names), edges), (), config)[0], lags=cell.lags)
     times = pd.date_range("2024-01-01", periods=ROWS, freq="h")
     table = Table(pd.DataFrame(torch.randn(ROWS, cell.nodes).double().numpy(), times, names))
-    series = standardise(
-        table, task, Scaling.fit(table, names, np.ones(ROWS, bool)), Conditioning()
-    )
+    scaling = Scaling.fit(table, names, np.ones(ROWS, bool))
+    series = build_series(Readings.of(table, Conditioning()), task, scaling)
     series = with_lags(Samples.within(series, np.ones(ROWS, bool)), cell.lags)
     network = build_network(task, config).to(device)
     batches = torch.randint(NFEAT, ROWS, (steps, cell.batch))

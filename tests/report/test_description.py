@@ -3,8 +3,10 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from dualflow.data.conditioning import Conditioning
-from dualflow.data.windows.lags import DAY, Lags, Season
+from dualflow.data.conditioning.recognised import Conditioning
+from dualflow.data.time.clock import Season
+from dualflow.data.time.durations import DAY
+from dualflow.data.windows.lags import Lags
 from dualflow.evaluation.metrics import Verdict
 from dualflow.report.description import choices, provenance, weaknesses
 

@@ -10,7 +10,7 @@ from typing import get_args, get_origin
 from pydantic import BaseModel
 
 import dualflow
-from dualflow.data.conditioning.upsets import Fence
+from dualflow.data.conditioning.fence import Fence
 from dualflow.model.model import Model
 from dualflow.model.training.loop import Progress
 from dualflow.runs.packing import field_types

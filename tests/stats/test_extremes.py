@@ -1,9 +1,7 @@
 import numpy as np
-import pandas as pd
 import pytest
 
-from dualflow.stats.extremes import effective_samples, fit_tail
-from dualflow.stats.moving import Sums, recent_max, run_length
+from dualflow.stats.extremes import fit_tail
 
 RANDOM = np.random.default_rng(0)
 
@@ -23,17 +21,8 @@ def test_a_glitch_sets_no_scale_but_a_rare_habit_does():
     assert glitch > 0.5 * clean > 2 * habit
 
 
-def test_a_drifting_series_is_worth_few_samples():
-    noise = RANDOM.standard_normal(1600)
-    white, drifting = effective_samples(np.array([noise, noise + np.linspace(0, 5, 1600)]))[:, 0]
-    assert white > 500 and drifting < 5
-
-
-def test_windows_are_rolling_ones():
-    values = RANDOM.standard_normal((3, 21))
-    for rows in (1, 4, 32):
-        rolling = pd.DataFrame(values.T).rolling(rows, min_periods=1)
-        sums = Sums(values).since((np.arange(1, 22) - rows).clip(0))
-        np.testing.assert_allclose(sums, rolling.sum().T, atol=1e-5)
-        np.testing.assert_allclose(recent_max(values, rows), rolling.max().T)
-    assert run_length(np.array([1, 1, 0, 1], bool)).tolist() == [1, 2, 0, 1]
+def test_a_level_that_only_drifts_gets_a_longer_tail_than_one_that_keeps_returning():
+    drifting = np.linspace(-1, 1, 1600)
+    values = np.array([drifting, RANDOM.permutation(drifting)])
+    tail, _ = fit_tail(values, 0.0, window=1)
+    assert tail.scale[0] > 3 * tail.scale[1]

@@ -1,7 +1,9 @@
 import numpy as np
 import pytest
+from sklearn.feature_selection import SequentialFeatureSelector
+from sklearn.linear_model import LinearRegression
 
-from dualflow.stats.stepwise import ENTRY, ForwardSelection, partial_out, penalised_subset
+from dualflow.stats.stepwise import ENTRY, ForwardSelection, penalised_subset
 
 
 def regression():
@@ -21,7 +23,7 @@ def test_forward_selection_is_weighted_least_squares_on_the_allowed_terms():
     assert sorted(chosen) == [1, 2]
     design = np.vstack([root, x[1:3] * root]).T
     expected = y * root - design @ np.linalg.lstsq(design, y * root)[0]
-    assert partial_out(selection.y, selection.basis(chosen)) == pytest.approx(expected, abs=1e-4)
+    assert selection.residuals(chosen) == pytest.approx(expected, abs=1e-4)
 
 
 def test_a_stand_in_leaves_the_subset_once_the_true_regressors_are_in():
@@ -30,3 +32,17 @@ def test_a_stand_in_leaves_the_subset_once_the_true_regressors_are_in():
     taken, cost = penalised_subset(lines @ lines.T, 800)
     error = np.linalg.lstsq(x[1:3].T, y)[1][0]
     assert taken == [2, 3] and cost == pytest.approx(800 * np.log(error) + 2 * ENTRY, abs=3)
+
+
+def test_terms_enter_in_the_order_of_scikit_learns_forward_selection():
+    x, y = (part.astype(np.float32) for part in regression())
+    selection = ForwardSelection(y, np.ones((1, 800), np.float32), x.copy(), len(x))
+    selection.weigh(np.ones(800, np.float32))
+    chosen = selection.select(np.ones(12, bool))
+    assert len(chosen) == 3
+    every_row = [(np.arange(800), np.arange(800))]
+    for count in (1, 2, 3):
+        oracle = SequentialFeatureSelector(
+            LinearRegression(), n_features_to_select=count, cv=every_row
+        )
+        assert sorted(chosen[:count]) == oracle.fit(x.T, y).get_support(indices=True).tolist()

@@ -9,7 +9,6 @@ import torch
 from dualflow.causal.assumptions import assumes
 from dualflow.data.names import match_name
 from dualflow.data.table import Table
-from dualflow.data.windows.build import readings_of
 from dualflow.data.windows.series import Series
 from dualflow.errors import DualFlowError, option
 from dualflow.model.forecast import bounded, explained
@@ -49,7 +48,7 @@ def explain(
         for values in (usual.forecast.model, usual.lower, usual.upper, rare.lower, rare.upper)
     )
     miss = float(series.errors(series.labels(now), usual.forecast.model)[place][0] * scale)
-    actual = np.nan if np.isnan(miss) else readings_of(table, [target])[0, origin + step]
+    actual = np.nan if np.isnan(miss) else table.values([target])[0, origin + step]
     made, time = table.frame.index[origin], table.times_after(np.array([origin]), step)[0]
     status = str(statuses(model, series, now)[place[0]])
     unit = f" {model.provenance.units.get(target, '')}".rstrip()
@@ -110,7 +109,7 @@ def _parts(
     added = np.vstack([added, found.rest[target, ahead].double().numpy() * scale, constant])
     before = added[:, 0] if len(origins) > 1 else np.nan
     causes = [task.links[link].cause for link in links]
-    values, latest = readings_of(table, causes), int(origins[-1])
+    values, latest = table.values(causes), int(origins[-1])
     arrived = latest - np.array([[task.channels[channel].delay] for channel in channels[links]])
     read = ~np.isnan(values) & (np.arange(values.shape[1]) <= arrived)
     rows = last_read(read, series.first.numpy())[:, latest]

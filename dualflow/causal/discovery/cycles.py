@@ -6,9 +6,9 @@ import numpy as np
 
 from dualflow.data.table import Table
 from dualflow.data.time.clock import local_seconds
-from dualflow.data.windows.lags import DAY, WEEK
+from dualflow.data.time.durations import DAY, WEEK
+from dualflow.stats.least_squares import orthonormal, partial_out
 from dualflow.stats.search.features import LaggedColumns
-from dualflow.stats.stepwise import orthonormal, partial_out
 
 HARMONICS = 6  # of the day, in every fit
 FEWEST_CYCLES = 4  # from which a mean profile is told from noise

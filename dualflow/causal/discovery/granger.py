@@ -4,38 +4,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from dualflow.stats.least_squares import NestedFits
+from dualflow.stats.robust import root_weights
 from dualflow.stats.search.features import LaggedColumns
 from dualflow.stats.search.screening import Search
-from dualflow.stats.stepwise import EXACT, root_weights
 
 MOST_WEIGHTS, ROWS_PER_WEIGHT = 512, 4  # windows are shortened to keep within both
-RIDGE = 1e-6  # per row: just enough to tell two copies of a column apart
 SHORT = 4  # lags in the window with which every pair is ranked
-
-
-class _Regression:
-    """Least squares of `y` on `x` (terms, rows), both already weighted."""
-
-    def __init__(self, x: np.ndarray, y: np.ndarray) -> None:
-        self.ridge = RIDGE * len(y)
-        self.inverse = np.linalg.inv(x @ x.T + self.ridge * np.eye(len(x)))
-        self.weights = self.inverse @ (x @ y)
-        self.errors = y - self.weights @ x
-        self.total = self.errors @ self.errors + EXACT * (y @ y) + 1e-12
-
-    def rises(self, places: np.ndarray) -> np.ndarray:
-        """The share by which the squared error grows without each group of terms (groups, size)."""
-        weights = self.weights[places][..., None]
-        blocks = self.inverse[places[:, :, None], places[:, None]]
-        return (weights * np.linalg.solve(blocks, weights)).sum((1, 2)) / self.total
-
-    def falls(self, grams: np.ndarray, products: np.ndarray, moments: np.ndarray) -> np.ndarray:
-        """The same for groups outside, from their products with themselves, with x and with y."""
-        left = grams - products @ self.inverse @ products.mT
-        left += (self.ridge + EXACT * 0.1 * grams) * np.eye(grams.shape[1])
-        match = (moments - products @ self.weights)[..., None]
-        share = ((match * np.linalg.solve(left, match)).sum((1, 2)) / self.total).clip(0, 1 - EXACT)
-        return share / (1 - share)
 
 
 def window_rises(
@@ -67,9 +42,9 @@ def window_rises(
     errors = y = columns.values[effect, rows].astype(float) - last
     for _ in range(2):  # the first fit shows where the errors are large
         root = root_weights(errors)
-        fit = _Regression(x * root, y * root)
-        errors = fit.errors / root
-    rises = fit.rises(np.arange(len(causes) * window).reshape(-1, window))
+        fit = NestedFits(x * root, y * root)
+        errors = fit.residuals / root
+    rises = fit.rise_without(np.arange(len(causes) * window).reshape(-1, window))
     return rises * max(1, len(y) - len(x)), window
 
 
@@ -104,10 +79,12 @@ class PairTests:
         for ratio, inside, extra in zip(ratios, ([], lagged, both), (0, 0, len(now)), strict=True):
             size, before = len(own) + len(inside) * lags + extra, size
             if size != before:
-                fit = _Regression(terms[:size], terms[-1])
-                shares = fit.falls(grams, products[..., :size], products[..., -1])
-                shares[inside] = fit.rises(places[: len(inside)])
+                fit = NestedFits(terms[:size], terms[-1])
+                shares = fit.rise_without_new(grams, products[..., :size], products[..., -1])
+                shares[inside] = fit.rise_without(places[: len(inside)])
                 for term, cause in enumerate(same_row[:extra], size - extra):
-                    shares[cause] = fit.rises(np.append(places[both.index(cause)], term)[None])[0]
+                    shares[cause] = fit.rise_without(
+                        np.append(places[both.index(cause)], term)[None]
+                    )[0]
             ratio[:] = len(rows) * np.log1p(shares) / lags
         return ratios

@@ -11,10 +11,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from dualflow.causal.discovery.ordering import Arrow, Fit, sparsest_order
+from dualflow.stats.robust import root_weights
 from dualflow.stats.search.features import LaggedColumns
 from dualflow.stats.search.screening import Search
 from dualflow.stats.search.spline_fit import own_means
-from dualflow.stats.stepwise import ENTRY, ROUNDING, penalised_subset, root_weights
+from dualflow.stats.stepwise import ENTRY, ROUNDING, penalised_subset
 
 POOL = 48  # the most correlated columns, among which a column's Markov blanket is sought
 CLOSEST, NEIGHBOURS = 4, 12  # the most correlated join that blanket, up to so many in all

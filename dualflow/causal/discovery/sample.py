@@ -8,8 +8,10 @@ import numpy as np
 
 from dualflow.causal.discovery.cycles import without_cycles
 from dualflow.config import DataConfig
-from dualflow.data.conditioning import blanked, recognise
-from dualflow.data.scaling import Scaling, wrapped
+from dualflow.data.angles import wrapped
+from dualflow.data.conditioning.recognition import recognise
+from dualflow.data.readings import Readings
+from dualflow.data.scaling import Scaling
 from dualflow.data.table import Table
 from dualflow.stats.gaps import stretch_starts
 from dualflow.stats.search.features import LEAST_SHARE, LaggedColumns
@@ -49,9 +51,9 @@ class Sample:
         Shutdowns, glitches and interpolated values are left out, and a counter becomes its rate.
         """
         seen = recognise(table, used, np.zeros_like(used), data)
-        table = seen.apply(table)
-        upsets = seen.upsets_in_hindsight(table, used)
-        table, used = blanked(seen.with_rates(table), upsets.cells), used & ~upsets.rows
+        prepared = Readings.of(table, seen)
+        upsets = prepared.upsets_in_hindsight(used)
+        table, used = prepared.with_rates().without(upsets.cells).table, used & ~upsets.rows
         names, row = sorted(table.frame.columns), np.arange(len(used))
         first = stretch_starts(table.starts, used)
         age = (row - first)[used]

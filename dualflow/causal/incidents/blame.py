@@ -14,7 +14,8 @@ import torch
 
 from dualflow.causal.incidents.evidence import Sign
 from dualflow.data.task import Task
-from dualflow.stats.moving import recent_max, run_length
+from dualflow.stats.moving import recent_max
+from dualflow.stats.runs import run_length
 
 ECHO = 32  # rows for which a disturbed cause answers for its effects
 MEMORY = 1024  # rows for which it is remembered which of two broke first

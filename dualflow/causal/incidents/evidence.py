@@ -47,7 +47,7 @@ class Evidence:
             raise DualFlowError("This run was fitted for forecasts alone. Train one on its data.")
         self.model, self.normal, task = model, model.normal, model.task
         self.threshold, relations = self.normal.threshold(false_alarms), self.normal.relations
-        read = conditioned(table, model.conditioning)
+        read = conditioned(table, model.conditioning).table
         self.tracks = self.normal.gauges.tracks(read, task.nodes, task.angles)
         for name in table.frame.columns.intersection(list(model.conditioning.counters)):
             if name in task.position:

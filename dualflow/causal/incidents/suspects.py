@@ -13,7 +13,7 @@ from dualflow.causal.incidents.findings import THRESHOLD
 from dualflow.causal.incidents.sensor_validation import SensorValidation
 from dualflow.data.task import Task
 from dualflow.model.normal.residuals import latched
-from dualflow.stats.moving import run_length
+from dualflow.stats.runs import run_length
 
 CONTEXT = 256  # rows before a period, which show what was already unusual
 LEAD = 4  # rows of an alarm that count about as much as its first

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 import pandas as pd
 
-from dualflow.data.scaling import TURN
+from dualflow.data.angles import TURN
 
 LEVEL = 0.9  # the share of outcomes that a band should hold
 COLUMNS = ("actual", "counterfactual", "baseline", "lower", "upper")

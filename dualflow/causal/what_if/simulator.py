@@ -13,6 +13,7 @@ import numpy as np
 
 from dualflow.causal.what_if.answer import LEVEL
 from dualflow.causal.what_if.period import Period
+from dualflow.data.readings import Readings
 from dualflow.data.table import Table
 from dualflow.data.time.clock import local_seconds
 from dualflow.model.structural.equation import Equation, lines
@@ -64,7 +65,9 @@ class CounterfactualSimulator:
         model, self.dynamics = dynamics.model, dynamics
         self.held, self.moving, self.shown = list(held), list(moving), [*held, *moving]
         times, rows = local_seconds(period.frame.index, model.task.lags.zone), len(period.frame)
-        rates = model.conditioning.with_rates(Table(period.frame)).frame
+        rates = (
+            Readings.taken_as_is(Table(period.frame), model.conditioning).with_rates().table.frame
+        )
         values = model.scaling.standardise(rates.to_numpy().T)
         self.record = dynamics.record_of(
             TrainingSample(values, np.zeros(rows, int), times and times[0])

@@ -2,84 +2,122 @@
 
 import numpy as np
 
-FEWEST = 12  # stored points from which a habit is judged
-LATEST = 2**14  # rows in which interpolation is looked for
-SINGLE = 2.0**-21  # four roundings of a float32
+_FEWEST_POINTS = 12  # stored points from which a habit is judged
+_LATEST_ROWS = 2**14  # in which interpolation is looked for; a habit shows in any part of a record
+_SINGLE_ROUNDING = 2.0**-21  # four roundings of a float32
+
+# Of the sloping rows, the share that must lie on straight lines. Storing every second row leaves
+# half of them straight, which is believed only with a steady rhythm. Filled gaps leave fewer.
+_STRAIGHT_IF_PERIODIC, _STRAIGHT = 0.45, 0.6
+_CLEAR_BEND = 3  # times the rounding, for a typical corner
+# What tells a true ramp from lines between stored points:
+_RESTING_SHARE = 0.25  # of its lines are flat,
+_ZIGZAG_SHARE = (
+    0.95  # or it turns at nearly every corner, where unrelated points do at two in three,
+)
+_LONG_LINE = 20  # or nine lines in ten are longer than this many rows.
 
 
-def straightness(values: np.ndarray) -> float | None:
-    """If the tag is interpolated: the largest bend that rounding leaves in a straight line.
+def interpolation_tolerance(values: np.ndarray) -> float | None:
+    """Return None for a measured tag. For an interpolated one, the largest bend left by rounding.
 
-    It is if straight slopes make up much of it and meet at clear corners. A true ramp is told by
-    resting between its slopes, by using few rates, by rising and falling in turn, or by slopes that
-    are all long and uneven.
+    A tag is interpolated if straight slopes make up much of it, and they meet at clear corners.
     """
-    values = values[: len(values) - np.isnan(values[::-1]).argmin()][-LATEST:]
-    before, after = np.diff(values[:-1]), np.diff(values[1:])
-    bends = abs(after - before)
+    blank_at_end = np.isnan(values[::-1]).argmin()
+    values = values[: len(values) - blank_at_end][-_LATEST_ROWS:]
     levels = np.unique(values[~np.isnan(values)])
-    if len(levels) < 2 * FEWEST:
+    if len(levels) < 2 * _FEWEST_POINTS:
         return None
+    tolerance = _rounding(levels)
+
+    slope_before, slope_after = np.diff(values[:-1]), np.diff(values[1:])
+    bends = abs(slope_after - slope_before)
+    corners = np.flatnonzero(bends > tolerance)
+    is_sloping = np.minimum(abs(slope_before), abs(slope_after)) > tolerance
+    is_straight = bends[is_sloping] <= tolerance
+    if min(len(corners), is_straight.sum()) < _FEWEST_POINTS:
+        return None
+
+    lengths = np.diff(corners)
+    periodic = _is_periodic(lengths)
+    if periodic:
+        has_lines = is_straight.mean() >= _STRAIGHT_IF_PERIODIC
+    else:
+        has_corners = np.median(bends[corners]) > _CLEAR_BEND * tolerance
+        has_lines = is_straight.mean() > _STRAIGHT and has_corners
+    if not has_lines or _is_true_ramp(slope_after[corners], lengths, periodic, tolerance):
+        return None
+    return tolerance
+
+
+def _rounding(levels: np.ndarray) -> float:
+    """Return the largest bend that rounding can put into a straight line through these `levels`."""
     quarter = len(levels) // 4
-    outer = levels[-quarter:] if levels[-1] > -levels[0] else levels[:quarter]  # fewest decimals
-    tolerance = max(1.5 * np.diff(outer).min(), SINGLE * abs(outer).max())
-    straight, corners = bends <= tolerance, np.flatnonzero(bends > tolerance)
-    sloped = np.minimum(abs(before), abs(after)) > tolerance
-    if min(len(corners), (straight & sloped).sum()) < FEWEST or straight[sloped].mean() < 0.45:
-        return None
-    lengths, slopes = np.diff(corners), after[corners]
-    periodic = _periodic(lengths)
-    # Every second row stored leaves half of them straight; filled gaps in real readings, less.
-    mostly = periodic or straight[sloped].mean() > 0.6
-    clear = mostly and (periodic or np.median(bends[corners]) > 3 * tolerance)
-    rests = (slopes == 0).mean() > 0.25
+    largest = levels[-quarter:] if levels[-1] > -levels[0] else levels[:quarter]  # fewest decimals
+    return float(max(1.5 * np.diff(largest).min(), _SINGLE_ROUNDING * abs(largest).max()))
+
+
+def _is_true_ramp(
+    slopes: np.ndarray, lengths: np.ndarray, periodic: bool, tolerance: float
+) -> bool:
+    """Return whether the straight lines are real, as a tank's level or a ramped set point's are."""
+    if (slopes == 0).mean() > _RESTING_SHARE or _has_few_rates(slopes, tolerance):
+        return True
+    if periodic:
+        return False
     lines = slopes[:-1][lengths > 1]
-    # Lines between unrelated points turn at two corners in three; a tank's level turns at all.
-    zigzag = len(lines) >= 2 * FEWEST and (lines[1:] * lines[:-1] < 0).mean() > 0.95
-    long_ramps = np.quantile(lengths, 0.1) > 20
-    ramp = rests or (not periodic and (zigzag or long_ramps)) or _few_rates(slopes, tolerance)
-    return float(tolerance) if clear and not ramp else None
+    turns = lines[1:] * lines[:-1] < 0
+    zigzags = len(lines) >= 2 * _FEWEST_POINTS and turns.mean() > _ZIGZAG_SHARE
+    return bool(zigzags or np.quantile(lengths, 0.1) > _LONG_LINE)
 
 
-def _few_rates(slopes: np.ndarray, tolerance: float) -> bool:
-    """Whether the slopes fall into a few groups, each no wider than rounding makes it."""
+def _has_few_rates(slopes: np.ndarray, tolerance: float) -> bool:
+    """Return whether the slopes fall into a few groups, each no wider than rounding makes it."""
     rates = np.sort(slopes)
-    first = np.flatnonzero(np.diff(rates, prepend=-np.inf) > tolerance)
-    sizes = np.diff(first, append=len(rates))
-    widths = (rates[first + sizes - 1] - rates[first]).repeat(sizes)
-    return bool(len(first) <= len(rates) / 4 and np.median(widths) <= 3 * tolerance)
+    group_starts = np.flatnonzero(np.diff(rates, prepend=-np.inf) > tolerance)
+    sizes = np.diff(group_starts, append=len(rates))
+    widths = (rates[group_starts + sizes - 1] - rates[group_starts]).repeat(sizes)
+    return bool(len(sizes) <= len(rates) / 4 and np.median(widths) <= _CLEAR_BEND * tolerance)
 
 
 def stored_points(values: np.ndarray, starts: np.ndarray, tolerance: float) -> np.ndarray:
-    """The corners of an interpolated column, and NaN between them. Each needs the row after it."""
+    """Return the corners of an interpolated column, with NaN between them.
+
+    A corner shows only in the row after it.
+    """
     steps = np.diff(values, prepend=np.nan, append=np.nan)
     steps[starts] = np.nan
-    between = abs(np.diff(steps)) <= tolerance
+    is_between = abs(np.diff(steps)) <= tolerance
     # A point stored between two rows bends both, and the later already lies on the next line.
-    between[2:] |= between[:-2] & ~between[1:-1]
-    return np.where(between, np.nan, values)
+    is_between[2:] |= is_between[:-2] & ~is_between[1:-1]
+    is_between[starts] = False
+    return np.where(is_between, np.nan, values)
 
 
 def is_held(read: np.ndarray) -> bool:
-    """Whether nearly every new reading is then repeated, and is more than the next notch.
+    """Return whether a tag holds lab values: each new reading is then repeated until the next.
 
     A slow, coarsely rounded sensor repeats itself too, but moves to a neighbouring level at uneven
     times. Lab samples jump over levels, or come by the clock.
     """
     changes = np.flatnonzero(np.diff(read)) + 1
-    if len(changes) < FEWEST or (np.diff(changes) > 1).mean() < 0.9:
+    durations = np.diff(changes)
+    if len(changes) < _FEWEST_POINTS or (durations > 1).mean() < 0.9:
         return False
-    notch = np.unique(read, return_inverse=True)[1]
-    jumps = abs(notch[changes] - notch[changes - 1])
-    return bool(np.median(jumps) > 2 or (notch.max() > 2 and _periodic(np.diff(changes))))
+    level_numbers = np.unique(read, return_inverse=True)[1]
+    levels_jumped = abs(level_numbers[changes] - level_numbers[changes - 1])
+    is_a_selector = level_numbers.max() <= 2
+    return bool(np.median(levels_jumped) > 2 or (not is_a_selector and _is_periodic(durations)))
 
 
-def new_values(values: np.ndarray) -> np.ndarray:
-    """A held column with NaN wherever it repeats the row before."""
-    return np.where(np.diff(values, prepend=np.nan) == 0, np.nan, values)
+def new_values(values: np.ndarray, starts: np.ndarray) -> np.ndarray:
+    """Return a held column with NaN wherever it repeats the row before in its stretch."""
+    is_repeat = np.diff(values, prepend=np.nan) == 0
+    is_repeat[starts] = False
+    return np.where(is_repeat, np.nan, values)
 
 
-def _periodic(lengths: np.ndarray) -> bool:
-    """Whether these distances are nearly all multiples of the commonest."""
+def _is_periodic(lengths: np.ndarray) -> bool:
+    """Return whether nine in ten of these distances are multiples of the commonest one."""
     period = np.bincount(lengths).argmax()
     return bool(period > 1 and (lengths % period == 0).mean() > 0.9)

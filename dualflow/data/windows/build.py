@@ -1,126 +1,148 @@
-"""From a `Table` to the `Series` that a task reads."""
-
-from collections.abc import Sequence
+"""From prepared `Readings` to the `Series` that the forecaster reads."""
 
 import numpy as np
-import pandas as pd
 import torch
 
-from dualflow.data.conditioning import Conditioning
-from dualflow.data.scaling import TURN, Scaling
-from dualflow.data.table import Table
+from dualflow.budgets import BUDGETS
+from dualflow.data.angles import TURN
+from dualflow.data.readings import Readings
+from dualflow.data.scaling import Scaling
 from dualflow.data.task import Task
 from dualflow.data.time.clock import local_seconds
 from dualflow.data.windows.inputs import Backcast
-from dualflow.data.windows.series import NEVER, WILD, Series
+from dualflow.data.windows.series import NEVER, Series
 from dualflow.stats import gaps
+from dualflow.stats.lag_designs import delayed
 
-_CELLS = 2**20  # readings handled at a time
+PLAUSIBLE_RANGES = 2.0  # beyond the training range; a reading further out would spoil a profile
 
 
-def standardise(
-    table: Table,
+def build_series(
+    readings: Readings,
     task: Task,
     scaling: Scaling,
-    conditioning: Conditioning,
     backcast: Backcast | None = None,
     kept: np.ndarray | None = None,
     consume: bool = False,
 ) -> Series:
-    """The series of a table, in which absent columns count as missing.
+    """Return the series of these readings, in which absent columns count as missing.
 
-    Upset readings stay labels, but are no inputs. Rows outside the mask `kept` are blank and break
-    every window. With `consume`, columns are taken out of the table as they are read, so that a
-    large one is never in memory twice.
+    Upset readings stay labels, but are no inputs.
+
+    Args:
+        kept: a mask of the rows to use. The others are blank, and break every window.
+        consume: free a large table's columns as they are read, which leaves it empty.
     """
-    given, table = table, conditioning.apply(table)
-    upset = conditioning.fences.cells(table)
-    upsets = {table.frame.columns[at]: upset[:, at] for at in np.flatnonzero(upset.any(0)).tolist()}
-    count, nodes, position = len(table.frame), len(task.nodes), task.position
-    first = gaps.stretch_starts(table.starts, np.ones(count, bool) if kept is None else kept)
-    values, size = np.empty((len(task.channels), count), np.float32), 1 + _CELLS // count
-    if consume and size < nodes:
-        columns = {name: column.to_numpy() for name, column in table.frame.items()}
-        given.frame = table.frame = pd.DataFrame(index=table.frame.index)
-        for at, name in enumerate(task.nodes):
-            values[at] = scaling.of([at]).standardise(columns.pop(name)[None])
+    table, upset_cells = readings.table, readings.upset_cells()
+    upsets = {
+        table.frame.columns[at]: upset_cells[:, at]
+        for at in np.flatnonzero(upset_cells.any(0)).tolist()
+    }
+    if consume and table.frame.size > BUDGETS.chunk_cells:
+        values = readings.give_up_standardised(task.nodes, scaling)
     else:
-        for group in (slice(at, min(at + size, nodes)) for at in range(0, nodes, size)):
-            values[group] = scaling.of(group).standardise(readings_of(table, task.nodes[group]))
+        values = readings.standardised(task.nodes, scaling)
+    first = readings.first
     if kept is not None:
+        first = gaps.stretch_starts(table.starts, kept)
         values[:, ~kept] = np.nan
-    known = [position[name] for name in task.known]
-    readings, future = values[task.target_nodes].T.copy(), values[known].T.copy()
-    end = count
-    if known and task.horizon:
-        measured = np.flip(~np.isnan(np.delete(values[:nodes], known, 0)).all(0))
-        end -= int(measured.argmax())
 
-    channel_nodes, delays = (
-        task.channel_nodes,
-        np.array([channel.delay for channel in task.channels]),
-    )
-    values[nodes:] = values[channel_nodes[nodes:]]
-    values[[position[name] for name in task.hidden]] = 0
-    for channel in np.flatnonzero(delays):
-        values[channel] = gaps.delayed(values[channel], delays[channel], first)
-    aside = None
-    for at, (name, delay) in enumerate(task.channels if upsets else ()):
-        if name in upsets and name not in task.hidden:
-            aside = np.full(values.shape[::-1], np.nan, np.float32) if aside is None else aside
-            rows = gaps.delayed(upsets[name], delay, first) == 1
-            aside[rows, at], values[at, rows] = values[at, rows], np.nan
-    turn = np.zeros(len(values), np.float32)
-    for channel in np.flatnonzero(np.isin(channel_nodes, [position[name] for name in task.angles])):
-        turn[channel], read = (
-            TURN / scaling.scale[channel_nodes[channel]],
-            ~np.isnan(values[channel]),
-        )
-        values[channel, read] = np.unwrap(values[channel, read].astype(float), period=turn[channel])
-    age = None
-    for channel in np.flatnonzero(np.isnan(values.sum(1))):
-        age = np.zeros(values.shape, np.int32) if age is None else age
-        latest = gaps.last_read(~np.isnan(values[channel]), first)
-        age[channel] = np.where(latest < 0, NEVER, np.arange(count) - latest)
-        values[channel] = gaps.bridged(values[channel], latest, first, task.held)
+    known = [task.position[name] for name in task.known]
+    labels = values[task.target_nodes].T.copy()
+    future = values[known].T.copy()
+    end = _end_of_measurements(values, known) if task.horizon else len(readings)
 
-    margin = WILD * (scaling.high - scaling.low)
-    plausible = scaling.standardise(np.stack([scaling.low - margin, scaling.high + margin], 1))
-    free = {*task.angles, *conditioning.counters}.intersection(position)
-    plausible[[position[name] for name in free]] = -np.inf, np.inf
-
-    share = torch.from_numpy
+    values = _as_channels(values, task, first)
+    upset_values = _set_upsets_aside(values, upsets, task, first)
+    turn = _unwrap_angles(values, task, scaling)
+    age = _fill_gaps(values, first, task.held)
     return Series(
-        share(values).T.contiguous(),
-        None if age is None else share(age).T.contiguous(),
-        share(turn),
-        share(plausible[channel_nodes].T),
-        share(readings),
-        share(future),
-        share(task.own_channels),
-        torch.tensor(known, dtype=torch.int64),
-        share(first),
-        local_seconds(table.frame.index, task.lags.zone) if task.lags.seasons else None,
-        end,
-        task.span,
-        torch.tensor(task.steps),
-        task.lags,
-        backcast,
-        task.decoded,
-        None if aside is None else share(aside),
+        values=torch.from_numpy(values).T.contiguous(),
+        age=None if age is None else torch.from_numpy(age).T.contiguous(),
+        turn=torch.from_numpy(turn),
+        plausible=torch.from_numpy(_plausible_bounds(readings, task, scaling)),
+        readings=torch.from_numpy(labels),
+        future=torch.from_numpy(future),
+        own=torch.from_numpy(task.own_channels),
+        known=torch.tensor(known, dtype=torch.int64),
+        first=torch.from_numpy(first),
+        times=local_seconds(table.frame.index, task.lags.zone) if task.lags.seasons else None,
+        end=end,
+        span=task.span,
+        steps=torch.tensor(task.steps),
+        lags=task.lags,
+        backcast=backcast,
+        decoded=task.decoded,
+        upsets=None if upset_values is None else torch.from_numpy(upset_values),
     )
 
 
-def readings_of(table: Table, names: Sequence[str], rows: slice = slice(None)) -> np.ndarray:
-    """(names, rows) readings, NaN for an absent column."""
-    frame = table.frame
-    place = {name: at for at, name in enumerate(frame.columns.tolist())}
-    present = [at for at, name in enumerate(names) if name in place]
-    chosen = [place[names[at]] for at in present]
-    small = frame.size <= _CELLS
-    read = frame.to_numpy().T[chosen, rows] if small else frame.iloc[rows, chosen].to_numpy().T
-    if len(present) == len(names):
-        return read
-    found = np.full((len(names), read.shape[1]), np.nan)
-    found[present] = read
-    return found
+def _end_of_measurements(values: np.ndarray, known: list[int]) -> int:
+    """Return the first of the final rows that hold only `known` nodes, and so are the future."""
+    if not known:
+        return values.shape[1]
+    is_measured = ~np.isnan(np.delete(values, known, 0)).all(0)
+    return values.shape[1] - int(is_measured[::-1].argmax())
+
+
+def _as_channels(values: np.ndarray, task: Task, first: np.ndarray) -> np.ndarray:
+    """Return (nodes, rows) values as (channels, rows): each reading in the row where it arrives.
+
+    A soft sensor's targets are hidden from the model, and read as their mean.
+    """
+    if len(task.channels) > len(task.nodes):
+        values = values[task.channel_nodes]
+    values[[task.position[name] for name in task.hidden]] = 0
+    for at, channel in enumerate(task.channels):
+        if channel.delay:
+            values[at] = delayed(values[at], channel.delay, first)
+    return values
+
+
+def _set_upsets_aside(
+    values: np.ndarray, upsets: dict[str, np.ndarray], task: Task, first: np.ndarray
+) -> np.ndarray | None:
+    """Blank the upset `values` in place, and return them as `Series.upsets`."""
+    set_aside = None
+    for at, (name, delay) in enumerate(task.channels if upsets else ()):
+        if name not in upsets or name in task.hidden:
+            continue
+        if set_aside is None:
+            set_aside = np.full(values.shape[::-1], np.nan, np.float32)
+        rows = delayed(upsets[name], delay, first) == 1
+        set_aside[rows, at] = values[at, rows]
+        values[at, rows] = np.nan
+    return set_aside
+
+
+def _unwrap_angles(values: np.ndarray, task: Task, scaling: Scaling) -> np.ndarray:
+    """Let each angle run on across north, in place, and return `Series.turn`."""
+    turn = np.zeros(len(values), np.float32)
+    angle_nodes = [task.position[name] for name in task.angles]
+    for at in np.flatnonzero(np.isin(task.channel_nodes, angle_nodes)):
+        turn[at] = TURN / scaling.scale[task.channel_nodes[at]]
+        is_read = ~np.isnan(values[at])
+        values[at, is_read] = np.unwrap(values[at, is_read].astype(float), period=turn[at])
+    return turn
+
+
+def _fill_gaps(values: np.ndarray, first: np.ndarray, held: int) -> np.ndarray | None:
+    """Bridge every gap in place, and return each value's age in rows; None if there is no gap."""
+    with_gaps = np.flatnonzero(np.isnan(values.sum(1)))
+    if not len(with_gaps):
+        return None
+    age = np.zeros(values.shape, np.int32)
+    for at in with_gaps:
+        latest = gaps.last_read(~np.isnan(values[at]), first)
+        age[at] = np.where(latest < 0, NEVER, np.arange(len(first)) - latest)
+        values[at] = gaps.bridged(values[at], latest, first, held)
+    return age
+
+
+def _plausible_bounds(readings: Readings, task: Task, scaling: Scaling) -> np.ndarray:
+    """Return `Series.plausible`. Any level is plausible for a counter or an angle."""
+    margin = PLAUSIBLE_RANGES * (scaling.high - scaling.low)
+    bounds = scaling.standardise(np.stack([scaling.low - margin, scaling.high + margin], 1))
+    unbounded = {*task.angles, *readings.conditioning.counters}.intersection(task.position)
+    bounds[[task.position[name] for name in unbounded]] = -np.inf, np.inf
+    return bounds[task.channel_nodes].T

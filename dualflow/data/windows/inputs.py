@@ -29,9 +29,10 @@ class Inputs(NamedTuple):
 
 
 class Backcast(NamedTuple):
-    """Least-squares guesses of what a table lacks, each from its own column's `recent` readings.
+    """The weights of least-squares guesses at the inputs that a short table lacks.
 
-    For the linear flow, this equals a regression that never had the missing inputs.
+    Each is guessed from its own column's `backcast_regressors`. For the linear flow, that equals a
+    regression that never had the missing inputs.
 
     Attributes:
         windows: (channels, older entries, regressors), as a change from the last reading.
@@ -43,9 +44,31 @@ class Backcast(NamedTuple):
     seasons: Tensor
     known: Tensor
 
+    def completed(self, inputs: Inputs, least: int, own: Tensor, known: Tensor) -> Inputs:
+        """Return `inputs` with a guess in place of each NaN. Their windows change in place.
 
-def recent(inputs: Inputs, least: int) -> Tensor:
-    """(channels, regressors, batch): the `least` latest readings, the clock, and a row of ones."""
+        `own` and `known` are the channels of the targets and of the known columns.
+        """
+        regressors = backcast_regressors(inputs, least)
+        older, last = inputs.windows[:, :-least], inputs.windows[:, -1:]
+        older.copy_(torch.where(older.isnan(), last + self.windows @ regressors, older))
+
+        def filled(part: Tensor, weights: Tensor, channels: Tensor) -> Tensor:
+            if not part.numel():
+                return part
+            return torch.where(part.isnan(), weights @ regressors[channels], part)
+
+        return inputs._replace(
+            seasons=filled(inputs.seasons, self.seasons, own),
+            known=filled(inputs.known, self.known, known),
+        )
+
+
+def backcast_regressors(inputs: Inputs, least: int) -> Tensor:
+    """Return what every table has: each channel's `least` latest readings, the clock, and a 1.
+
+    Shape (channels, regressors, batch).
+    """
     latest = inputs.windows[:, -least:]
     shared = torch.cat([inputs.clock, latest.new_ones(1, latest.shape[2])])
     return torch.cat([latest, shared.expand(len(latest), -1, -1)], 1)

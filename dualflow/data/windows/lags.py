@@ -5,34 +5,10 @@ from functools import cache
 
 import numpy as np
 
-DAY = 86_400.0
-WEEK, YEAR = 7 * DAY, 365.2425 * DAY
-ROUGH_SPANS = (2, 8, 48, 192)  # rows over which a target's roughness is taken
-MOST_POINTS = 48  # of a path over the horizon
+from dualflow.data.time.clock import Season
 
-
-@dataclass(frozen=True)
-class Season:
-    """A cycle of `rows` rows.
-
-    Attributes:
-        seconds: its length on the clock; None if only the readings showed it.
-        cycles: each is a profile, the mean over so many past cycles: a power of two.
-    """
-
-    rows: int
-    seconds: float | None
-    cycles: tuple[int, ...]
-
-    def by_like_days(self, cycles: int) -> bool:
-        """Whether this profile keeps working days and weekends apart."""
-        return self.seconds == DAY and cycles > 1
-
-    def __str__(self) -> str:
-        if self.seconds is None:
-            return f"{self.rows} rows"
-        named = {DAY: "day", WEEK: "week", YEAR: "year"}
-        return named.get(self.seconds, f"{self.seconds / 3600:g} hours")
+ROUGHNESS_SPANS = (2, 8, 48, 192)  # rows, from the last moment to about a week of hours
+_MOST_PATH_POINTS = 48  # a longer horizon is described by so many steps, to bound the weights
 
 
 @dataclass(frozen=True)
@@ -40,7 +16,7 @@ class Lags:
     """What is read of a column's past.
 
     Attributes:
-        window: the latest readings, one by one.
+        window: how many of the latest readings are read one by one.
         least: how many of those a table must have; the rest can be backcast.
         blocks: the lag at which each older block ends. The first begins at `window`.
         zone: the time zone of the clock, if the training times had one.
@@ -54,38 +30,47 @@ class Lags:
 
     @property
     def length(self) -> int:
-        """Entries per column: the blocks' means, and then the window."""
+        """The entries per column: the blocks' means, and then the window."""
         return len(self.blocks) + self.window
 
     @property
     def profiled(self) -> list[Season]:
+        """The seasons that the training rows held often enough to have a profile."""
         return [season for season in self.seasons if season.cycles]
 
     def season_size(self, horizon: int) -> int:
-        """Features per target in `Inputs.seasons`."""
+        """Return the features per target in `Inputs.seasons`."""
         return sum(
-            len(s.cycles) * (1 + len(path_steps(max(1, horizon), s.rows))) for s in self.seasons
+            len(season.cycles) * (1 + len(path_steps(max(1, horizon), season.rows)))
+            for season in self.seasons
         )
 
     def path_size(self, horizon: int) -> int:
-        """Features per column in `Inputs.known`."""
+        """Return the features per known column in `Inputs.known`."""
         return len(path_steps(horizon)) * (1 + len(self.profiled))
 
     @property
     def enough(self) -> int:
-        """The rows from which nothing has to be backcast."""
-        return max([self.window, *self.blocks, *(s.rows + 1 for s in self.profiled)])
+        """The rows of history from which nothing has to be backcast."""
+        return max([self.window, *self.blocks, *(season.rows + 1 for season in self.profiled)])
 
     @property
     def reach(self) -> int:
-        """The rows beyond which nothing is read."""
-        profiles = [(s, n) for s in self.seasons for n in s.cycles]
-        spans = (s.rows * (7 * n // 2 + 2 if s.by_like_days(n) else n + 1) for s, n in profiles)
-        return max([self.enough, *spans])
+        """The rows of history beyond which nothing is read."""
+        reach = self.enough
+        for season in self.seasons:
+            for cycles in season.cycles:
+                # Only two days in seven are like a weekend day, so those lie further back.
+                cycles_back = 7 * cycles // 2 + 2 if season.by_like_days(cycles) else cycles + 1
+                reach = max(reach, season.rows * cycles_back)
+        return reach
 
 
 @cache
 def path_steps(steps: int, period: int | None = None) -> np.ndarray:
-    """The steps ahead, out of 1 to `steps`, that describe a path which may repeat."""
+    """Return the steps ahead, out of 1 to `steps`, at which a future path is read.
+
+    A path that repeats after `period` steps is read only that far.
+    """
     last = min(steps, period or steps)
-    return np.linspace(1, last, min(last, MOST_POINTS)).round().astype(np.int64)
+    return np.linspace(1, last, min(last, _MOST_PATH_POINTS)).round().astype(np.int64)

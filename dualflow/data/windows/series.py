@@ -1,46 +1,48 @@
-"""A table as a model sees it: standardised, filled, and sliced into inputs and labels."""
+"""A table as the forecaster sees it: standardised, filled, and sliced into inputs and labels."""
 
 import copy
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+import pandas as pd
 import torch
 from torch import Tensor
 from torch.utils._pytree import tree_map_only
 
-from dualflow.data.time import clock as seasons
-from dualflow.data.time.clock import Profile
-from dualflow.data.windows.inputs import Backcast, Inputs, recent
-from dualflow.data.windows.lags import ROUGH_SPANS, Lags, path_steps
+from dualflow.data.angles import whole_turns
+from dualflow.data.time.clock import Times, clock_features, local_seconds
+from dualflow.data.windows import running_sums
+from dualflow.data.windows.inputs import Backcast, Inputs
+from dualflow.data.windows.lags import ROUGHNESS_SPANS, Lags, path_steps
+from dualflow.data.windows.profiles import Profile, cycle_before
+from dualflow.data.windows.running_sums import LARGEST_INPUT, take_rows
 
 NEVER = 2**30  # the age of a column that has had no reading in its stretch
-FARTHEST = 50.0  # standard deviations up to which a block, a profile or a path is followed
-WILD = 2.0  # training ranges beyond that range, from where a reading is taken for wild
-_TICKS, _FINE_TICKS = 2**12, 2**17  # per standard deviation, in running sums of levels and steps
 
 
 @dataclass(frozen=True)
 class Series:
-    """A sample is known by its origin row. A channel is a column as it arrives, which may be late.
+    """The arrays from which inputs and labels are sliced, for any batch of origin rows.
 
     Attributes:
-        values: (rows, channels) readings with their gaps `bridged`. Only `inputs` knows which
-            gaps had closed by an origin, so read the past through it.
+        values: (rows, channels) readings with their gaps bridged. A bridge uses the reading that
+            ends its gap, so read the past through `inputs` or `last`, which never look ahead.
         age: (rows, channels) rows since the last reading, or None if there are no gaps.
         turn: (channels,) a full turn for an angle, which `values` holds unwrapped; else 0.
-        plausible: (2, channels) the bounds past which a reading is `WILD`, and enters no season.
+        plausible: (2, channels) the bounds past which a reading enters no profile.
         readings: (rows, targets) the labels, NaN where there was none.
         future: (rows, known columns) their readings likewise.
         own, known: the channel of each target's own past, and of each known column.
         first: (rows,) the row where each row's unbroken stretch begins.
-        times: each row's wall-clock seconds and offset from UTC, if there are dates.
+        times: None without dates or seasons.
         end: the rows from here on are the future: they hold only known columns.
         span: the rows that a stretch must have up to an origin.
         steps: (horizons,) how far each label lies after the origin.
-        past: see `shortened`.
         decoded: whether `inputs` include what only the step decoder reads.
-        aside: (rows, channels) the upset readings, which are gaps in `values`, else NaN; or None.
+        upsets: (rows, channels) the upset readings, which are gaps in `values`, and otherwise NaN.
+            None if there are none.
+        history_limit: see `shortened`.
     """
 
     values: Tensor
@@ -52,223 +54,245 @@ class Series:
     own: Tensor
     known: Tensor
     first: Tensor
-    times: tuple[np.ndarray, np.ndarray] | None
+    times: Times | None
     end: int
     span: int
     steps: Tensor
     lags: Lags
     backcast: Backcast | None = None
     decoded: bool = False
-    aside: Tensor | None = None
-    past: int | None = None
+    upsets: Tensor | None = None
+    history_limit: int | None = None
+
+    # Origins and labels
 
     def origins(self, rows: np.ndarray | None = None) -> Tensor:
-        """Every row that ends a full window; with a mask of `rows`, those with a label in it."""
-        row, first = np.arange(self.end), self.first.numpy()
-        origins = np.flatnonzero(row - first[: self.end] >= self.span - 1)
-        if rows is not None:
-            labelled = np.append(0, np.cumsum(rows & ~np.isnan(self.readings.numpy()).all(1)))
-            stop = first.searchsorted(first[origins], "right")
-            low, high = (np.minimum(origins + int(z), stop) for z in self.steps[[0, -1]])
-            origins = origins[labelled[np.minimum(high + 1, stop)] > labelled[low]]
-        return torch.from_numpy(origins)
+        """Return every row that ends a full window.
+
+        Given a mask of `rows`, only those origins that have a label in one of them.
+        """
+        first = self.first.numpy()
+        origins = np.flatnonzero(np.arange(self.end) - first[: self.end] >= self.span - 1)
+        if rows is None:
+            return torch.from_numpy(origins)
+        has_label = rows & ~np.isnan(self.readings.numpy()).all(1)
+        labels_before = np.append(0, np.cumsum(has_label))
+        stretch_ends = first.searchsorted(first[origins], "right")
+        start = np.minimum(origins + int(self.steps[0]), stretch_ends)
+        stop = np.minimum(origins + int(self.steps[-1]) + 1, stretch_ends)
+        return torch.from_numpy(origins[labels_before[stop] > labels_before[start]])
 
     def ahead(self, origins: Tensor, steps: Tensor | None = None) -> tuple[Tensor, Tensor]:
-        """The row of each label, and whether it exists in the same stretch: (horizons, batch)."""
+        """Return the row at each step ahead, and whether it exists in the origin's stretch.
+
+        Both have the shape (horizons, batch).
+        """
         wanted = origins + (self.steps if steps is None else steps)[:, None]
         rows = wanted.clamp(max=len(self.first) - 1)
         return rows, (rows == wanted) & (self.first[rows] == self.first[origins])
 
     def labels(self, origins: Tensor, rows: np.ndarray | None = None) -> Tensor:
-        """(targets, horizons, batch), NaN where there is no reading or it lies outside `rows`.
+        """Return the readings that follow each origin. Shape (targets, horizons, batch).
 
-        An angle is given within half a turn of its last reading.
+        They are NaN where there is none, or outside the mask `rows`. An angle is given within half
+        a turn of its last reading.
         """
-        ahead, inside = self.ahead(origins)
+        ahead, exists = self.ahead(origins)
         if rows is not None:
-            inside &= torch.from_numpy(rows)[ahead]
-        labels = _take(self.readings, ahead).masked_fill_(~inside[..., None], torch.nan)
+            exists &= torch.from_numpy(rows)[ahead]
+        labels = take_rows(self.readings, ahead).masked_fill_(~exists[..., None], torch.nan)
         if self._has_angles:
             turn, last = self.turn[self.own], self.last(origins)[:, self.own]
             labels -= whole_turns(labels - last + whole_turns(last, turn), turn)
         return labels.permute(2, 0, 1)
 
-    def inputs(self, origins: Tensor) -> Inputs:
-        """What could be known at each origin. Without a `backcast`, NaN marks what is lacking."""
-        lags, first = self.lags, self._earliest(origins)
-        back = self._lags[len(lags.blocks) :]
-        windows = _take(self.values, torch.maximum(origins - back, first))
-        if self.age is not None:
-            last = self.last(origins)
-            windows = torch.where(back[..., None] < self.age[origins], last, windows)
-        if lags.blocks:
-            windows = torch.cat([self._blocks(origins, windows[-1]), windows])
-        if self._has_angles:
-            windows -= whole_turns(windows[-1], self.turn)
-        if older := lags.length - lags.least:
-            lacking = origins - self._lags[:older] < first
-            windows[:older].masked_fill_(lacking[..., None], torch.nan)
-        last = windows[-1]
-        clock = self._clock[origins].T
-        found = Inputs(
-            windows.permute(2, 0, 1), self._seasons(origins, last), self._path(origins, last), clock
-        )
-        if self.decoded:
-            found = found._replace(phase=self._phase[origins].T, roughness=self.roughness(origins))
-        return found if self.backcast is None else self._completed(found, self.backcast)
-
-    def roughness(self, origins: Tensor) -> Tensor:
-        """(targets, spans, batch) the mean absolute step up to the last reading; NaN if none."""
-        rows, first = origins.numpy(), self._earliest(origins).numpy()
-        ends = rows[None, None]
-        if self.age is not None:
-            ends = np.maximum(rows - self.age.numpy()[rows][:, self.own.numpy()].T, first)[:, None]
-        starts = np.maximum(ends - np.array(ROUGH_SPANS)[:, None], first)
-        if self.age is None:
-            travelled = self._travel[:, rows[None]] - self._travel[:, starts[0]]
-        else:
-            target = np.arange(len(self.own))[:, None, None]
-            travelled = self._travel[target, ends] - self._travel[target, starts]
-        return torch.from_numpy(travelled) / torch.from_numpy((ends - starts) * _FINE_TICKS).float()
-
-    def shortened(self, past: int) -> "Series":
-        """The series as a table of only so many rows up to each origin would give its `inputs`."""
-        short = copy.copy(self)  # keeps the sums and profiles
-        vars(short)["past"] = past
-        return short
-
-    def blinded(self) -> "Series":
-        """The series as a table without the known columns' future would give its `inputs`."""
-        blind = copy.copy(self)
-        vars(blind)["future"] = torch.full_like(self.future, torch.nan)
-        return blind
-
-    def wildness(self, values: Tensor, channels: Tensor) -> Tensor:
-        """How far `values` (..., channels) lie outside the `plausible` bounds."""
-        return (values - values.clamp(*self.plausible[:, channels])).abs_()
-
-    def narrowed(self, channels: Tensor, targets: Tensor) -> "Series":
-        """Only these targets and sorted channels, which must include the targets' own."""
-        known, guess = torch.isin(self.known, channels), self.backcast
-        return replace(
-            self,
-            values=self.values.index_select(1, channels),
-            age=None if self.age is None else self.age.index_select(1, channels),
-            aside=None,
-            turn=self.turn[channels],
-            plausible=self.plausible[:, channels],
-            readings=self.readings[:, targets],
-            future=self.future[:, known],
-            own=torch.searchsorted(channels, self.own[targets]),
-            decoded=False,
-            known=torch.searchsorted(channels, self.known[known]),
-            backcast=guess and Backcast(guess[0][channels], guess[1][targets], guess[2][known]),
-        )
-
-    def to(self, device: torch.device) -> "Series":
-        """A series whose `inputs` are taken on `device`."""
-        if device == self.values.device:
-            return self
-        self.inputs(self.first[:1])  # fills the caches, which are made with numpy
-        moved = copy.copy(self)
-        for name, value in (vars(self) | {"decoded": False}).items():
-            vars(moved)[name] = tree_map_only(Tensor, lambda part: part.to(device), value)
-        return moved
-
     def errors(self, labels: Tensor, forecast: Tensor) -> Tensor:
-        """`labels` - `forecast`, both (targets, horizons, batch); for an angle, the short way."""
+        """Return `labels` − `forecast`; for an angle, the short way round."""
         errors = labels - forecast
         if self._has_angles:
             errors -= whole_turns(errors, self.turn[self.own, None, None])
         return errors.contiguous()
 
-    def arrived(self, channels: Tensor, rows: slice = slice(None)) -> np.ndarray:
-        """(rows, channels) the readings as they arrive, NaN where none did."""
-        values = self.values[rows].index_select(1, channels)
-        if self.age is not None:
-            values.masked_fill_(self.age[rows].index_select(1, channels) > 0, torch.nan)
-        return values.numpy()
+    # What is known at an origin
+
+    def inputs(self, origins: Tensor) -> Inputs:
+        """Return what could be known at each origin.
+
+        Without a `backcast`, NaN marks what a short history lacks.
+        """
+        windows = self._windows(origins)
+        last = windows[-1]
+        inputs = Inputs(
+            windows=windows.permute(2, 0, 1),
+            seasons=self._seasons(origins, last),
+            known=self._known_paths(origins, last),
+            clock=self._clock[origins].T,
+        )
+        if self.decoded:
+            inputs = inputs._replace(
+                phase=self._phase[origins].T, roughness=self.roughness(origins)
+            )
+        if self.backcast is None:
+            return inputs
+        return self.backcast.completed(inputs, self.lags.least, self.own, self.known)
 
     def last(self, origins: Tensor) -> Tensor:
-        """(batch, channels) the last reading, however old; the training mean if there was none."""
+        """Return the last reading, however old, or else the mean. Shape (batch, channels)."""
         if self.age is None:
             return self.values[origins]
         age = self.age[origins]
         last = self.values.gather(0, (origins[:, None] - age).clamp(min=0))
         return last.masked_fill_(age == NEVER, 0)
 
-    def _earliest(self, origins: Tensor) -> Tensor:
-        first = self.first[origins]
-        return first if self.past is None else torch.maximum(first, origins + 1 - self.past)
+    def arrived(self, channels: Tensor, rows: slice = slice(None)) -> np.ndarray:
+        """Return the readings as they arrive, with NaN in the gaps. Shape (rows, channels)."""
+        values = self.values[rows].index_select(1, channels)
+        if self.age is not None:
+            values.masked_fill_(self.age[rows].index_select(1, channels) > 0, torch.nan)
+        return values.numpy()
 
-    def _tame(self, values: Tensor, channels: Tensor) -> Tensor:
-        return values.masked_fill_(self.wildness(values, channels) > 0, torch.nan)
+    def roughness(self, origins: Tensor) -> Tensor:
+        """Return each target's mean absolute step over a few spans up to its last reading.
 
-    def _blocks(self, origins: Tensor, last: Tensor) -> Tensor:
-        """(blocks, batch, channels) means, oldest first, as differences of one running sum."""
-        ends = self._lags[: len(self.lags.blocks) + 1] + 1
-        rows, ticks = (origins - ends + 1).clamp(min=0), self._ticks(last)
-        sums = _take(self._sums, rows)
-        if self.age is not None:  # in a gap that is still open, the last reading stands
-            age = self.age[origins]
-            open_rows = age - ends[..., None].int()
-            closed = self._sums.gather(0, (origins[:, None] - age + 1).clamp(min=0))
-            sums = torch.where(open_rows > 0, closed + open_rows * ticks, sums)
-        size = -ends.diff(dim=0)[..., None].int()
-        return torch.addcdiv(
-            last, sums.diff(dim=0).sub_(size * ticks).float(), size * float(_TICKS)
+        It is NaN where there has been no step yet. Shape (targets, spans, batch).
+        """
+        rows, first = origins.numpy(), self._earliest(origins).numpy()
+        ends = rows[None, None]
+        if self.age is not None:
+            age = self.age.numpy()[rows][:, self.own.numpy()].T
+            ends = np.maximum(rows - age, first)[:, None]
+        starts = np.maximum(ends - np.array(ROUGHNESS_SPANS)[:, None], first)
+        return running_sums.mean_steps(self._distances, starts, ends)
+
+    def implausibility(self, values: Tensor, channels: Tensor) -> Tensor:
+        """Return how far `values` (..., channels) lie outside the `plausible` bounds."""
+        return (values - values.clamp(*self.plausible[:, channels])).abs_()
+
+    # Variants
+
+    def shortened(self, rows: int) -> "Series":
+        """Return the series as if the table held only so many `rows` up to each origin."""
+        return self._with_caches(history_limit=rows)
+
+    def blinded(self) -> "Series":
+        """Return the series as if the table lacked the known columns' future."""
+        return self._with_caches(future=torch.full_like(self.future, torch.nan))
+
+    def on_the_clock(self, index: pd.Index) -> "Series":
+        """Return the series with the times of `index`, so that seasons can be tried on it."""
+        return replace(self, times=local_seconds(index, self.lags.zone))
+
+    def with_backcast(self, backcast: Backcast) -> "Series":
+        return self._with_caches(backcast=backcast)
+
+    def narrowed(self, channels: Tensor, targets: Tensor) -> "Series":
+        """Return the series of only these targets and sorted channels, their own among them."""
+        is_kept = torch.isin(self.known, channels)
+        backcast = self.backcast
+        if backcast is not None:
+            windows, seasons, known = backcast
+            backcast = Backcast(windows[channels], seasons[targets], known[is_kept])
+        return replace(
+            self,
+            values=self.values.index_select(1, channels),
+            age=None if self.age is None else self.age.index_select(1, channels),
+            upsets=None,
+            turn=self.turn[channels],
+            plausible=self.plausible[:, channels],
+            readings=self.readings[:, targets],
+            future=self.future[:, is_kept],
+            own=torch.searchsorted(channels, self.own[targets]),
+            decoded=False,
+            known=torch.searchsorted(channels, self.known[is_kept]),
+            backcast=backcast,
         )
 
-    def _ticks(self, values: Tensor) -> Tensor:
-        """Whole numbers, whose sums wrap round but lose nothing, wherever a table begins."""
-        reach = torch.where(self.turn > 0, 2**31 / _TICKS - 1, FARTHEST)
-        return values.clamp(-reach, reach).mul_(_TICKS).round_().int()
+    def to(self, device: torch.device) -> "Series":
+        """Return a series whose `inputs` are taken on `device`, without the decoder's."""
+        if device == self.values.device:
+            return self
+        self.inputs(self.first[:1])  # fills the caches, which are made with numpy
+        moved = {
+            name: tree_map_only(Tensor, lambda tensor: tensor.to(device), value)
+            for name, value in vars(self).items()
+        }
+        return self._with_caches(**moved | {"decoded": False})
+
+    def _with_caches(self, **changes: object) -> "Series":
+        """Return a changed copy that, unlike one from `replace`, keeps the sums and profiles."""
+        changed = copy.copy(self)
+        vars(changed).update(changes)
+        return changed
+
+    # The parts of `inputs`
+
+    def _earliest(self, origins: Tensor) -> Tensor:
+        """Return the oldest row that each origin may read."""
+        first = self.first[origins]
+        if self.history_limit is None:
+            return first
+        return torch.maximum(first, origins + 1 - self.history_limit)
+
+    def _windows(self, origins: Tensor) -> Tensor:
+        """Return the block means and then the latest readings. Shape (entries, batch, channels)."""
+        lags, earliest = self.lags, self._earliest(origins)
+        window_lags = self._oldest_lags[len(lags.blocks) :]
+        windows = take_rows(self.values, torch.maximum(origins - window_lags, earliest))
+        age = None if self.age is None else self.age[origins]
+        if age is not None:  # in a gap that is still open, the last reading stands
+            windows = torch.where(window_lags[..., None] < age, self.last(origins), windows)
+        if lags.blocks:
+            edges = self._oldest_lags[: len(lags.blocks) + 1] + 1
+            blocks = running_sums.block_means(
+                self._sums, origins, edges, windows[-1], age, self.turn
+            )
+            windows = torch.cat([blocks, windows])
+        if self._has_angles:
+            windows -= whole_turns(windows[-1], self.turn)
+        if optional := lags.length - lags.least:
+            is_lacking = origins - self._oldest_lags[:optional] < earliest
+            windows[:optional].masked_fill_(is_lacking[..., None], torch.nan)
+        return windows
 
     def _seasons(self, origins: Tensor, last: Tensor) -> Tensor:
+        """Return `Inputs.seasons`."""
         if not self._profiles:
             return last.new_empty(len(self.own), 0, len(origins))
         parts = []
         for profile in self._profiles:
             rows = profile.rows(origins)
-            lacking = rows < self._earliest(origins)
-            course = _take(profile.means, rows).masked_fill_(lacking[..., None], torch.nan)
-            now = course[:1].clone()
+            is_lacking = rows < self._earliest(origins)
+            course = take_rows(profile.means, rows).masked_fill_(is_lacking[..., None], torch.nan)
+            usual_now = course[:1].clone()
             course[0] = last[:, self.own]
-            parts.append(course.sub_(now))
-        return torch.cat(parts).clamp_(-FARTHEST, FARTHEST).permute(2, 0, 1)
+            parts.append(course.sub_(usual_now))
+        return torch.cat(parts).clamp_(-LARGEST_INPUT, LARGEST_INPUT).permute(2, 0, 1)
 
-    def _path(self, origins: Tensor, last: Tensor) -> Tensor:
+    def _known_paths(self, origins: Tensor, last: Tensor) -> Tensor:
+        """Return `Inputs.known`."""
         if not len(self.known):
             return last.new_empty(0, self.lags.path_size(self._horizon), len(origins))
-        rows, inside = self.ahead(origins, self._path_steps)
-        path = _take(self.future, rows).masked_fill_(~inside[..., None], torch.nan)
+        rows, exists = self.ahead(origins, self._path_steps)
+        path = take_rows(self.future, rows).masked_fill_(~exists[..., None], torch.nan)
         changes = [path - last[:, self.known]]
-        for earlier in self._cycles:
+        for earlier in self._cycles_before:
             before = earlier[rows]
-            change = path - self._tame(_take(self.future, before), self.known)
-            changes.append(
-                change.masked_fill_((before < self._earliest(origins))[..., None], torch.nan)
-            )
-        path = torch.cat(changes)
+            change = path - self._without_implausible(take_rows(self.future, before), self.known)
+            is_lacking = before < self._earliest(origins)
+            changes.append(change.masked_fill_(is_lacking[..., None], torch.nan))
+        paths = torch.cat(changes)
         if self._has_angles:
-            path -= whole_turns(path, self.turn[self.known])
-        return path.clamp_(-FARTHEST, FARTHEST).permute(2, 0, 1)
+            paths -= whole_turns(paths, self.turn[self.known])
+        return paths.clamp_(-LARGEST_INPUT, LARGEST_INPUT).permute(2, 0, 1)
 
-    def _completed(self, found: Inputs, guess: Backcast) -> Inputs:
-        x, windows = recent(found, self.lags.least), found.windows
-        older = windows[:, : -self.lags.least]
-        older.copy_(torch.where(older.isnan(), windows[:, -1:] + guess.windows @ x, older))
-        filled = (
-            torch.where(part.isnan(), weights @ x[channels], part) if part.numel() else part
-            for part, weights, channels in zip(
-                found[1:], guess[1:], (self.own, self.known), strict=False
-            )
-        )
-        return found._replace(seasons=next(filled), known=next(filled))
+    def _without_implausible(self, values: Tensor, channels: Tensor) -> Tensor:
+        return values.masked_fill_(self.implausibility(values, channels) > 0, torch.nan)
+
+    # What is computed once for all origins
 
     @cached_property
-    def _lags(self) -> Tensor:
-        """(entries, 1) the lag of the oldest row in each entry of a window."""
+    def _oldest_lags(self) -> Tensor:
+        """The lag of the oldest row in each entry of a window. Shape (entries, 1)."""
         ends = [*self.lags.blocks[::-1], *range(self.lags.window, 0, -1)]
         return torch.tensor(ends)[:, None] - 1
 
@@ -286,46 +310,36 @@ class Series:
 
     @cached_property
     def _sums(self) -> Tensor:
-        """(rows + 1, channels) the sum of the rows before each."""
-        rows = len(self.values) if self.lags.blocks else 0
-        sums = np.zeros((rows + 1, self.values.shape[1]), np.int32)
-        for start in range(0, rows, 4096):
-            ticks = self._ticks(self.values[start : start + 4096]).numpy()
-            ticks[0] += sums[start]
-            np.cumsum(ticks, 0, out=sums[start + 1 : start + 4097])
-        return torch.from_numpy(sums)
+        return running_sums.level_sums(self.values, self.turn)
 
     @cached_property
-    def _travel(self) -> np.ndarray:
-        """(targets, rows) the sum of the absolute steps up to each row."""
-        own = self.values.numpy().T[self.own.numpy()]
-        ticks = np.zeros(own.shape, np.int32)
-        ticks[:, 1:] = np.rint(np.minimum(abs(np.diff(own)), FARTHEST) * _FINE_TICKS)
-        return np.cumsum(ticks, 1, out=ticks)
+    def _distances(self) -> np.ndarray:
+        return running_sums.distances(self.values.numpy().T[self.own.numpy()])
 
     @cached_property
     def _phase(self) -> Tensor:
         lengths = np.array([season.seconds for season in self.lags.seasons if season.seconds])
-        seconds = self.times[0] if self.times else np.full(len(self.first), np.nan)
+        seconds = self.times.local if self.times else np.full(len(self.first), np.nan)
         return torch.from_numpy(seconds[:, None] / lengths % 7).float()
 
     @cached_property
     def _clock(self) -> Tensor:
-        seconds = self.times and self.times[0]
-        return torch.from_numpy(seasons.clock(self.lags, seconds, len(self.first)))
+        seconds = self.times.local if self.times else None
+        return torch.from_numpy(clock_features(self.lags.seasons, seconds, len(self.first)))
 
     @cached_property
-    def _cycles(self) -> list[Tensor]:
-        """For each season that has profiles, the row a cycle before each."""
+    def _cycles_before(self) -> list[Tensor]:
         first = self.first.numpy()
-        rows = (seasons.cycle_before(s, first, self.times, False) for s in self.lags.profiled)
-        return list(map(torch.from_numpy, rows))
+        return [
+            torch.from_numpy(cycle_before(season, first, self.times, like_days=False))
+            for season in self.lags.profiled
+        ]
 
     @cached_property
     def _profiles(self) -> list[Profile]:
         if not self.lags.profiled:
             return []
-        values = self._tame(torch.from_numpy(self.arrived(self.own)), self.own)
+        values = self._without_implausible(torch.from_numpy(self.arrived(self.own)), self.own)
         if self._has_angles:
             values -= whole_turns(values, self.turn[self.own])
         first, horizon = self.first.numpy(), max(1, self._horizon)
@@ -334,13 +348,3 @@ class Series:
             for season in self.lags.profiled
             for cycles in season.cycles
         ]
-
-
-def _take(table: Tensor, rows: Tensor) -> Tensor:
-    """`table[rows]`, by torch's quicker way; row -1 is read as the first."""
-    return table.index_select(0, rows.flatten().clamp(min=0)).unflatten(0, rows.shape)
-
-
-def whole_turns(values: Tensor, turn: Tensor) -> Tensor:
-    """The whole turns in `values`; zero where `turn` is."""
-    return torch.where(turn > 0, (values / turn).round() * turn, 0)

@@ -4,9 +4,9 @@ from collections.abc import Iterable
 
 import numpy as np
 
+from dualflow.data.angles import TURN, dial_start
 from dualflow.data.conditioning.kinds import is_angle, is_counter
 from dualflow.data.inferred import InferredOptions
-from dualflow.data.scaling import TURN, dial_start
 from dualflow.io.options import Options
 from dualflow.io.rows.sampled_columns import Sampled
 

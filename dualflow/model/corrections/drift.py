@@ -10,9 +10,10 @@ from dataclasses import dataclass, field, replace
 import torch
 from torch import Tensor
 
+from dualflow.data.angles import whole_turns
 from dualflow.data.task import Task
 from dualflow.data.windows.samples import Samples
-from dualflow.data.windows.series import Series, whole_turns
+from dualflow.data.windows.series import Series
 from dualflow.errors import listing
 from dualflow.model.core import CoreModel
 from dualflow.stats.gaussian_process import Kernel, Points

@@ -33,7 +33,7 @@ def input_flags(model: Model, series: Series, origins: Tensor) -> InputFlags:
     rows, norms, values = origins.numpy(), model.training_ranges, series.values.numpy()
     ages, least = None if series.age is None else series.age.numpy(), series.lags.least
     beyond = np.zeros((len(rows), values.shape[1]), np.float32)
-    upset = beyond + np.nan if series.aside is None else series.aside.numpy()[rows]
+    upset = beyond + np.nan if series.upsets is None else series.upsets.numpy()[rows]
     read = values[max(0, rows[0] - least + 1) : rows[-1] + 1]
     ends = np.array([read.min(0), read.max(0)])
     if len(channels := np.flatnonzero((norms.beyond(ends) > MARGIN).any(0))):

@@ -22,8 +22,8 @@ def limits_at(model: Model, series: Series, origins: Tensor) -> tuple[Tensor, Te
     soft, firm = ((limits - scaling.mean) / scaling.scale).astype(np.float32)
     channels, rows = series.own[places], slice(int(origins[-1]) + 1)
     read = series.arrived(channels, rows) + (np.nan if model.task.hidden else 0)
-    if series.aside is not None:
-        read = np.fmin(read, series.aside[rows][:, channels].numpy())  # one of the two is NaN
+    if series.upsets is not None:
+        read = np.fmin(read, series.upsets[rows][:, channels].numpy())  # one of the two is NaN
     ends = np.empty((2, len(series.own), 1, len(origins)), np.float32)
     ends[0], ends[1] = -np.inf, np.inf
     for side, passed in enumerate([read < soft[0] - ROUNDING, read > soft[1] + ROUNDING]):

@@ -6,8 +6,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from dualflow.data.angles import whole_turns
+from dualflow.data.windows.build import PLAUSIBLE_RANGES
+from dualflow.data.windows.running_sums import LARGEST_INPUT
 from dualflow.data.windows.samples import Samples
-from dualflow.data.windows.series import FARTHEST, WILD, Series, whole_turns
+from dualflow.data.windows.series import Series
 from dualflow.model.corrections.input_flags import InputFlags
 from dualflow.model.corrections.outages import (
     AGES,
@@ -66,9 +69,13 @@ def outage_shift(
     outages, (targets, horizons, _) = model.outages, raw.model.shape
     cause, effect = (torch.from_numpy(ends) for ends in model.task.link_ends)
     age, width = torch.from_numpy(found.age), model.training_ranges.width
-    wild = torch.from_numpy((found.beyond - WILD).clip(0) * width).float().clamp(max=FARTHEST)
+    wild = (
+        torch.from_numpy((found.beyond - PLAUSIBLE_RANGES).clip(0) * width)
+        .float()
+        .clamp(max=LARGEST_INPUT)
+    )
     leap = torch.from_numpy(found.upset) - series.last(origins)
-    leap = leap.abs().nan_to_num(0.0).clamp(max=FARTHEST)
+    leap = leap.abs().nan_to_num(0.0).clamp(max=LARGEST_INPUT)
     # An upset reading may be true, or may end: after n rows, with a chance of about 1 in n.
     risk = wild.square() + leap.square() / age.clamp(1, AGES[-1])
 

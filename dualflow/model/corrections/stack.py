@@ -8,8 +8,8 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from dualflow.data.scaling import TURN
-from dualflow.data.windows.series import Series, whole_turns
+from dualflow.data.angles import TURN, whole_turns
+from dualflow.data.windows.series import Series
 from dualflow.model.corrections.input_flags import STRANGE, InputFlags, input_flags
 from dualflow.model.corrections.limits import within_limits
 from dualflow.model.corrections.outage_correction import (

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dualflow.data.conditioning import Conditioning, Limit
+from dualflow.data.conditioning.recognised import Conditioning, Limit
 from dualflow.data.scaling import Scaling
 from dualflow.data.task import Task
 

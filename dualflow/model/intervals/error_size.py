@@ -12,7 +12,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from dualflow.data.windows.lags import DAY
+from dualflow.data.time.durations import DAY
 from dualflow.data.windows.series import Series
 from dualflow.model.intervals.missing_covariates import MissingCovariateVariance
 from dualflow.model.training.adam import FlatAdam
@@ -108,7 +108,7 @@ def _state(
     parts += [*sizes[:, :, at], *sizes.copysign(moves)[:, :, at]]
     for season in series.lags.seasons:
         if season.seconds == DAY:
-            now = series.times[0][origins.numpy()] % DAY / DAY if series.times else 0 * origins
+            now = series.times.local[origins.numpy()] % DAY / DAY if series.times else 0 * origins
             phase = torch.as_tensor(now).float() + series.steps[at, None] / season.rows
             angles = 2 * math.pi * phase * torch.arange(1, HARMONICS + 1)[:, None, None]
             parts += (torch.cat([angles.sin(), angles.cos()]) * bool(series.times)).unbind()

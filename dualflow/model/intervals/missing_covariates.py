@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 from torch import Tensor
 
-from dualflow.data.windows.series import FARTHEST, Series
+from dualflow.data.windows.running_sums import LARGEST_INPUT
+from dualflow.data.windows.series import Series
 
 
 class MissingCovariateVariance(NamedTuple):
@@ -25,9 +26,9 @@ class MissingCovariateVariance(NamedTuple):
         step: it adds the variance once for each squared standard deviation of its excess.
         """
         rows, inside = series.ahead(origins)
-        excess = series.wildness(series.future[rows], series.known)
+        excess = series.implausibility(series.future[rows], series.known)
         lacking = excess.isnan() | ~inside[..., None]
-        wild = excess.masked_fill_(lacking, 0).amax(0).clamp_(max=FARTHEST)
+        wild = excess.masked_fill_(lacking, 0).amax(0).clamp_(max=LARGEST_INPUT)
         if not (lacking.any() or wild.any()):
             return size
         times = (lacking.float() @ self.reads.T).clamp_(max=1) + wild.square() @ self.reads.T

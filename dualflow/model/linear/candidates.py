@@ -9,7 +9,7 @@ from torch import Tensor
 
 from dualflow.model.linear.terms import Regression, Terms
 from dualflow.stats.least_squares import NormalEquations, RidgePath
-from dualflow.stats.robust import FLOORS, steady_weights
+from dualflow.stats.robust import VARIANCE_FLOORS, local_variance_weights
 
 STRENGTHS = torch.tensor([1e-4, 3e-3, 0.05, 0.25, 1, 4, 16, 64, 512], dtype=torch.float64)
 USUAL_STRENGTH = 4
@@ -34,7 +34,7 @@ class _Group:
         self.horizons, self.x, self.calm, self.missing = horizons, data.x, data.calm, data.y.isnan()
         self.share = 1 - self.missing.float().mean(1, keepdim=True)
         self.y = data.y.nan_to_num(0.0)
-        weights = self.weights(self.y, FLOORS[0])
+        weights = self.weights(self.y, VARIANCE_FLOORS[0])
         self.size = self.mean_square(self.y, weights).sqrt()
         self.y /= self.size.clamp(min=1e-30)
         self.first = NormalEquations.of(self.x, self.y, weights)
@@ -51,7 +51,7 @@ class _Group:
         """(1, samples) of mean 1, for `errors` (horizons, samples) that are zero where missing."""
         size = errors.abs()
         gain = self.share / size.mean(1, keepdim=True).clamp(min=1e-30)
-        weights = steady_weights(gain.T @ size / (~self.missing).sum(0), floor) * self.calm
+        weights = local_variance_weights(gain.T @ size / (~self.missing).sum(0), floor) * self.calm
         return weights / weights.mean().clamp(min=1e-12)
 
     def mean_square(self, errors: Tensor, weights: Tensor) -> Tensor:
@@ -87,7 +87,7 @@ class _Family:
     def blend(self, shares: Tensor) -> Tensor:
         """(horizons, terms) the candidates' sum, weighted by `shares` (horizons, candidates)."""
         shares = shares.unflatten(1, (len(STRENGTHS), 2))
-        gains = shares.mT @ (1 / (self.path.power + STRENGTHS[:, None] * self.noise[:, None]))
+        gains = shares.mT @ (1 / (self.path.eigenvalues + STRENGTHS[:, None] * self.noise[:, None]))
         pull = (self.moments @ self.path.axes * gains).sum(1) @ self.path.axes.T
         return pull + (shares.sum(1)[..., None] * self.centres).sum(1)
 

@@ -17,7 +17,7 @@ from dualflow.model.linear.terms import regressions
 from dualflow.nn.flow import Wiring
 from dualflow.nn.linear import LinearFlow
 from dualflow.stats.least_squares import NormalEquations
-from dualflow.stats.robust import FLOORS
+from dualflow.stats.robust import VARIANCE_FLOORS
 
 MOST_SAMPLES = 32_768  # more would not change a few hundred weights
 PILOTS = 32  # targets that set the shared weights and the shared evidence
@@ -44,7 +44,7 @@ class LinearFit:
         train: Samples,
         val: Samples,
         change: Tensor,
-        floors: Sequence[float] = FLOORS,
+        floors: Sequence[float] = VARIANCE_FLOORS,
     ) -> None:
         self.wiring, self.change = wiring, change
         self.parts = train.thinned(MOST_SAMPLES), val.thinned(MOST_SAMPLES // 4)
@@ -63,7 +63,7 @@ class LinearFit:
     def floor(self) -> float:
         """The row weighting that validation rows prefer."""
         floors = torch.tensor([floor for floor, _ in self.families])
-        return max(FLOORS, key=lambda floor: float(self.favour[floors == floor].sum()))
+        return max(VARIANCE_FLOORS, key=lambda floor: float(self.favour[floors == floor].sum()))
 
     def log_errors(self) -> Tensor:
         """(pilots,) the log of the validation RMSE, as a mean over horizons and candidates."""

@@ -82,4 +82,4 @@ def _log_evidence(x: Tensor, y: Tensor) -> Tensor:
     path = RidgePath(power.clamp(min=0), axes)
     explained = path.solve(equations.moment, PENALTIES[:, None]) @ equations.moment[0]
     misfit = (y.square().sum() - explained).clamp(min=1e-12).log() * y.shape[1]
-    return -(misfit + (path.power / PENALTIES[:, None]).log1p().sum(1)) / 2
+    return -(misfit + (path.eigenvalues / PENALTIES[:, None]).log1p().sum(1)) / 2

@@ -1,17 +1,19 @@
 """Every node's readings as `monitor` and `root-cause` take them. No row depends on a later one."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
-from dualflow.data.conditioning import Conditioning
-from dualflow.data.scaling import Scaling, wrapped
+from dualflow.data.angles import wrapped
+from dualflow.data.conditioning.recognised import Conditioning
+from dualflow.data.readings import Readings
+from dualflow.data.scaling import Scaling
 from dualflow.data.table import Table
-from dualflow.data.windows.build import readings_of
 from dualflow.stats import gaps
-from dualflow.stats.moving import run_length
+from dualflow.stats.lag_designs import delayed
+from dualflow.stats.runs import run_length
 
 FARTHEST = 1e4  # spreads; beyond this, size says no more
 UNKNOWN = 3.0  # spreads by which a tag may be off when nothing is known of it
@@ -65,7 +67,7 @@ class SensorStatistics:
         steady = (scaling.spread == 0) | np.isin(names, conditioning.counters)
         least = STEADY * steady * np.where(scaling.mean == 0, 1, abs(scaling.mean))
         scaling = scaling._replace(spread=np.maximum(scaling.spread, least))
-        steps = abs(np.diff(scaling.standardise(readings_of(table, names))))
+        steps = abs(np.diff(scaling.standardise(table.values(names))))
         steps[:, table.starts[1:] - 1] = np.nan
         pairs = (~np.isnan(steps)).sum(1, keepdims=True)
         power = (np.nansum(steps**2, 1, keepdims=True) + 2 * (pairs == 0)) / pairs.clip(1)
@@ -87,7 +89,7 @@ class SensorStatistics:
         logged = table.frame.notna().any(axis=1).to_numpy().cumsum()
         size = 1 + CELLS // count
         for nodes in (slice(at, at + size) for at in range(0, len(names), size)):
-            scaling, readings = self.scaling.of(nodes), readings_of(table, names[nodes])
+            scaling, readings = self.scaling.of(nodes), table.values(names[nodes])
             if (turning := np.isin(names[nodes], angles)[:, None]).any():
                 mean = scaling.mean[:, None]
                 readings = np.where(turning, mean + wrapped(readings - mean), readings)
@@ -95,11 +97,11 @@ class SensorStatistics:
             read = found.read[nodes] = ~np.isnan(z)
             if not read.all():
                 latest = gaps.last_read(read, first)
-                z = np.where(latest < 0, np.nan, np.take_along_axis(z, latest, 1))
+                z = gaps.carried_forward(z, latest)
                 age = np.arange(count) - latest
                 found.uncertainty[nodes] = np.where(latest < 0, UNKNOWN, self.drift(age, nodes))
                 found.silent[nodes] = np.where(latest < 0, 0, logged - logged[latest])
-            steps = abs(z - gaps.delayed(z, 1, first))
+            steps = abs(z - delayed(z, 1, first))
             found.values[nodes] = np.nan_to_num(z).clip(-FARTHEST, FARTHEST)
             rounding = self._rounding(steps, nodes)
             if rounding.any():  # memory that is never written to costs nothing
@@ -140,11 +142,6 @@ def _multiples(values: np.ndarray) -> np.ndarray:
     return abs(values - DIGITS * np.round(values / DIGITS)) < 1e-3 * DIGITS.clip(max=1e-3)
 
 
-def conditioned(table: Table, conditioning: Conditioning) -> Table:
-    """Counters as rates, and an interpolated tag's stored points in the row that tells them."""
-    table = conditioning.with_rates(conditioning.apply(table))
-    frame = table.frame.copy(deep=False)
-    first = gaps.stretch_starts(table.starts, np.ones(len(frame), bool))
-    for name in frame.columns.intersection(list(conditioning.interpolated)):
-        frame[name] = gaps.delayed(frame[name].to_numpy(), 1, first)
-    return replace(table, frame=frame)
+def conditioned(table: Table, conditioning: Conditioning) -> Readings:
+    """Return the readings as a live scan has them, with each counter as its rate."""
+    return Readings.of(table, conditioning).with_rates().as_they_arrive()

@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dualflow.data.conditioning import Conditioning, blanked
+from dualflow.budgets import BUDGETS
+from dualflow.data.conditioning.recognised import Conditioning
 from dualflow.data.table import Table
 from dualflow.data.windows.samples import Samples
 from dualflow.model.model import Model
@@ -25,9 +26,9 @@ from dualflow.model.normal.residuals import (
     run_lengths,
     surprise_of,
 )
-from dualflow.stats.extremes import BASE, BLOCKS, NORMAL_DECAY, Tail, fit_tail
+from dualflow.stats.extremes import BLOCKS, NORMAL_DECAY, TAIL_SHARE, Tail, fit_tail
 
-CELLS, FEWEST_ROWS, MOST_ROWS = 2**21, 512, 2**15  # of the readings that are fitted on
+FEWEST_ROWS, MOST_ROWS = 512, 2**15  # that are fitted on
 FINEST = 0.004  # spreads: the least scale of a tail, so that a twentieth of a spread is normal
 SWITCH = 40  # tail scales in an on/off tag's step, so that a third of it is normal
 SHORTEST = 0.2  # the least scale for the log of a run's length, so that some eight rows are normal
@@ -48,12 +49,11 @@ class NormalRows(NamedTuple):
     ) -> "NormalRows":
         """As many of the mask `seen` as can be afforded, in `BLOCKS` equal stretches."""
         rows = np.flatnonzero(seen)
-        most = min(max(CELLS // table.frame.shape[1], FEWEST_ROWS), MOST_ROWS)
+        most = min(max(BUDGETS.sample_cells // table.frame.shape[1], FEWEST_ROWS), MOST_ROWS)
         rows = np.resize(rows, max(BLOCKS, len(rows)))
         rows = rows[len(rows) % BLOCKS :].reshape(BLOCKS, -1)[:, -(most // BLOCKS) :].ravel()
-        breaks = np.isin(rows, table.starts) | (np.diff(rows, prepend=-2) != 1)
-        part = Table(table.frame.iloc[rows], np.flatnonzero(breaks))
-        return cls(rows, blanked(conditioned(part, conditioning), upset[rows]))
+        readings = conditioned(table.only(rows), conditioning)
+        return cls(rows, readings.without(upset[rows]).table)
 
 
 class NormalFit:
@@ -82,7 +82,9 @@ class NormalFit:
         fullest, unfitted = normal.relations.fullest(targets), abs(errors[:, val.rows[self.rows]])
         large = (unfitted > BETTER * normal.tails[0].start[fullest]).sum(1)
         count = (unfitted > 0).sum(1)
-        used = (large < BASE * count) & (count >= BLOCKS) & ((errors != 0).mean(1) > BASE)
+        used = (
+            (large < TAIL_SHARE * count) & (count >= BLOCKS) & ((errors != 0).mean(1) > TAIL_SHARE)
+        )
         if not used.any():
             return normal
         own, surprise = _calibrate(errors[used], targets[used], np.array(False), self.tracks)

@@ -22,7 +22,8 @@ from dualflow.model.core import CoreModel
 from dualflow.model.normal.filled_readings import FARTHEST, FilledReadings, SensorStatistics
 from dualflow.model.normal.relations import LAGS, Relations
 from dualflow.stats.extremes import Tail
-from dualflow.stats.moving import Sums, recent_max, run_length
+from dualflow.stats.moving import Sums, recent_max
+from dualflow.stats.runs import run_length
 
 
 class Statistic(NamedTuple):

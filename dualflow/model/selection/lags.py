@@ -9,9 +9,10 @@ from torch import Tensor
 from dualflow.config import Config
 from dualflow.data.task import Task
 from dualflow.data.time.calendar import Calendar
-from dualflow.data.time.durations import duration
-from dualflow.data.windows.inputs import Backcast, recent
-from dualflow.data.windows.lags import DAY, WEEK, YEAR, Lags, Season
+from dualflow.data.time.clock import Season
+from dualflow.data.time.durations import DAY, WEEK, YEAR, duration
+from dualflow.data.windows.inputs import Backcast, backcast_regressors
+from dualflow.data.windows.lags import Lags
 from dualflow.data.windows.samples import Samples
 from dualflow.data.windows.series import Series
 from dualflow.errors import DualFlowError
@@ -20,7 +21,7 @@ from dualflow.model.linear.fit import LinearFit, spaced
 from dualflow.model.linear.terms import narrowed
 from dualflow.nn.flow import Wiring
 from dualflow.stats.least_squares import NormalEquations
-from dualflow.stats.robust import FLOORS
+from dualflow.stats.robust import VARIANCE_FLOORS
 
 LONG_WINDOW = 24
 GROWTH = 1.5  # from one block's far end to the next one's
@@ -81,7 +82,7 @@ def choose_lags(
             replace(train, series=trial),
             replace(val, series=trial),
             change[channels],
-            FLOORS[:1],
+            VARIANCE_FLOORS[:1],
         )
         return fit.log_errors()
 
@@ -113,7 +114,7 @@ def with_lags(train: Samples, lags: Lags) -> Series:
     series = replace(train.series, lags=lags, backcast=None)
     cells = series.values.shape[1] * lags.length
     inputs = series.inputs(train.thinned(min(2048, max(256, BACKCAST_CELLS // cells))).origins)
-    x = recent(inputs, lags.least)
+    x = backcast_regressors(inputs, lags.least)
     older = inputs.windows[:, : -lags.least] - inputs.windows[:, -1:]
     if not (older.numel() or inputs.seasons.numel() or inputs.known.numel()):
         return series

@@ -14,7 +14,7 @@ import numpy as np
 from dualflow.model.structural.equation import Equation, Factor, Term, lines
 from dualflow.model.structural.regression import Regression
 from dualflow.model.structural.signals import Signal
-from dualflow.stats.ard import Posterior, relevance_fit
+from dualflow.stats.ard import Posterior, fit_ard
 from dualflow.stats.stepwise import ForwardSelection
 
 NEAR, FAR = 8, 40  # the longest lags that are searched for bends, and for straight lines
@@ -185,7 +185,7 @@ def _fit(task: Regression, fixed: list[Term], groups: list[list[Term]], root: np
     root = root / np.sqrt(task.redundancy, dtype=float)
     y, rows = task.labels * root, max(1, int(np.count_nonzero(root))) / task.redundancy
     prior = np.where(numbers == 0, WIDE, NARROW)
-    found = relevance_fit(x * root, y, rows, numbers, prior, task.thrift)
+    found = fit_ard(x * root, y, rows, numbers, prior, task.thrift)
 
     count, weights = np.count_nonzero(found.kept < len(terms)), found.mean.astype(np.float32)
     x = x[found.kept]

@@ -5,7 +5,9 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from dualflow.data.scaling import TURN, Scaling
+from dualflow.data.angles import TURN
+from dualflow.data.readings import Readings
+from dualflow.data.scaling import Scaling
 from dualflow.data.table import Table
 from dualflow.model.model import Model
 from dualflow.model.structural.training_sample import TrainingSample
@@ -27,7 +29,8 @@ def as_plain(model: Model, excerpt: TrainingSample) -> tuple[Model, TrainingSamp
         return model, excerpt
     names, old = [model.task.nodes[node] for node in nodes], model.scaling.of(nodes)
     frame = pd.DataFrame(excerpt.values[nodes].T * old.scale + old.mean, columns=names)
-    table = model.conditioning.with_rates(Table(centred(model, frame), np.unique(excerpt.first)))
+    table = Table(centred(model, frame), np.unique(excerpt.first))
+    table = Readings.taken_as_is(table, model.conditioning).with_rates().table
     new = Scaling.fit(table, names, np.ones(len(frame), bool))
     new = new._replace(mean=np.where(np.isin(names, model.task.angles), old.mean, new.mean))
     parts, values = np.array(model.scaling), excerpt.values.copy()

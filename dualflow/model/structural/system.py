@@ -8,10 +8,10 @@ from typing import NamedTuple
 import networkx as nx
 import numpy as np
 
-from dualflow.data.conditioning import Limit
-from dualflow.data.scaling import dial_start
-from dualflow.data.time.clock import clock
-from dualflow.data.windows.lags import DAY, WEEK, Lags, Season
+from dualflow.data.angles import dial_start
+from dualflow.data.conditioning.recognised import Limit
+from dualflow.data.time.clock import Season, clock_features
+from dualflow.data.time.durations import DAY, WEEK
 from dualflow.model.model import Model
 from dualflow.model.structural.equation import Equation
 from dualflow.model.structural.extrapolation import with_tails
@@ -60,7 +60,7 @@ class Dynamics:
         self.model, task, step = model, model.task, model.provenance.step or np.inf
         spanned = 0 if excerpt.seconds is None else len(excerpt.first) * step / CYCLES
         seasons = [Season(round(n / step), n, ()) for n in (DAY, WEEK) if 2 * step < n <= spanned]
-        self._seasons = Lags(1, 1, seasons=tuple(seasons))
+        self._seasons = seasons
         self.record = self.record_of(excerpt)
         self.clock = range(len(task.nodes), len(self.record.values))
 
@@ -81,7 +81,7 @@ class Dynamics:
 
     def record_of(self, excerpt: TrainingSample) -> Record:
         """The readings with the clock's columns after them."""
-        times = clock(self._seasons, excerpt.seconds, len(excerpt.first))
+        times = clock_features(self._seasons, excerpt.seconds, len(excerpt.first))
         return Record(np.vstack([excerpt.values, times.T]), excerpt.first)
 
     def share_read(self, node: int) -> float:

@@ -1,25 +1,24 @@
-"""The training and validation readings that a checkpoint keeps, to fit equations on demand."""
+"""The training and validation readings that a run keeps, to fit equations on demand."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
-from dualflow.data.conditioning import Conditioning, blanked
+from dualflow.budgets import BUDGETS
 from dualflow.data.conditioning.upsets import Upsets
+from dualflow.data.readings import Readings
 from dualflow.data.scaling import Scaling
-from dualflow.data.table import Table
 from dualflow.data.task import Task
 from dualflow.data.time.clock import local_seconds
-from dualflow.stats.gaps import stretch_starts
 
-CELLS = 2**21  # 8 MB, unless there are so many nodes that this leaves under the fewest rows
-FEWEST_ROWS, MOST_ROWS = 1024, 32_768
-PERIOD = 2048  # rows in each of the periods that stand for a longer record
+_FEWEST_ROWS = 1024  # kept however many nodes there are, since no equation can do with fewer
+_MOST_ROWS = 32_768  # more would slow each fit, and hardly change it
+_PERIOD_ROWS = 2048  # in each period of a long record: enough for a slow response to settle
 
 
 @dataclass(frozen=True)
 class TrainingSample:
-    """Rows in time order.
+    """Rows of readings in time order.
 
     Attributes:
         values: (nodes, rows) standardised readings, NaN where there is none or it was upset.
@@ -33,30 +32,30 @@ class TrainingSample:
 
     @classmethod
     def of(
-        cls,
-        table: Table,
-        seen: np.ndarray,
-        task: Task,
-        scaling: Scaling,
-        conditioning: Conditioning,
-        upsets: Upsets,
+        cls, readings: Readings, seen: np.ndarray, upsets: Upsets, task: Task, scaling: Scaling
     ) -> "TrainingSample":
-        """Of the mask `seen`, all rows or else periods spread evenly over them.
+        """Return the rows in the mask `seen` or, if they are too many, periods spread over them.
 
-        Interpolated values stay: they are the best guess at what the tag did.
+        Interpolated values stay, since they are the best guess at what a tag did.
         """
-        rows = np.flatnonzero(seen & ~upsets.rows)
-        most = int(np.clip(CELLS // len(task.nodes), FEWEST_ROWS, MOST_ROWS))
-        if len(rows) > most:
-            count = max(2, most // PERIOD)
-            starts = np.linspace(0, len(rows) - most // count, count).astype(int)
-            rows = rows[(starts[:, None] + np.arange(most // count)).ravel()]
-        frame = blanked(replace(conditioning, interpolated={}).apply(table), upsets.cells).frame
-        frame = frame.iloc[rows].reindex(columns=list(task.nodes))
-        begins = np.flatnonzero((np.diff(rows, prepend=-2) > 1) | np.isin(rows, table.starts))
-        times = local_seconds(frame.index, task.lags.zone)
+        rows = _spread_periods(np.flatnonzero(seen & ~upsets.rows), len(task.nodes))
+        whole = Readings.of(readings.recorded, readings.conditioning, keep_interpolated=True)
+        table = whole.without(upsets.cells).table.only(rows)
+        sample = Readings.taken_as_is(table, readings.conditioning)
+        times = local_seconds(table.frame.index, task.lags.zone)
         return cls(
-            scaling.standardise(np.ascontiguousarray(frame.to_numpy().T)),
-            stretch_starts(begins, np.ones(len(rows), bool)),
-            None if times is None else times[0],
+            sample.standardised(task.nodes, scaling),
+            sample.first,
+            None if times is None else times.local,
         )
+
+
+def _spread_periods(rows: np.ndarray, nodes: int) -> np.ndarray:
+    """Return as many of the `rows` as the budget allows, in evenly spaced periods."""
+    most = int(np.clip(BUDGETS.sample_cells // nodes, _FEWEST_ROWS, _MOST_ROWS))
+    if len(rows) <= most:
+        return rows
+    periods = max(2, most // _PERIOD_ROWS)
+    length = most // periods
+    starts = np.linspace(0, len(rows) - length, periods).astype(int)
+    return rows[(starts[:, None] + np.arange(length)).ravel()]

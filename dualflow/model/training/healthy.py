@@ -5,45 +5,54 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from dualflow.data.conditioning import Upsets
-from dualflow.data.conditioning.upsets import LONE
+from dualflow.data.conditioning.fence import GLITCH_ROWS
+from dualflow.data.conditioning.upsets import Upsets
 from dualflow.data.splits import Part
 from dualflow.data.task import Task
 from dualflow.stats.runs import spans
 
+_MOST_LOST = 0.25  # of the validation rows to upsets, or of the training rows to replace them
+_MOST_SPOILED = 0.4  # of a target's labels; any more, and upset inputs are its normal state
+
 
 def with_healthy_validation(parts: np.ndarray, upsets: Upsets) -> np.ndarray:
-    """If upsets take over a quarter of the validation rows, the last training rows replace them.
+    """Return the `parts`, with the last training rows in validation if upsets took much of that.
 
-    At most a quarter of the healthy training rows are given up.
+    Otherwise a shutdown could leave nothing on which to choose lags or to size the intervals.
     """
-    upset, training = upsets.rows | upsets.cells.any(1), parts == Part.TRAIN
-    lost, spare = upset[parts == Part.VAL], np.flatnonzero(training & ~upset)
-    taken = min(lost.sum(), len(spare) // 4)
-    if lost.mean() <= 0.25 or not taken:
+    is_upset = upsets.rows | upsets.cells.any(1)
+    is_training = parts == Part.TRAIN
+    lost = is_upset[parts == Part.VAL]
+    spare = np.flatnonzero(is_training & ~is_upset)
+    taken = min(lost.sum(), int(_MOST_LOST * len(spare)))
+    if lost.mean() <= _MOST_LOST or not taken:
         return parts
-    moved = training & (np.arange(len(parts)) >= spare[-taken])
-    return np.where(moved, Part.VAL, parts).astype(parts.dtype)
+    is_moved = is_training & (np.arange(len(parts)) >= spare[-taken])
+    return np.where(is_moved, Part.VAL, parts).astype(parts.dtype)
 
 
-def healthy_labels(readings: Tensor, upsets: Upsets, columns: pd.Index, task: Task) -> Tensor:
-    """`readings` (rows, targets) without those that are upset, or whose forecasts read an upset.
+def healthy_labels(labels: Tensor, upsets: Upsets, columns: pd.Index, task: Task) -> Tensor:
+    """Return `labels` (rows, targets), blank where they are upset or their forecast reads an upset.
 
-    A tag that is at zero may truly be, and move its effects. A glitch of a few rows spoils only its
-    own label. So does a cause that is upset so often that its effect would lose most of its labels.
+    A tag at zero may truly be so, and move its effects in a way that is not to be learned. A glitch
+    of a few rows spoils only its own label. `columns` names the columns of `upsets.cells`.
     """
-    touched = columns[np.flatnonzero(upsets.cells.any(0))]
-    if not (len(touched) or upsets.rows.any()):
-        return readings
-    wake, (cause, effect) = task.span + task.horizon, task.link_ends
-    spoiled = np.zeros(readings.shape, bool)
-    for name in touched:
+    upset_columns = columns[np.flatnonzero(upsets.cells.any(0))]
+    if not (len(upset_columns) or upsets.rows.any()):
+        return labels
+    rows_in_view = task.span + task.horizon  # for so long, a reading bears on later labels
+    cause, effect = task.link_ends
+
+    is_spoiled = np.zeros(labels.shape, bool)
+    for name in upset_columns:
         readers = effect[task.channel_nodes[cause] == task.position[name]]
+        lingers = rows_in_view + task.delays.get(name, 0)
         for first, end in spans(upsets.cells[:, columns.get_loc(name)]):
-            if end - first > LONE:
-                spoiled[first : end + wake + task.delays.get(name, 0), readers] = True
-    spoiled &= spoiled[~upsets.rows].mean(0) < 0.4
+            if end - first > GLITCH_ROWS:
+                is_spoiled[first : end + lingers, readers] = True
+    is_spoiled &= is_spoiled[~upsets.rows].mean(0) < _MOST_SPOILED
+
     for first, end in spans(upsets.rows):
-        spoiled[first : end + wake] = True
-    spoiled |= upsets.cells[:, columns.get_indexer(pd.Index(task.targets))]
-    return readings.masked_fill(torch.from_numpy(spoiled), torch.nan)
+        is_spoiled[first : end + rows_in_view] = True
+    is_spoiled |= upsets.cells[:, columns.get_indexer(pd.Index(task.targets))]
+    return labels.masked_fill(torch.from_numpy(is_spoiled), torch.nan)

@@ -19,7 +19,7 @@ from dualflow.model.training.calibration import affordable, calibrate
 from dualflow.model.training.decoder import fit_decoder
 from dualflow.model.training.learner import Learner
 from dualflow.progress import progress_bar
-from dualflow.stats.robust import steady_weights
+from dualflow.stats.robust import local_variance_weights
 
 DIVERGED = 1000  # a loss this large is no fit at all: predicting zero gives about 0.5
 PAUSES, PAUSE_STEPS = 10, 400  # short epochs are grouped up to a tenth of all, or so many steps
@@ -123,7 +123,7 @@ def prepare(problem: Problem) -> Tensor:
         done += len(batch)
     for k, errors in enumerate(left):
         errors = errors.contiguous()
-        weights[k] = weight = steady_weights(errors, floor)
+        weights[k] = weight = local_variance_weights(errors, floor)
         scale = (weight * errors.square()).nanmean(1, keepdim=True).sqrt().nan_to_num(0.0)
         network.scale[k] = scale
         left[k] = (errors / scale).nan_to_num(0.0, 0.0, 0.0)

@@ -11,8 +11,8 @@ import numpy as np
 import torch
 
 from dualflow.errors import DualFlowError
+from dualflow.stats.least_squares import NEGLIGIBLE, orthonormal, partial_out
 from dualflow.stats.search.spline_fit import SplineFit
-from dualflow.stats.stepwise import EXACT, orthonormal, partial_out
 
 BLOCKS = 200
 WINDOW_SHARE = 0.25  # of a test's prior weight, for the linear flow's window as a whole
@@ -110,18 +110,18 @@ def score_tests(
     features /= np.sqrt(np.vecdot(features, features))[:, None] + 1e-15
     features -= features @ basis.T @ basis
     rows, total, power = len(errors), errors @ errors + floor, np.vecdot(features, features)
-    gains = ((features @ errors) ** 2 * (power > EXACT) / (power + EXACT) / total).clip(
-        0, 1 - EXACT
+    gains = ((features @ errors) ** 2 * (power > NEGLIGIBLE) / (power + NEGLIGIBLE) / total).clip(
+        0, 1 - NEGLIGIBLE
     )
     limits = BOUND * np.sqrt(np.append(power, total) / rows, dtype=np.float32)[:, None]
     features.clip(-limits[:-1], limits[:-1], out=features)
     errors = partial_out(errors.clip(-limits[-1], limits[-1]), basis)
     total = errors @ errors + floor
     sums, squares = _block_sums(features, errors, total)
-    ratios = np.where(power > EXACT, squares, 0) / (np.vecdot(sums, sums) + floor / rows)
+    ratios = np.where(power > NEGLIGIBLE, squares, 0) / (np.vecdot(sums, sums) + floor / rows)
 
     sums, squares = _block_sums(
-        orthonormal(features[:window][power[:window] > EXACT]), errors, total
+        orthonormal(features[:window][power[:window] > NEGLIGIBLE]), errors, total
     )
     spread = sums @ sums.T + floor / rows * np.eye(len(sums))
     scale = 2 * np.sum(spread**2) / spread.trace() if len(sums) else 1

@@ -9,10 +9,12 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from dualflow.stats.least_squares import orthonormal, partial_out
+from dualflow.stats.robust import root_weights
 from dualflow.stats.search.features import NEAR, LaggedColumns
 from dualflow.stats.search.score_tests import Evidence, eliminate
 from dualflow.stats.search.spline_fit import Response, SplineFit, effective_samples, product_echoes
-from dualflow.stats.stepwise import ENTRY, orthonormal, partial_out, root_weights
+from dualflow.stats.stepwise import ENTRY
 
 ROUNDS, SHORTLIST = 3, 5  # of screening, and the columns that each may bring on their own merit
 PARTNERS = 3  # readings of a fit, whose products with every other column are screened

@@ -10,8 +10,10 @@ from itertools import combinations, pairwise
 
 import numpy as np
 
+from dualflow.stats.least_squares import partial_out
+from dualflow.stats.robust import root_weights
 from dualflow.stats.search.features import NEAR, LaggedColumns
-from dualflow.stats.stepwise import ENTRY, ForwardSelection, partial_out, root_weights
+from dualflow.stats.stepwise import ENTRY, ForwardSelection
 
 OWN_BLOCKS = (0, 1, 2, 3, 4, 6, 10, 16, 24, 32)  # lags between which the own past is averaged
 ROUGH = 50.0  # the entry for a first fit, which only shows where the errors are large

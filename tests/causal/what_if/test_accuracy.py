@@ -7,10 +7,10 @@ import pandas as pd
 import pytest
 
 import dualflow
+from dualflow.budgets import BUDGETS
 from dualflow.data.plant import Plant
 from dualflow.errors import DualFlowError
 from dualflow.model.structural import fitting
-from dualflow.model.structural import training_sample as excerpt
 from scripts.causal import what_if, what_if_loops
 from scripts.causal.control_loops import ControlLoop
 from tests.systems import train
@@ -86,13 +86,12 @@ def test_a_setting_that_is_not_held_stays_where_it_is():
     assert end["counterfactual"] == pytest.approx(3 + 0.1 * right, abs=1)
 
 
-def test_a_long_record_is_kept_as_periods_from_all_over_it(monkeypatch):
-    monkeypatch.setattr(excerpt, "MOST_ROWS", 1024)
-    monkeypatch.setattr(excerpt, "PERIOD", 256)
+def test_a_long_record_is_kept_as_periods_from_all_over_it():
     frame = cascade(5000, 0)
-    model = train(frame, [("pump", "level")]).model
+    with BUDGETS.changed(sample_cells=2048):
+        model = train(frame, [("pump", "level")]).model
     pump = model.readings.sample.values[1] * model.scaling.scale[1] + model.scaling.mean[1]
-    assert list(np.unique(model.readings.sample.first)) == [0, 256, 512, 768]
+    assert list(np.unique(model.readings.sample.first)) == [0, 512]
     np.testing.assert_allclose(pump[[0, -1]], frame["pump"][[0, 3999]], rtol=1e-5)
 
 

@@ -6,8 +6,10 @@ import pytest
 
 from dualflow.config import DataConfig
 from dualflow.data import plant
-from dualflow.data.conditioning import Limit, recognise
+from dualflow.data.conditioning.recognised import Limit
+from dualflow.data.conditioning.recognition import recognise
 from dualflow.data.plant import Plant, record
+from dualflow.data.readings import Readings
 from dualflow.data.table import Table
 
 ROWS = 2000
@@ -36,8 +38,8 @@ def test_nothing_is_set_aside_on_a_healthy_plant(seed, digits):
     table = Table(whole(seed).round(digits))
     found = recognised(table.frame)
     assert not found.notes
-    assert found.apply(table) is table
-    assert found.upsets(table).mask.mean() < 1e-4
+    assert Readings.of(table, found).table is table
+    assert found.fences.find(table).mask.mean() < 1e-4
 
 
 @seeds
@@ -47,9 +49,9 @@ def test_shutdowns_are_found_with_the_way_down_and_up(seed, ramp, noise):
     frame = recorded(seed, *stops)
     spoiled = (frame != recorded(seed)).any(axis=1).to_numpy()
     found = recognised(frame)
-    seen = found.upsets_in_hindsight(Table(frame), TRAINING | VALIDATION).rows
+    seen = Readings.of(Table(frame), found).upsets_in_hindsight(TRAINING | VALIDATION).rows
     assert (seen != (spoiled & (ROW < 1600))).sum() <= 4 * 4
-    assert found.upsets(Table(frame)).rows[1800:1850].all()
+    assert found.fences.find(Table(frame)).rows[1800:1850].all()
     assert "Shutdowns" in found.notes[0] and "data.as_read" in found.notes[-1]
 
 
@@ -58,7 +60,7 @@ def test_shutdowns_are_found_with_the_way_down_and_up(seed, ramp, noise):
 @pytest.mark.parametrize(("value", "rows"), [(0, 4), (0, 300), (99999, 1), (-99999, 12)])
 def test_a_dead_or_wild_sensor_is_upset_alone(seed, tag, value, rows):
     frame = recorded(seed, plant.Stuck(tag, 1200, rows, value))
-    upsets = recognised(frame).upsets(Table(frame))
+    upsets = recognised(frame).fences.find(Table(frame))
     assert upsets.cells[1200 : 1200 + rows, TAGS.index(tag)].all()
     assert upsets.mask.sum() <= rows + 5
 
@@ -70,9 +72,9 @@ def test_modes_floods_and_switches_are_no_upsets():
     frame["healthy"] = 1.0 * (abs(ROW - 500) > 10)
     frame["flood"] = frame["raw_toc"] + 900 * np.exp(-(((ROW - 1500) / 30) ** 2))
     for columns in (list(frame), ["pump", "sun"]):
-        assert not recognised(frame[columns]).upsets(Table(frame)).mask.any()
+        assert not recognised(frame[columns]).fences.find(Table(frame)).mask.any()
     nightly = recorded(0, *(plant.Shutdown(at, 80) for at in range(0, ROWS, 288)))
-    assert not recognised(nightly).upsets(Table(nightly)).mask.any()
+    assert not recognised(nightly).fences.find(Table(nightly)).mask.any()
 
 
 @pytest.mark.parametrize("rows", [305, 330, 355, 905, 1702])
@@ -80,7 +82,9 @@ def test_later_rows_change_no_earlier_upset(rows):
     troubles = plant.Shutdown(300, 50, ramp=5), plant.Stuck("raw_ph", 900, 9, 9999)
     frame = recorded(0, *troubles, plant.Stuck("intake_flow", 1700, 4))
     found = recognised(frame)
-    assert (found.upsets(Table(frame[:rows])).mask == found.upsets(Table(frame)).mask[:rows]).all()
+    assert (
+        found.fences.find(Table(frame[:rows])).mask == found.fences.find(Table(frame)).mask[:rows]
+    ).all()
 
 
 def test_test_rows_decide_nothing():
@@ -98,11 +102,11 @@ def test_an_interpolated_tag_reads_as_it_did_live(seed, every, jitter, digits):
     frame = recorded(seed, habit).round(digits)
     found = recognised(frame)
     assert list(found.interpolated) == ["raw_toc"]
-    points = found.apply(Table(frame)).frame["raw_toc"].to_numpy()
+    points = Readings.of(Table(frame), found).table.frame["raw_toc"].to_numpy()
     assert set(np.flatnonzero(~np.isnan(points[:-1]))) <= set(habit.stored(ROWS))
     for rows in range(1700, 1730):
         for shown in frame[:rows], record(recorded(seed)[:rows], [habit]).round(digits):
-            known = found.apply(Table(shown)).frame["raw_toc"].to_numpy()
+            known = Readings.of(Table(shown), found).table.frame["raw_toc"].to_numpy()
             np.testing.assert_array_equal(known[1690:-1], points[1690 : rows - 1])
 
 
@@ -133,7 +137,7 @@ def test_a_soft_sensors_held_values_are_blanked_but_a_coarse_sensors_are_not(see
     found = recognised(frame, soft_sensor=True, targets=["raw_toc", "raw_ph"])
     assert found.held == ("raw_toc",)
     expected = recorded(seed, plant.Sparse("raw_toc", 24, 8))["raw_toc"]
-    assert found.apply(Table(frame)).frame["raw_toc"].equals(expected)
+    assert Readings.of(Table(frame), found).table.frame["raw_toc"].equals(expected)
 
 
 def test_counters_give_their_rate_across_gaps_and_resets():
@@ -141,11 +145,11 @@ def test_counters_give_their_rate_across_gaps_and_resets():
     frame = recorded(0, *counters, plant.Outage("hours", 100, 5))
     found = recognised(frame)
     assert found.counters == ("hours", "total")
-    rates = found.with_rates(Table(frame)).frame
+    rates = Readings.of(Table(frame), found).with_rates().table.frame
     np.testing.assert_allclose(rates["hours"].dropna(), 1 / 12)
     expected = (frame["intake_flow"] / 12).mask(np.isin(ROW, [0, 500, 1900]))
     np.testing.assert_allclose(rates["total"], expected)
-    assert not found.upsets(Table(frame)).mask.any()
+    assert not found.fences.find(Table(frame)).mask.any()
 
 
 @seeds
@@ -175,7 +179,7 @@ def test_a_slow_interpolated_tag_is_found_though_rounding_leaves_it_few_slopes(s
 def test_a_counter_that_drops_out_has_no_leap_in_its_rate():
     frame = pd.DataFrame({"total": 1e6 + 3.0 * ROW})
     frame.iloc[500:504] = 0
-    rates = recognised(frame).with_rates(Table(frame)).frame["total"]
+    rates = Readings.of(Table(frame), recognised(frame)).with_rates().table.frame["total"]
     assert rates.max() == 3 and rates[505:].eq(3).all()
 
 
@@ -191,4 +195,4 @@ def test_a_stop_every_sunday_is_a_mode_but_as_many_on_other_days_are_not(every, 
     step = pd.Timedelta("30min")
     table = Table(frame.set_axis(pd.date_range("2024", periods=ROWS, freq=step)), step=step)
     found = recognise(table, TRAINING, VALIDATION, DataConfig())
-    assert found.upsets(table).mask.any() != mode
+    assert found.fences.find(table).mask.any() != mode

@@ -5,13 +5,16 @@ import pandas as pd
 import torch
 
 from dualflow.config import load_config
-from dualflow.data.conditioning import Conditioning
+from dualflow.data.conditioning.recognised import Conditioning
 from dualflow.data.graph import CausalGraph
+from dualflow.data.readings import Readings
 from dualflow.data.scaling import Scaling
 from dualflow.data.table import Table
 from dualflow.data.task import build_task
-from dualflow.data.windows.build import standardise
-from dualflow.data.windows.lags import DAY, Lags, Season
+from dualflow.data.time.clock import Season
+from dualflow.data.time.durations import DAY
+from dualflow.data.windows.build import build_series
+from dualflow.data.windows.lags import Lags
 
 nan = np.nan
 
@@ -22,14 +25,8 @@ def series(b, starts=(0,), kept=None, task=None, index=None, **data):
     frame = pd.DataFrame({"a": np.arange(len(b), dtype=float), "b": b}, index, dtype=float)
     posed, _ = build_task(CausalGraph(("a", "b"), (("a", "b"),)), (), config)
     scaling = Scaling(*np.array([[0.0] * 2, [1] * 2, [0] * 2, [100] * 2]))
-    return standardise(
-        Table(frame, np.array(starts)),
-        replace(posed, **task or {}),
-        scaling,
-        Conditioning(),
-        None,
-        kept,
-    )
+    readings = Readings.of(Table(frame, np.array(starts)), Conditioning())
+    return build_series(readings, replace(posed, **task or {}), scaling, kept=kept)
 
 
 def window(found, origin, channel=1):
