@@ -4,10 +4,10 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from dualflow.api.backtest import backtest
     from dualflow.api.discovery import discover
     from dualflow.api.project import init
     from dualflow.api.run import Run, load
-    from dualflow.api.service import backtest
     from dualflow.api.training import fit, train
     from dualflow.errors import DualFlowError
     from dualflow.nn.gat import GAT
@@ -36,7 +36,7 @@ _HOMES = {
     "GATLayer": "nn.gat_layer",
     "Graph": "ops.graph",
     "Run": "api.run",
-    "backtest": "api.service",
+    "backtest": "api.backtest",
     "discover": "api.discovery",
     "fit": "api.training",
     "init": "api.project",

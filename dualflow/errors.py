@@ -10,14 +10,14 @@ class DualFlowError(ValueError):
 
 
 def suggest(name: str, known: Iterable[str]) -> str:
-    """A sentence that offers the known name nearest to `name`, or "" if none is near."""
+    """Return a sentence that offers the known name nearest to `name`, or "" if none is near."""
     folded = {candidate.casefold(): candidate for candidate in known}
     nearest = get_close_matches(name.casefold(), folded, n=1, cutoff=0.5)
     return f" Did you mean '{folded[nearest[0]]}'?" if nearest else ""
 
 
 def listing(names: Iterable[str], most: int = 5) -> str:
-    """The first few names, and a count of the rest."""
+    """Return the first few names, and a count of the rest."""
     items = list(names)
     rest = f" and {len(items) - most} more" if len(items) > most else ""
     return ", ".join(items[:most]) + rest
@@ -33,5 +33,10 @@ SPELLING: ContextVar[Callable[[str, object], str]] = ContextVar("spelling", defa
 
 
 def option(name: str, value: object = None) -> str:
-    """An argument of the Python API, as its caller types it: a keyword, or a command's flag."""
+    """Return an argument as its user types it: a Python keyword, or a command's flag."""
     return SPELLING.get()(name, value)
+
+
+def counted(count: int, noun: str) -> str:
+    """Return a number with its noun, such as "1 edge" or "1,200 edges"."""
+    return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"

@@ -55,7 +55,10 @@ class DualFlowRegressor(RegressorMixin, BaseEstimator):
     ) -> None:
         self.nfeat, self.kind, self.linear = nfeat, kind, linear
         self.nhid, self.nheads, self.dropout = nhid, nheads, dropout
-        self.epochs, self.batch_size, self.lr, self.patience = epochs, batch_size, lr, patience
+        self.epochs = epochs
+        self.batch_size = batch_size
+        self.lr = lr
+        self.patience = patience
         self.device, self.random_state = device, random_state
         self.validation_fraction = validation_fraction
 
@@ -71,10 +74,12 @@ class DualFlowRegressor(RegressorMixin, BaseEstimator):
         return self
 
     def _fit(self, X: ArrayLike, y: ArrayLike) -> None:
+        """Check the arrays, make a table of them, and train on it."""
         checks = _CHECKS, _CHECKS | {"ensure_2d": False}
         sensors, labels = validate_data(self, X, y, validate_separately=checks)
         check_consistent_length(sensors, labels)
-        self.target_shape_, labels = labels.shape[1:], labels.reshape(len(labels), -1)
+        self.target_shape_ = labels.shape[1:]
+        labels = labels.reshape(len(labels), -1)
         if np.isnan(labels).all(0).any():
             raise DualFlowError("A column of y is all NaN. Give some readings of it.")
         if not 0 < self.validation_fraction < 1:
@@ -83,7 +88,8 @@ class DualFlowRegressor(RegressorMixin, BaseEstimator):
         table = _table(sensors, labels, config.model.least)
         labelled = np.flatnonzero(table.frame[_names("y", labels)].notna().any(axis=1))
         if len(labelled) < FEWEST_TRAIN + FEWEST_VAL:  # too few to hold any out
-            copies, count = FEWEST_TRAIN + FEWEST_VAL, len(table.frame)
+            copies = FEWEST_TRAIN + FEWEST_VAL
+            count = len(table.frame)
             frame = pd.concat([table.frame] * copies, ignore_index=True)
             table = Table(frame, starts=np.arange(copies) * count, source="X")
             labelled = (labelled + table.starts[:, None]).ravel()
@@ -97,9 +103,10 @@ class DualFlowRegressor(RegressorMixin, BaseEstimator):
 
     @plain_torch()
     def predict(self, X: ArrayLike) -> np.ndarray:
-        """One estimate for each row, shaped like `y`."""
+        """Return one estimate for each row, shaped like `y`."""
         check_is_fitted(self)
-        sensors, model = validate_data(self, X, reset=False, **_CHECKS), self.model_
+        sensors = validate_data(self, X, reset=False, **_CHECKS)
+        model = self.model_
         series = model.series(_table(sensors, np.empty((len(sensors), 0)), model.task.span))
         origins = torch.arange(len(sensors)) + model.task.span - 1
         estimates = model.in_units(forecast(model, series, origins).model)
@@ -110,7 +117,8 @@ class DualFlowRegressor(RegressorMixin, BaseEstimator):
 
         A column needs two readings to be scored. If none has them, the score is NaN.
         """
-        estimates, labels = self.predict(X), np.asarray(y, float)
+        estimates = self.predict(X)
+        labels = np.asarray(y, float)
         weights = np.ones(len(labels)) if sample_weight is None else np.asarray(sample_weight)
         check_consistent_length(estimates, labels, weights)
         scores = []
@@ -140,12 +148,12 @@ class DualFlowRegressor(RegressorMixin, BaseEstimator):
 
 
 def _names(letter: str, columns: np.ndarray) -> list[str]:
-    """Names that sort as the columns stand, so that an array and a DataFrame fit alike."""
+    """Return names that sort as the columns stand, so that an array and a DataFrame fit alike."""
     return [f"{letter}{at:05}" for at in range(columns.shape[1])]
 
 
 def _table(sensors: np.ndarray, labels: np.ndarray, window: int) -> Table:
-    """The rows, after as many unlabelled copies of the first as give it a full `window`."""
+    """Return the rows, after as many unlabelled copies of the first as give it a full `window`."""
     before = (window - 1, 0), (0, 0)
     values = np.pad(sensors, before, "edge"), np.pad(labels, before, constant_values=np.nan)
     names = _names("x", sensors) + _names("y", labels)

@@ -1,8 +1,10 @@
 import subprocess
 import sys
+from contextlib import ExitStack
 
 import pytest
 
+from dualflow.budgets import BUDGETS
 from tests.systems import edge_list, tank, train
 
 
@@ -25,6 +27,13 @@ def project(tmp_path, monkeypatch):
         "train: {epochs: 2, device: cpu}\n"
     )
     return tmp_path
+
+
+@pytest.fixture
+def budgets():
+    """Call it with other memory budgets, which hold until the test ends."""
+    with ExitStack() as stack:
+        yield lambda **changes: stack.enter_context(BUDGETS.changed(**changes))
 
 
 @pytest.fixture

@@ -62,10 +62,8 @@ class System:
 
 
 @pytest.fixture
-def system(request, draw, monkeypatch):
+def system(request, draw):
     """Another graph for every test, setup and draw: sparse or dense, with loops or without."""
-    monkeypatch.setattr("dualflow.model.training.decoder.STEPS", 20)
-    monkeypatch.setattr("dualflow.model.selection.lags.WORTHWHILE", -np.inf)  # the longest lags
     rng = np.random.default_rng(zlib.crc32(request.node.name.encode()))
     names = [f"n{i}" for i in range(rng.integers(3, 9))]
     linked = np.argwhere(rng.random((len(names),) * 2) < rng.uniform(0.05, 0.5))
@@ -75,11 +73,20 @@ def system(request, draw, monkeypatch):
     weights = 0.8 * matrix(names, edges).to_numpy()
     for t in range(1, ROWS):
         values[t] += 0.5 * values[t - 1] + np.tanh(values[t - 1]) @ weights
+        values[t] -= 2 * np.tanh(
+            values[max(0, t - 24) : max(1, t - 12)].mean(0)
+        )  # so that blocks pay
     values[rng.random(values.shape) < 0.05] = np.nan
     start = rng.integers(ROWS - 60)
     values[start : start + 20, rng.integers(len(names))] = np.nan
     values[-1] = np.nan_to_num(values[-1])
     return System(pd.DataFrame(values, columns=names), edges, rng)
+
+
+@pytest.mark.parametrize("draw", [1])
+def test_the_long_past_is_really_read(system):
+    task = system.train("edge, long past").model.task
+    assert task.lags.blocks and task.lags.seasons and task.decoded
 
 
 @every_setup

@@ -20,7 +20,7 @@ class Attributions(RunBase):
 
     @plain_torch()
     def attention(self, series: Sources | None = None, split: str | None = None) -> pd.DataFrame:
-        """The mean attention, contribution and importance of each edge."""
+        """Return the mean attention, contribution and importance of each edge."""
         summary = summarise_attention(self.model, self.inputs.subset(series, split).samples)
         summary.edges.attrs["notes"] = summary.sentences()
         return summary.edges
@@ -29,7 +29,7 @@ class Attributions(RunBase):
     def contributions(
         self, series: Sources | None = None, split: str | None = None
     ) -> pd.DataFrame:
-        """Attention and signed contributions over time, which add up to the predictions."""
+        """Return attention and signed contributions over time. They add up to the predictions."""
         subset = self.inputs.subset(series, split)
         return attention_per_row(self.model, subset.table, subset.samples)
 

@@ -38,7 +38,7 @@ class RunBase:
         return list(self.model.task.targets)
 
     def _place(self, name: str, series: Sources | None, suffix: str = "") -> Path:
-        """Where a result goes by default. One on other data never replaces the run's own."""
+        """Return where a result goes by default. One on other data never replaces the run's own."""
         if self.checkpoint is None:
             raise DualFlowError(f"This run has no folder. Save it first, or give {option('out')}.")
         if self.checkpoint.name != folders.BEST:

@@ -38,7 +38,7 @@ def discover(
     scores: Location | None = None,
     verbose: bool = False,
 ) -> pd.DataFrame:
-    """The edges that a table supports, ready to train on. `attrs["notes"]` sums them up.
+    """Return the edges that a table supports, ready to train on. `attrs["notes"]` sums them up.
 
     Args:
         series: a DataFrame, a file, or a list of either. All its rows are read.
@@ -77,7 +77,7 @@ def discover(
 
 
 def _edges(source: GraphSource | None, series: Sources, data: DataConfig) -> CausalGraph:
-    """A graph with its nodes spelled as in the table."""
+    """Return a graph with its nodes spelled as in the table."""
     graph = None if source is None else read_inputs(data, series, source)[1]
     return graph or CausalGraph((), ())
 
@@ -108,7 +108,7 @@ class GraphChecks(RunBase):
         out: Location | None = None,
         write_graph: Location | None = None,
     ) -> pd.DataFrame:
-        """A verdict on each edge and on likely missing ones, reached without the test rows."""
+        """Return a verdict on each edge and on likely missing ones. No test row is read."""
         self.inputs.protect(series, out, write_graph)
         table = self.inputs.table(series, others=True)
         subset = select(self.model, table, "all", self.inputs.is_own(series))

@@ -24,9 +24,10 @@ class Explanations(RunBase):
         level: float = 0.9,
         out: Location | None = None,
     ) -> pd.DataFrame:
-        """What each cause added to the forecast of `target` for the time `at`, or the last row.
+        """Return what each cause added to the forecast of `target` for the time `at`.
 
-        That forecast is the latest one for that time, or the one made `horizon` steps before it.
+        By default `at` is the last row. That forecast is the latest one for that time, or the one
+        made `horizon` steps before it.
         """
         self.inputs.protect(series, out)
         parts = explain(self.model, self.inputs.table(series), target, at, horizon, level)

@@ -25,7 +25,7 @@ class Forecasts(RunBase):
     def evaluate(
         self, series: Sources | None = None, split: str | None = None, level: float = 0.9
     ) -> pd.DataFrame:
-        """Errors per target and horizon beside the baselines; by default on the test rows."""
+        """Return errors per target and horizon beside the baselines; by default on test rows."""
         subset = self.inputs.subset(series, split)
         return evaluate(self.model, subset.samples, subset.split, level)
 
@@ -38,7 +38,7 @@ class Forecasts(RunBase):
         level: float = 0.9,
         out: Location | None = None,
     ) -> pd.DataFrame:
-        """Forecasts with intervals from every full window, or only from the `latest` one."""
+        """Return forecasts with intervals from every full window, or from the `latest` one."""
         self.inputs.protect(series, out)
         table = self.inputs.table(series)
         table = tail(self.model, table) if latest else table
@@ -55,7 +55,7 @@ class Forecasts(RunBase):
     def write_forecasts(
         self, series: Sources | None, out: Location, *, level: float = 0.9
     ) -> tuple[int, object]:
-        """`predict` into a file, part by part, for more forecasts than memory holds.
+        """Write `predict` into a file part by part, for more forecasts than memory holds.
 
         Returns how many there are, and the origin of the last.
         """

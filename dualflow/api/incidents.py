@@ -24,7 +24,7 @@ class Incidents(RunBase):
         out: Location | None = None,
         scores: Location | None = None,
     ) -> pd.DataFrame:
-        """The incidents in a table, each with its likeliest node.
+        """Return the incidents in a table, each with its likeliest node.
 
         Args:
             false_alarms: the share of normal rows that may alarm.
@@ -53,7 +53,7 @@ class Incidents(RunBase):
     def alarms(
         self, series: Sources | None = None, *, false_alarms: float = FALSE_ALARMS
     ) -> pd.DataFrame:
-        """What `monitor` makes of each row: `time`, `score`, `alarm` and `node`."""
+        """Return what `monitor` makes of each row: `time`, `score`, `alarm` and `node`."""
         from dualflow.causal.incidents.monitor import monitor
 
         timeline = monitor(self.model, self.inputs.table(series, []), false_alarms)
@@ -71,7 +71,7 @@ class Incidents(RunBase):
         false_alarms: float = FALSE_ALARMS,
         out: Location | None = None,
     ) -> pd.DataFrame:
-        """The nodes whose own mechanism broke between `start` and `end`, likeliest first."""
+        """Return the nodes whose own mechanism broke between `start` and `end`, likeliest first."""
         from dualflow.causal.incidents.root_cause import root_cause
 
         self.inputs.protect(series, out)

@@ -43,7 +43,8 @@ class Inputs:
         """Take `series` for the run's own data. pandas copies a frame only once it is changed."""
         parts: Sequence[Any] = series if isinstance(series, list | tuple) else [series]
         kept = [part.copy(deep=False) if isinstance(part, pd.DataFrame) else part for part in parts]
-        self.given, self.kept = series, kept if kept[1:] else kept[0]
+        self.given = series
+        self.kept = kept if kept[1:] else kept[0]
 
     def is_own(self, series: Sources | None) -> bool:
         if series is None or series is self.given:
@@ -51,7 +52,7 @@ class Inputs:
         return bool(files_among(series) & files_among(self.model.config.data.series))
 
     def first_other(self, series: Sources | None) -> str:
-        """A name for the first of `series` that is not the run's own, or "" if all are."""
+        """Return a name for the first of `series` that is not the run's own, or "" if all are."""
         for source in series if isinstance(series, list | tuple) else [series]:
             if not self.is_own(source) and series is not self.given:
                 return Path(source).stem if isinstance(source, str | Path) else "other"
@@ -60,7 +61,7 @@ class Inputs:
     def table(
         self, series: Sources | None, required: list[str] | None = None, others: bool = False
     ) -> Table:
-        """`read_for`, with a notice of whatever was not already said of the training data."""
+        """Return the table for a question, and log any note that the training data did not get."""
         table = read_for(self.model, self._own() if series is None else series, required, others)
         for note in table.notes:
             if note not in self.model.provenance.notes:
@@ -71,7 +72,7 @@ class Inputs:
         return select(self.model, self.table(series), split, self.is_own(series))
 
     def is_input(self, path: Path, series: Sources | None = None) -> bool:
-        """Whether `path` is among `series`, part of the run, or a file that it was trained on."""
+        """Return whether `path` is among `series`, part of the run, or a training file."""
         data = self.model.config.data
         parts = [self.checkpoint.parent / name for name in folders.FILES] if self.checkpoint else []
         own = [*data.series, *([data.graph] if data.graph else [])]
@@ -103,7 +104,7 @@ class Inputs:
 
 
 def with_reading(model: Model, overrides: Sequence[str]) -> Model:
-    """The same model with other options for reading files, such as "data.encoding=utf-8"."""
+    """Return the same model with other options for reading files, such as "data.encoding=utf-8"."""
     keys = {text.partition("=")[0].strip().removeprefix("data.") for text in overrides}
     config = load_config(model.config, overrides)
     if fixed := sorted(keys.difference(READING_KEYS)):
@@ -119,7 +120,7 @@ def with_reading(model: Model, overrides: Sequence[str]) -> Model:
 def read_for(
     model: Model, source: Sources, required: Sequence[str] | None = None, others: bool = False
 ) -> Table:
-    """A table with the `required` columns (by default the inputs) and any other nodes."""
+    """Return a table with the `required` columns (by default the inputs) and any other nodes."""
     required = model.inputs if required is None else required
     data, inferred = model.config.data, model.provenance.inferred
     optional = sorted(set(model.task.nodes).difference(required))
@@ -153,7 +154,7 @@ def _for_a_trained_run(error: NeedsKey, model: Model) -> str:
 
 
 def spelled(config: Config, columns: list[str]) -> Config:
-    """The config with its names of columns spelled as the table does."""
+    """Return the config with its names of columns spelled as the table does."""
     spelt: dict[str, Any] = {}
     for key in ("targets", "known", "angles", "as_read", "delay", "bounds"):
         names = getattr(config.data, key)

@@ -23,7 +23,7 @@ from dualflow.model.training.devices import plain_torch
 from dualflow.report.what_if import write_what_if
 from dualflow.runs.folders import READINGS, Location
 
-FEWEST_TO_LEARN = 128  # rows; with fewer, the search for lags stops short of 8 rows
+_FEWEST_TO_LEARN = 128  # rows; with fewer, the search for lags stops short of 8 rows
 
 
 class Interventions(RunBase):
@@ -45,7 +45,7 @@ class Interventions(RunBase):
         by: str | None = None,
         out: Location | None = None,
     ) -> pd.DataFrame:
-        """What happens in the `steps` rows from time `at`, or else after the last row, on a change.
+        """Return the effect of a change in `steps` rows from time `at`, or after the last row.
 
         Args:
             hold, shift: tags with the value to keep them at, or to add to them.
@@ -73,7 +73,7 @@ class Interventions(RunBase):
 
     def _dynamics_for(self, table: Table, question: Question) -> Dynamics:
         """Return the equations of the training rows or, if those are not at hand, of `table`."""
-        if self._dynamics is None and (sample := self._training_excerpt()):
+        if self._dynamics is None and (sample := self._training_sample()):
             self._dynamics = Dynamics(self.model, sample)
         if self._dynamics is not None:
             return self._dynamics
@@ -83,9 +83,9 @@ class Interventions(RunBase):
             "The run's training readings are not at hand, so the effects are learned from %s.",
             table.source,
         )
-        return Dynamics(self.model, self._excerpt_of(table, np.ones(len(table.frame), bool)))
+        return Dynamics(self.model, self._sample_of(table, np.ones(len(table.frame), bool)))
 
-    def _training_excerpt(self) -> TrainingSample | None:
+    def _training_sample(self) -> TrainingSample | None:
         """Return the readings that the run kept or, without them, those of its training file."""
         model = self.model
         if model.readings and model.readings.sample:
@@ -99,9 +99,9 @@ class Interventions(RunBase):
             return None
         seen = parts <= Part.VAL
         is_whole = 2 * seen.sum() > model.provenance.seen.count  # the file may have rolled on
-        return self._excerpt_of(own, seen) if is_whole else None
+        return self._sample_of(own, seen) if is_whole else None
 
-    def _excerpt_of(self, table: Table, rows: np.ndarray) -> TrainingSample:
+    def _sample_of(self, table: Table, rows: np.ndarray) -> TrainingSample:
         model = self.model
         readings = model.prepared(table)
         upsets = readings.upsets_in_hindsight(rows)
@@ -112,8 +112,8 @@ def _require_enough_to_learn(table: Table, held: Sequence[str]) -> None:
     """Refuse a table that is too short to show any effect, or in which a `held` tag stood still."""
     rows = int(table.frame.count().median())
     still = [name for name in held if name not in table.frame or table.frame[name].nunique() < 2]
-    if rows < FEWEST_TO_LEARN:
-        problem = f"whose {rows} rows of readings are too few. Give at least {FEWEST_TO_LEARN}"
+    if rows < _FEWEST_TO_LEARN:
+        problem = f"whose {rows} rows of readings are too few. Give at least {_FEWEST_TO_LEARN}"
     elif still:
         problem = f"in which {listing(still)} never moved. Give a period with such moves"
     else:

@@ -16,7 +16,7 @@ from dualflow.io.writing import write_text
 
 Settings = Mapping[str, Mapping[str, Any]]
 
-EXAMPLE_BYTES = 2_900_000
+EXAMPLE_BYTES = 2_900_000  # so that the example fits in a repository under 3 MB
 EXAMPLE_CONFIGS: dict[str, tuple[str, Settings]] = {
     "default": ("The recommended model, on the simulated example plant.", {}),
     "gat": (
@@ -77,7 +77,7 @@ def init(
 
 
 def _seen_from(folder: Path, file: Path) -> str:
-    """The path as given if it is absolute, and otherwise relative to `folder`."""
+    """Return the path as given if it is absolute, and otherwise relative to `folder`."""
     if not file.is_absolute():
         with suppress(ValueError):  # on another drive
             return Path(os.path.relpath(file.absolute(), folder.resolve())).as_posix()
@@ -107,7 +107,7 @@ def write_examples(folder: Path) -> None:
 
 
 def commented_config(heading: str, settings: Settings, defaults: bool = True) -> str:
-    """YAML of the `settings` with what each means, and with the other keys commented out."""
+    """Return YAML of the `settings` with what each means, and the other keys commented out."""
     lines = [f"# {line}" for line in heading.splitlines()]
     lines.append("# Paths are relative to this file. Keys that are left out take their defaults.")
     for name, section in Config():

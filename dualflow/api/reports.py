@@ -22,7 +22,8 @@ class Reports(RunBase):
         self.inputs.protect(series, path)
         if not is_page(path):
             raise DualFlowError(f"The report is a web page, so {path} must end in .html.")
-        table, own = self.inputs.table(series, others=True), self.inputs.is_own(series)
+        table = self.inputs.table(series, others=True)
+        own = self.inputs.is_own(series)
         checked = check_graph(self.model, select(self.model, table, "all", own))
         write_report(self.model, select(self.model, table, None, own), self.history, checked, path)
         return path

@@ -54,7 +54,8 @@ class Run(Forecasts, Explanations, Attributions, GraphChecks, Interventions, Inc
 
         `series` is needed only for a loaded run whose own data is not at hand.
         """
-        place, records = folders.choose_folder(folder, False, "folder"), self.records
+        place = folders.choose_folder(folder, False, "folder")
+        records = self.records
         if records is None:
             subset = self.inputs.subset(series, None)
             own = self.folder and folders.started(self.folder) and self.folder / folders.GRAPH

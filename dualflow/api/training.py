@@ -28,7 +28,7 @@ from dualflow.runs import folders, session
 from dualflow.runs.checkpoint import Checkpoint
 
 Keys = Mapping[str, Any] | None
-_MOST_NOTES = 12
+_MOST_NOTES = 12  # fit on a screen with the summary
 
 
 @plain_torch()
@@ -71,7 +71,7 @@ def train(
     resume: bool = False,
     verbose: bool = True,
 ) -> Run:
-    """`fit` and `Run.save`, with checkpoints on the way.
+    """Train a model into a run folder, with checkpoints on the way, and return the run.
 
     Args:
         config: a YAML file or the same as a mapping.
@@ -82,7 +82,8 @@ def train(
         verbose: show what was understood, and progress, on standard error.
     """
     settings = with_sources(load_config({} if config is None else config, overrides), series, graph)
-    folder, verbose = folders.choose_folder(out, resume), verbose and is_leader()
+    folder = folders.choose_folder(out, resume)
+    verbose = verbose and is_leader()
     with training_device(settings.train) as device:
         problem, edges = read_problem(settings, series, graph, verbose)
         resumed = session.resume_point(problem, folder)
@@ -122,7 +123,7 @@ def read_problem(
     graph: GraphSource | None = None,
     verbose: bool = False,
 ) -> tuple[Problem, pd.DataFrame | None]:
-    """The problem that the data poses, and the edges that were discovered for it, if any were."""
+    """Return the problem that the data poses, and any edges that were discovered for it."""
     table, causal, _ = read_inputs(config.data, series, graph)
     return problem_of(spelled(config, list(table.frame.columns)), table, causal, verbose)
 
@@ -130,11 +131,10 @@ def read_problem(
 def problem_of(
     config: Config, table: Table, causal: CausalGraph | None, verbose: bool = False
 ) -> tuple[Problem, pd.DataFrame | None]:
-    """The same for a table that has been read. Without a graph, one is discovered."""
+    """Return `read_problem` for a table that has been read. Without a graph, one is found."""
     if causal is not None or config.data.soft_sensor:
-        return build_problem(
-            config, table, causal or CausalGraph(tuple(table.frame.columns), ())
-        ), None
+        graph = causal or CausalGraph(tuple(table.frame.columns), edges=())
+        return build_problem(config, table, graph), None
     found = discover_graph(table, split(table, config) == Part.TRAIN, config, progress=verbose)
     data = config.data.model_copy(update={"targets": config.data.targets or "all"})
     config = config.model_copy(update={"data": data})
@@ -151,7 +151,7 @@ def _run(
 
 
 def with_sources(config: Config, series: Sources | None, graph: GraphSource | None) -> Config:
-    """The config that names the files really used, and none in place of data in memory."""
+    """Return the config that names the files really used, and none in place of data in memory."""
     tree = config.model_dump()
     for key, source in {"series": series, "graph": graph}.items():
         if source is not None:
@@ -162,6 +162,7 @@ def with_sources(config: Config, series: Sources | None, graph: GraphSource | No
 
 
 def _introduce(problem: Problem, device: torch.device) -> None:
+    """Print what was understood of the data, so that a user can stop a wrong training early."""
     known = problem.model.provenance
     notes = known.notes[-_MOST_NOTES:]
     if earlier := len(known.notes) - len(notes):

@@ -15,7 +15,7 @@ _IN_ASCII = {"→": "->", "←": "<-", "↔": "<->", "−": "-", "–": "-", "×
 
 
 def _in_ascii(error: UnicodeError) -> tuple[str, int]:
-    """What a stream cannot encode, as look-alikes or else as escapes that JSON reads back."""
+    """Return what a stream cannot encode as look-alikes, or as escapes that JSON reads back."""
     assert isinstance(error, UnicodeEncodeError)
     signs = error.object[error.start : error.end]
     return "".join(_IN_ASCII.get(sign) or json.dumps(sign)[1:-1] for sign in signs), error.end

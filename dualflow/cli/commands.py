@@ -159,7 +159,8 @@ def predict(
     else:
         if latest:
             forecasts = loaded.predict(series, latest=True, level=level, out=out)
-            count, last = len(forecasts), forecasts["origin"].iloc[-1]
+            count = len(forecasts)
+            last = forecasts["origin"].iloc[-1]
         else:
             count, last = loaded.write_forecasts(series, out, level=level)
         print(f"{count:,} forecasts, the last made at {last}.")

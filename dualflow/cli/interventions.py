@@ -49,7 +49,9 @@ def what_if(
     as_json: AsJson = False,
 ) -> None:
     """Show what will happen, or would have, if some tags are set; or find a setting."""
-    held, added, goal = _pairs("--hold", hold), _pairs("--shift", shift), _pairs("--reach", reach)
+    held = _pairs("--hold", hold)
+    added = _pairs("--shift", shift)
+    goal = _pairs("--reach", reach)
     answer = dualflow.load(run, reading or ()).what_if(
         held, at, steps, series or None, shift=added, schedule=schedule, reach=goal, by=by, out=out
     )
@@ -62,7 +64,7 @@ def what_if(
 
 
 def _pairs(flag: str, pairs: list[str] | None) -> dict[str, Any]:
-    """The values stay text, in which a plus sign still shows."""
+    """Return the values stay text, in which a plus sign still shows."""
     found = {}
     for pair in pairs or ():
         name, _, value = pair.rpartition("=")

@@ -52,7 +52,7 @@ _FLAGS = {"start": "from", "end": "to", "overrides": "set"}
 
 
 def flag(name: str, value: object) -> str:
-    """How the commands spell an argument of the Python API."""
+    """Return how the commands spell an argument of the Python API."""
     spelt = f"--{_FLAGS.get(name, name).replace('_', '-')}"
     return spelt if value is None or value is True else f"{spelt} {value}"
 

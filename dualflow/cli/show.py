@@ -90,7 +90,7 @@ def _cell(value: object, figures: int) -> str:
 
 
 def extremes(metrics: "pd.DataFrame") -> None:
-    """The targets that do best and worst against the naive baseline, at the furthest horizon."""
+    """Print the targets that do best and worst against the baseline, at the furthest horizon."""
     naive = "mean" if "rmse_mean" in metrics else "last"
     furthest = metrics[metrics["horizon"] == metrics["horizon"].max()]
     ranked = furthest.iloc[(furthest["rmse"] / furthest[f"rmse_{naive}"]).fillna(1).argsort()]

@@ -111,6 +111,7 @@ class TaskKeys(Section):
     @field_validator("split", mode="before")
     @classmethod
     def _split(cls, value: Any) -> Any:
+        """Check that the split is three shares that sum to 1, or two times."""
         parts = [str(part) for part in several(value)]
         if len(parts) == 2 and not any(part.startswith(("0.", ".")) for part in parts):
             return parts

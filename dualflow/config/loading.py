@@ -16,6 +16,7 @@ from dualflow.config.model import ModelConfig, TrainConfig
 from dualflow.config.section import Section
 from dualflow.errors import DualFlowError
 
+# Far beyond any real config. A few nested aliases can otherwise expand to fill the memory.
 _MOST_BYTES, _MOST_VALUES, _DEEPEST = 2 << 20, 50_000, 16
 
 
@@ -72,7 +73,8 @@ def _refuse_oversized(text: str, origin: str) -> None:
         elif isinstance(event, yaml.CollectionEndEvent):
             anchor, *before = opened.pop()
             sizes[anchor] = (values - before[0], characters - before[1], deepest - len(opened))
-        values, characters = values + added[0], characters + added[1]
+        values += added[0]
+        characters += added[1]
         deepest = max(deepest, len(opened) + added[2])
         if values > _MOST_VALUES or characters > _MOST_BYTES or deepest > _DEEPEST:
             raise DualFlowError(
@@ -83,6 +85,7 @@ def _refuse_oversized(text: str, origin: str) -> None:
 
 def _parse(text: str, origin: str) -> Any:
     # Editors and web pages put tabs and no-break spaces where YAML wants plain spaces.
+    """Return the values of a YAML document as text. `origin` names it in a message."""
     tab = min(map(len, re.findall(r"(?m)^ +(?=\w)", text)), default=2)
     blanks = r"(?m)^[ \t\xa0]+|(?<=:)[\t\xa0]"
     text = re.sub(blanks, lambda blank: " " * len(blank[0].expandtabs(tab)), text)
@@ -99,6 +102,7 @@ def _parse(text: str, origin: str) -> Any:
 
 
 def _read(path: Path) -> dict[str, Any]:
+    """Return a config file's keys, with its paths made absolute."""
     try:
         with path.open(encoding="utf-8-sig") as file:
             text = file.read(_MOST_BYTES + 1)
@@ -146,7 +150,8 @@ def load_config(
     elif isinstance(source, Mapping):
         tree = dict(source)
     else:
-        origin, tree = str(source), _read(Path(source).expanduser())
+        origin = str(source)
+        tree = _read(Path(source).expanduser())
     for override in overrides:
         if not (parts := re.fullmatch(r"\s*(\w+)\.(\w+)\s*=(.*)", override, re.DOTALL)):
             raise DualFlowError(f"Write '{override}' as section.key=value, like train.epochs=3.")
@@ -163,7 +168,7 @@ def load_config(
 
 
 def dump_config(config: Config, relative_to: Path | None = None) -> str:
-    """YAML that `load_config` reads back, with paths as seen from the folder `relative_to`."""
+    """Return YAML that `load_config` reads back, with paths as seen from `relative_to`."""
 
     def shown(path: Path) -> str:
         if relative_to is not None:

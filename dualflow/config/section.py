@@ -9,7 +9,7 @@ from dualflow.errors import suggest
 
 
 def several(value: Any) -> tuple[Any, ...]:
-    """A list as it is, and a single item as a list of one."""
+    """Return a list as it is, and a single item as a list of one."""
     single = isinstance(value, str | Mapping) or not isinstance(value, Iterable)
     return (value,) if single else tuple(value)
 
@@ -42,7 +42,7 @@ class Section(BaseModel):
 
     @classmethod
     def _hint(cls, key: str) -> str:
-        """Where a misplaced key belongs, or else the nearest key of this section."""
+        """Return where a misplaced key belongs, or else the nearest key of this section."""
         for section in Section.__subclasses__():
             name = section.__name__
             home = "data" if name.endswith("Keys") else name.removesuffix("Config")

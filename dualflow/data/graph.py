@@ -17,7 +17,7 @@ class CausalGraph:
     discovered: bool = False
 
     def renamed(self, names: Sequence[str]) -> "CausalGraph":
-        """The same graph with its nodes called `names`. Nodes given one name become one."""
+        """Return the same graph with its nodes called `names`. Nodes given one name become one."""
         new = dict(zip(self.nodes, names, strict=True))
         edges = sorted({(new[a], new[b]) for a, b in self.edges if new[a] != new[b]})
         return replace(self, nodes=tuple(dict.fromkeys(names)), edges=tuple(edges))

@@ -52,7 +52,7 @@ class InferredOptions:
     inputs: tuple[Fingerprint, ...] = ()
 
     def __or__(self, other: "InferredOptions") -> "InferredOptions":
-        """These decisions, with those that `other` has made in their place."""
+        """Return these decisions, with those that `other` has made in their place."""
         return InferredOptions(
             **vars(self) | {key: made for key, made in vars(other).items() if made}
         )

@@ -16,20 +16,20 @@ def guard(text: str) -> str:
 
 
 def spelled(cell: str) -> str:
-    """The name in a cell, without outer spaces or the apostrophe that `guard` added."""
+    """Return the name in a cell, without outer spaces or the apostrophe that `guard` added."""
     name = cell.strip()
     return name[1:].strip() if name.startswith("'") and _FORMULA.match(name) else name
 
 
 @lru_cache(maxsize=1 << 15)
 def fold(name: str) -> str:
-    """The form in which names are compared: letter case and outer spaces do not count."""
+    """Return the form in which names are compared: letter case and outer spaces do not count."""
     return unicodedata.normalize("NFKC", spelled(spelled(name))).casefold()
 
 
 @lru_cache(maxsize=1 << 15)
 def letters(name: str) -> str:
-    """The form in which a header is compared with known words: its letters and digits."""
+    """Return the form in which a header is compared with known words: its letters and digits."""
     return re.sub(r"[\W_]", "", fold(name))
 
 
@@ -41,14 +41,14 @@ class Names:
         self.folded = {fold(name): name for name in reversed(self.exact.values())}
 
     def find(self, cell: str) -> str | None:
-        """The known name that `cell` stands for."""
+        """Return the known name that `cell` stands for."""
         return (
             (self.exact.get(spelled(cell)) or self.folded.get(fold(cell))) if self.exact else None
         )
 
 
 def match_name(name: str, known: Iterable[str], what: str) -> str:
-    """The known name that the user means by `name`. `what` says where they typed it."""
+    """Return the known name that the user means by `name`. `what` says where they typed it."""
     names = Names(known)
     if found := names.find(str(name)):
         return found

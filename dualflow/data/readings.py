@@ -93,7 +93,8 @@ class Readings:
 
         No other row is read. A run-down shows only from the other side, so time is also reversed.
         """
-        table, fences = self.table.blank_outside(rows), self.conditioning.fences
+        table = self.table.blank_outside(rows)
+        fences = self.conditioning.fences
         count = len(table.frame)
         reversed_starts = count - np.r_[table.starts[1:], count][::-1]
         forward = fences.find(table, with_ramps=True)

@@ -36,14 +36,16 @@ class Scaling(NamedTuple):
             values = values[~np.isnan(values)]
             if not len(values):
                 continue
-            low, high = values.min(), values.max()
+            low = values.min()
+            high = values.max()
             if high - low <= _DOUBLE_ROUNDING * abs(high):
                 mean, spread = low, 0.0
             elif name in angles:
                 mean = circular_mean(values)
                 spread = np.sqrt(np.mean(wrapped(values - mean) ** 2))
             else:
-                mean, spread = values.mean(), values.std()
+                mean = values.mean()
+                spread = values.std()
             statistics[:, at] = mean, spread, low, high
         return cls(*statistics)
 

@@ -11,7 +11,7 @@ import pandas as pd
 from dualflow.config import DataConfig
 from dualflow.data.table import Table
 
-_LANDMARKS = 2048
+_LANDMARKS = 2048  # about so many are kept: 32 KB, and one in every few hundred rows of a long file
 # Coarse or smooth readings repeat a few rows by chance. A match takes so many landmarks in turn,
 # which span so many rows.
 _FEWEST_AGREEING, _SHORTEST_MATCH = 3, 8
@@ -27,7 +27,7 @@ class Part(IntEnum):
 
 
 def kept_rows(table: Table, data: DataConfig) -> np.ndarray:
-    """A mask of the rows outside `data.exclude`."""
+    """Return a mask of the rows outside `data.exclude`."""
     kept = np.ones(len(table.frame), bool)
     for start, end in data.exclude:
         kept &= ~table.rows_between(start, end, "data.exclude")
@@ -35,12 +35,13 @@ def kept_rows(table: Table, data: DataConfig) -> np.ndarray:
 
 
 def split_rows(table: Table, data: DataConfig) -> np.ndarray:
-    """The `Part` of each row. Shares count the rows that are not excluded."""
+    """Return the `Part` of each row. Shares count the rows that are not excluded."""
     kept = kept_rows(table, data)
     if len(data.split) == 2:
         val, test = (table.rows_between(time, None, "data.split") for time in data.split)
     else:
-        place, total = np.cumsum(kept) - 1, kept.sum()
+        place = np.cumsum(kept) - 1
+        total = kept.sum()
         val, test = (place >= round(share * total) for share in np.cumsum(data.split[:2]))
     parts = np.where(test, Part.TEST, val)
     return np.where(kept, parts, Part.EXCLUDED).astype(np.int8)
@@ -89,7 +90,8 @@ class SeenRows:
         A row is a test row only if neither its time nor its place among known readings says that
         the run has seen it.
         """
-        hashes, clock = _hashes(table, columns), _clock(table)
+        hashes = _hashes(table, columns)
+        clock = _clock(table)
         places = None if landmarks is None else self._places(hashes, landmarks)
         verdicts = [] if places is None else [self._parts(places)]
         if hashlib.sha256(hashes[: self.count].data).hexdigest() == self.digest:
@@ -105,7 +107,7 @@ class SeenRows:
         return np.min(verdicts, 0) if verdicts else None
 
     def _parts(self, places: np.ndarray) -> np.ndarray:
-        """The parts of these rows of the original table."""
+        """Return the parts of these rows of the original table."""
         starts, parts = np.array(self.runs).T
         return parts[(np.searchsorted(starts, places, "right") - 1).clip(0)]
 
@@ -134,18 +136,19 @@ class SeenRows:
 
 
 def _hashes(table: Table, columns: Sequence[str]) -> np.ndarray:
-    """A number for each row's readings, blind to the last digits that parsers disagree on."""
+    """Return a hash of each row's readings, blind to the last digits, where parsers differ."""
     hashes = np.zeros(len(table.frame), np.int64)
     for name in columns:
         values = table.frame[name].to_numpy()
-        bits = (values + 0.0).view(np.int64) + (1 << 19) >> 20
-        hashes *= 0x2545F4914F6CDD1D
+        bits = (values + 0.0).view(np.int64)  # adding zero turns −0 into 0
+        bits = (bits + (1 << 19)) >> 20  # rounded to about ten significant digits
+        hashes *= 0x2545F4914F6CDD1D  # an odd multiplier that mixes well (xorshift*)
         hashes += np.where(np.isnan(values), 1, bits)
     return hashes
 
 
 def _clock(table: Table) -> np.ndarray | None:
-    """The seconds since 1970 of each row, if the table has dates."""
+    """Return the seconds since 1970 of each row, if the table has dates."""
     index = table.frame.index
     if not isinstance(index, pd.DatetimeIndex):
         return None

@@ -18,7 +18,7 @@ from dualflow.errors import DualFlowError
 
 
 def describe_step(step: pd.Timedelta | float) -> str:
-    """A sampling step as people write it, and as `data.resample` takes it: "5min", "0.5"."""
+    """Return a sampling step as people write it, and as `data.resample` takes it: "5min", "0.5"."""
     if not isinstance(step, pd.Timedelta):
         return f"{step:.10g}"
     seconds = step.total_seconds()
@@ -120,6 +120,7 @@ class Table:
         return replace(joined, frame=joined.frame.reset_index(drop=True))
 
     def _joined_by_episode(self, later: "Table") -> "Table":
+        """Return `followed_by` for two tables whose indices do not overlap."""
         count = len(self.frame)
         frame = pd.concat([self.frame, later.frame])
         begins = np.isin(np.arange(len(frame)), np.r_[self.starts, count + later.starts])
@@ -171,12 +172,12 @@ class Table:
         raise NeedsKey(f"{problem} {remedy}", "resample" if can_be_averaged else "", problem)
 
     def locate(self, when: object, what: str) -> int:
-        """The first row at or after a time that the user gave as `what`; len(frame) if none."""
+        """Return the first row at or after a time that was typed in `what`, or else the length."""
         reached = np.asarray(self.frame.index >= self._time(when, what))
         return int(reached.argmax()) if reached.any() else len(reached)
 
     def rows_between(self, start: object, end: object, what: str) -> np.ndarray:
-        """A mask of the rows from `start` to `end` inclusive.
+        """Return a mask of the rows from `start` to `end` inclusive.
 
         An `end` without a time of day takes in its whole day or month. None leaves a side open.
         """
@@ -191,7 +192,7 @@ class Table:
         return np.asarray((index >= first) & (index <= last))
 
     def times_after(self, rows: np.ndarray, steps: int | np.ndarray) -> pd.Index:
-        """The time `steps` after each of `rows`, which may lie past the end of the table."""
+        """Return the time `steps` after each of `rows`, which may lie past the end of the table."""
         index = self.frame.index
         if (
             isinstance(index.dtype, np.dtype)
@@ -211,7 +212,7 @@ class Table:
         return pd.Index(np.round(later, 9).astype(times.dtype), name=times.name)
 
     def _time(self, when: object, what: str) -> Any:
-        """What the user typed, as a value of the index."""
+        """Return what the user typed, as a value of the index."""
         index = self.frame.index
         if not isinstance(index, pd.DatetimeIndex):
             try:

@@ -102,9 +102,8 @@ class Task:
         place = {name: at for at, name in enumerate(self.targets)}
         effect = np.array([place[link.effect] for link in self.links])
         cause = np.array([self.position[link.cause] for link in self.links])
-        return np.where(
-            cause == self.target_nodes[effect], self.own_channels[effect], cause
-        ), effect
+        is_self_loop = cause == self.target_nodes[effect]
+        return np.where(is_self_loop, self.own_channels[effect], cause), effect
 
     @property
     def span(self) -> int:
@@ -120,13 +119,13 @@ class Task:
         return tuple(sorted(read.difference(self.hidden)))
 
     def without(self, unused: Collection[Link]) -> "Task":
-        """The same task with these links set aside."""
+        """Return the same task with these links set aside."""
         kept = tuple(link for link in self.links if link not in unused)
         return replace(self, links=kept, unused=tuple(sorted(unused)))
 
 
 def neighbours(pairs: Iterable[tuple[str, str]]) -> dict[str, set[str]]:
-    """The second names that each first name is paired with."""
+    """Return the second names that each first name is paired with."""
     found: dict[str, set[str]] = defaultdict(set)
     for first, second in pairs:
         found[first].add(second)
@@ -136,16 +135,17 @@ def neighbours(pairs: Iterable[tuple[str, str]]) -> dict[str, set[str]]:
 def build_task(
     graph: CausalGraph, empty: Collection[str], config: Config
 ) -> tuple[Task, list[str]]:
-    """The task that a config sets, with the shortest lags, and notes on it.
+    """Return the task that a config sets, with the shortest lags, and notes on it.
 
     The config spells names as the graph does. `empty` columns have no training labels.
     """
-    data, model, source = config.data, config.model, config.data.graph or "The graph"
+    data, model = config.data, config.model
     causes = neighbours((effect, cause) for cause, effect in graph.edges)
     targets, notes = _targets(graph, causes, empty, config)
     hidden = targets if data.soft_sensor else ()
     if hidden:
-        causes = _measured_causes(graph, causes, set(hidden), notes)
+        causes, more_notes = _measured_causes(graph, causes, set(hidden))
+        notes += more_notes
     if unplaced := set(data.known) - {cause for cause, _ in graph.edges}:
         notes.append(
             f"Known but without an edge, so read by every target: {listing(sorted(unplaced))}."
@@ -153,21 +153,35 @@ def build_task(
 
     links: list[Link] = []
     for target in targets:
-        near = causes[target] | unplaced
-        far = {c for name in near if model.hops == 2 for c in causes.get(name, ())}
-        hops = dict.fromkeys(far, 2) | dict.fromkeys(near, 1)
-        if not (hidden and model.kind == "edge" and near):
+        direct = causes[target] | unplaced
+        hops = {}
+        if model.hops == 2:
+            hops = {cause: 2 for name in direct for cause in causes.get(name, ())}
+        hops |= dict.fromkeys(direct, 1)
+        # A soft sensor has no past of its own, but every target needs at least one link.
+        if not (hidden and model.kind == "edge" and direct):
             hops[target] = 0
         links += [Link(cause, target, hops[cause]) for cause in sorted(hops)]
-        within_limit(len(links) - len(targets), "edges", f"{source}, as the targets read it,")
-    lags, layers = Lags(model.least, model.least), 2 if model.kind == "gat" else 1
-    known = tuple(sorted(data.known))
-    return Task(graph, targets, tuple(links), data.horizon, lags, layers, (), hidden, known), notes
+        source = f"{data.graph or 'The graph'}, as the targets read it,"
+        within_limit(len(links) - len(targets), "edges", source)
+
+    task = Task(
+        graph=graph,
+        targets=targets,
+        links=tuple(links),
+        horizon=data.horizon,
+        lags=Lags(window=model.least, least=model.least),
+        layers=2 if model.kind == "gat" else 1,
+        hidden=hidden,
+        known=tuple(sorted(data.known)),
+    )
+    return task, notes
 
 
 def _targets(
     graph: CausalGraph, causes: Collection[str], empty: Collection[str], config: Config
 ) -> tuple[tuple[str, ...], list[str]]:
+    """Return the sorted targets, and notes. By default they are all nodes that have a cause."""
     data = config.data
     listed = data.targets if isinstance(data.targets, tuple) else ()
     if both := [name for name in listed if name in data.known]:
@@ -198,30 +212,29 @@ def _targets(
 
 
 def _measured_causes(
-    graph: CausalGraph, causes: dict[str, set[str]], hidden: set[str], notes: list[str]
-) -> dict[str, set[str]]:
-    """Each node's nearest causes among the sensors; all of them for a target without edges."""
+    graph: CausalGraph, causes: dict[str, set[str]], hidden: set[str]
+) -> tuple[dict[str, set[str]], list[str]]:
+    """Return each node's nearest causes that are not `hidden`, and notes on what that changes.
+
+    A hidden target without any edge gets every sensor.
+    """
     import networkx as nx  # here, so that a forecast does not wait for it
 
-    into_hidden = nx.DiGraph([edge for edge in graph.edges if edge[1] in hidden])
-    above = {name: nx.ancestors(into_hidden, name) for name in hidden if name in into_hidden}
+    into_hidden = nx.DiGraph([(cause, effect) for cause, effect in graph.edges if effect in hidden])
+    behind = {name: nx.ancestors(into_hidden, name) for name in hidden if name in into_hidden}
     measured = {
-        name: causes[name].union(*(above.get(cause, ()) for cause in causes[name])) - hidden
+        name: causes[name].union(*(behind.get(cause, ()) for cause in causes[name])) - hidden
         for name in graph.nodes
     }
     unplaced = hidden - {name for edge in graph.edges for name in edge}
     measured |= dict.fromkeys(unplaced, set(graph.nodes) - hidden)
-    for names, note in [
-        (unplaced if graph.edges else (), "Not in the graph, so given an edge from every sensor"),
-        (
-            [name for name in hidden if causes[name] & hidden],
-            "A cause that is itself a target is replaced by its measured ancestors for",
-        ),
-        (
-            [name for name in hidden if not measured[name]],
-            "No sensor lies upstream, so the estimate is a constant for",
-        ),
-    ]:
-        if names:
-            notes.append(f"{note}: {listing(sorted(names))}.")
-    return measured
+
+    replaced = {name for name in hidden if causes[name] & hidden}
+    constant = {name for name in hidden if not measured[name]}
+    names_by_note = {
+        "Not in the graph, so given an edge from every sensor": unplaced if graph.edges else (),
+        "A cause that is itself a target is replaced by its measured ancestors for": replaced,
+        "No sensor lies upstream, so the estimate is a constant for": constant,
+    }
+    notes = [f"{note}: {listing(sorted(names))}." for note, names in names_by_note.items() if names]
+    return measured, notes

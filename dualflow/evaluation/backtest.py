@@ -62,19 +62,22 @@ class Backtest:
     units: Mapping[str, str]
 
     def table(self) -> pd.DataFrame:
-        """`fold`, `start`, `end`, and then `eval`'s columns."""
+        """Return `fold`, `start`, `end`, and then `eval`'s columns."""
         parts = [p.metrics.assign(fold=p.fold, start=p.start, end=p.end) for p in self.periods]
         whole = pd.concat(parts, ignore_index=True)
         return whole[[*whole.columns[-3:], *whole.columns[:-3]]]
 
     def sentences(self) -> list[str]:
-        """Whether the model wins in every period, whether it decays, and how its intervals hold."""
+        """Return sentences on the wins in each period, on decay, and on the intervals."""
         ratios = {p.fold: r for p in self.periods if (r := p.verdict.vs_baseline) is not None}
         if not ratios:
             return ["No target moves in any period, so there is nothing to compare."]
         return [self._wins(ratios), *self._decay(), *self._coverage(), *self._errors()]
 
     def _wins(self, ratios: dict[int, float]) -> str:
+        """Return a sentence on the periods in which the model beats the baseline, by their
+        `ratios`.
+        """
         baseline = self.periods[0].verdict.baseline
         gains = [1 - ratio for ratio in ratios.values() if ratio < 1 - TIE]
         size = f", by {_span(gains)}" if gains else ""
@@ -91,6 +94,7 @@ class Backtest:
         )
 
     def _decay(self) -> list[str]:
+        """Return a sentence on whether the first model falls behind the refitted ones later on."""
         if not (later := self.periods[max(1, len(self.periods) // 2) :]):
             return []
         extra = np.exp(np.log([period.decay for period in later]).mean()) - 1
@@ -115,7 +119,7 @@ class Backtest:
 
 
 def by_period(table: pd.DataFrame) -> pd.DataFrame:
-    """`Backtest.table` in brief: a row for each period."""
+    """Return `Backtest.table` in brief: a row for each period."""
     rows = []
     for (fold, start, end), metrics in table.groupby(["fold", "start", "end"]):
         verdict = Verdict.of(metrics, "test")
@@ -125,6 +129,7 @@ def by_period(table: pd.DataFrame) -> pd.DataFrame:
 
 
 def _span(shares: Iterable[float]) -> str:
+    """Return the range of some shares as text, such as "3% to 9%"."""
     return " to ".join(dict.fromkeys(f"{share:.0%}" for share in np.quantile([*shares], [0, 1])))
 
 
@@ -141,7 +146,8 @@ def backtest(
     `fit` gives the model that could have been fitted before a row.
     """
     periods: list[Period] = []
-    spans, first = list(pairwise([*starts.tolist(), len(table.frame)])), None
+    spans = list(pairwise([*starts.tolist(), len(table.frame)]))
+    first = None
     folds = progress_bar("Refitting", show, iterable=spans, unit="fold")
     for fold, (start, stop) in enumerate(folds):
         model = fit(start)
@@ -172,9 +178,10 @@ def backtest(
 def _samples(
     model: Model, table: Table, start: int, stop: int, origins: np.ndarray | None
 ) -> Samples:
-    """The labels from row `start` up to `stop`, of forecasts that were made after the refit."""
+    """Return the samples with labels from row `start` to `stop`, and origins after the refit."""
     known = head(table, stop + model.task.horizon + 1)
-    kept, row = kept_rows(known, model.config.data), np.arange(len(known.frame))
+    kept = kept_rows(known, model.config.data)
+    row = np.arange(len(known.frame))
     samples = Samples.within(model.series(known, kept), kept & (row >= start) & (row < stop))
     chosen = samples.origins >= start - model.task.steps[0]
     if origins is not None:

@@ -17,12 +17,12 @@ TIE = 0.01  # errors within this share of each other count as equal
 
 
 def scores(model: Model, samples: Samples, level: float = 0.9) -> pd.DataFrame:
-    """RMSE, MAE and R² per target and horizon in the target's units, and two of the intervals.
+    """Return RMSE, MAE, R² and the intervals' figures, per target and horizon, in its units.
 
     `_linear` columns are the linear flow alone. `_last` columns are the last value or, for soft
-    sensors, `_mean` columns are the training mean. `interval_score` is the mean of the width plus
-    2 / (1 − level) times the miss (Gneiting and Raftery, 2007). Upset rows count in all of
-    these; `n_upset` says how many there are, and `rmse_healthy` is the RMSE of the others.
+    sensors, `_mean` columns are the training mean. `interval_score` is the mean of the width plus 2
+    / (1 − level) times the miss (Gneiting and Raftery, 2007). Upset rows count in all of these;
+    `n_upset` says how many there are, and `rmse_healthy` is the RMSE of the others.
     """
     series = samples.series
     sums = torch.zeros(13, *model.network.scale.shape[:2], dtype=torch.float64)
@@ -68,7 +68,7 @@ def scores(model: Model, samples: Samples, level: float = 0.9) -> pd.DataFrame:
 
 
 def _upset(model: Model, series: Series, origins: torch.Tensor) -> torch.Tensor:
-    """(targets, horizons, batch) where the label, or an input at the origin, is upset."""
+    """Return a mask of the forecasts whose label or input is upset: (targets, horizons, batch)."""
     if series.upsets is None:
         return torch.tensor(False)
     cause, effect = map(torch.from_numpy, model.task.link_ends)
@@ -83,7 +83,7 @@ def _baseline(soft: bool) -> str:
 
 
 def relative_errors(metrics: pd.DataFrame) -> pd.DataFrame:
-    """Per target, its RMSE over all horizons as a share of each baseline's: `naive` and `linear`.
+    """Return each target's RMSE over all horizons as a share of the `naive` and `linear` ones'.
 
     NaN where a baseline makes no error, or there are no labels.
     """
@@ -117,6 +117,7 @@ class Verdict:
 
     @classmethod
     def of(cls, metrics: pd.DataFrame, split: str, level: float = 0.9) -> "Verdict":
+        """Return the verdict on a table of `scores`."""
         ratios = relative_errors(metrics)
         scored = ratios.dropna(subset="naive")
         means = np.exp(np.log(scored.clip(1e-3, 1e3)).mean())
@@ -144,7 +145,7 @@ class Verdict:
         )
 
     def sentences(self) -> list[str]:
-        """The verdict first, then what qualifies it."""
+        """Return the verdict first, then what qualifies it."""
         rows = {"val": "the validation", "train": "the training", "test": "the test"}.get(
             self.split, "all"
         )
@@ -183,7 +184,7 @@ def _compare(ratio: float, other: str) -> str:
 
 
 def evaluate(model: Model, samples: Samples, split: str, level: float = 0.9) -> pd.DataFrame:
-    """`scores`, with the verdict's figures and sentences in the result's `attrs`."""
+    """Return `scores`, with the verdict's figures and sentences in the result's `attrs`."""
     metrics = scores(model, samples, level)
     verdict = Verdict.of(metrics, split, level)
     notes = verdict.sentences() + [model.drift.note] * bool(model.drift.note)
@@ -198,7 +199,7 @@ def evaluate(model: Model, samples: Samples, split: str, level: float = 0.9) -> 
 
 
 def as_json(metrics: pd.DataFrame) -> dict[str, Any]:
-    """The contents of `metrics.json`, with null for every number that is not defined."""
+    """Return the contents of `metrics.json`, with null for every number that is not defined."""
     finite = metrics.replace([np.inf, -np.inf], np.nan)
     records = finite.astype(object).where(finite.notna(), None).to_dict("records")
     return metrics.attrs["verdict"] | {"verdict": metrics.attrs["notes"], "metrics": records}

@@ -12,12 +12,12 @@ from dualflow.data.table import Table
 from dualflow.data.time.durations import duration
 from dualflow.errors import DualFlowError, option
 
-FOLDS = 5
+FOLDS = 5  # as in scikit-learn's TimeSeriesSplit
 SCORED = 0.5  # the share of the rows that folds cover, unless their start is given
 
 
 def period_starts(table: Table, folds: int | None, start: object, refit: object) -> np.ndarray:
-    """The first row of each period: `folds` equal ones, or one for each `refit`, from `start`."""
+    """Return each period's first row: of `folds` equal ones, or one per `refit`, from `start`."""
     count = len(table.frame)
     if folds is not None and refit is not None:
         raise DualFlowError(f"Give {option('folds')} or {option('refit')}, not both.")
@@ -38,7 +38,7 @@ def period_starts(table: Table, folds: int | None, start: object, refit: object)
 
 
 def ticks(table: Table, first: int, length: object, what: str) -> np.ndarray:
-    """The row `first`, and the first row of each further `length` of rows or of wall-clock time."""
+    """Return the row `first`, and the row that begins each further `length` of rows or of time."""
     index = table.frame.index[first:]
     step = table.step_seconds if isinstance(index, pd.DatetimeIndex) else None
     rows, seconds = duration(str(length), step, what)
@@ -52,8 +52,12 @@ def ticks(table: Table, first: int, length: object, what: str) -> np.ndarray:
 
 
 def head(table: Table, rows: int, delays: Mapping[str, int] | None = None) -> Table:
-    """A copy of the first rows. The last `delays` rows of a column are blank: still to arrive."""
-    frame, stretches = table.frame.iloc[:rows].copy(), int((table.starts < rows).sum())
+    """Return a copy of the first rows.
+
+    The last `delays` rows of a column are blank: still to arrive.
+    """
+    frame = table.frame.iloc[:rows].copy()
+    stretches = int((table.starts < rows).sum())
     for name, late in (delays or {}).items():
         frame[name] = frame[name].where(np.arange(len(frame)) < rows - late)
     return replace(
@@ -66,7 +70,7 @@ def head(table: Table, rows: int, delays: Mapping[str, int] | None = None) -> Ta
 
 
 def validation_share(past: Table, data: DataConfig, share: float) -> float:
-    """`share` of the rows, or more if an outage leaves those under half their share of labels."""
+    """Return the share of rows for validation: `share`, or more if an outage took most labels."""
     targets = past.frame[list(data.targets)] if isinstance(data.targets, tuple) else past.frame
     labelled = targets.notna().any(axis=1).to_numpy()[kept_rows(past, data)]
     if not len(rows := np.flatnonzero(labelled)):

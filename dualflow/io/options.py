@@ -24,7 +24,7 @@ class Options(ReadingKeys):
 
     @classmethod
     def resolve(cls, data: DataConfig, inferred: InferredOptions | None = None) -> "Options":
-        """The options for training files or, given what those `inferred`, for a later file."""
+        """Return the options for training files or, given what they `inferred`, a later file."""
         names = (*ReadingKeys.model_fields, "known", "angles", "as_read")
         keys = {key: getattr(data, key) for key in names}
         if inferred is None:

@@ -18,7 +18,7 @@ _ENTRY = "<!-- DualFlow wrote {} {} -->\n"
 
 
 def files_among(sources: object) -> set[Path]:
-    """The existing files and folders among `sources`, with links followed."""
+    """Return the existing files and folders among `sources`, with links followed."""
     items = sources if isinstance(sources, list | tuple) else [sources]
     paths = [Path(item).expanduser() for item in items if isinstance(item, str | os.PathLike)]
     return {path.resolve() for path in paths if path.exists()}
@@ -31,18 +31,19 @@ def fingerprint(path: Path, length: int = _HEAD_BYTES) -> Fingerprint:
 
 
 def fingerprints(*sources: object) -> tuple[Fingerprint, ...]:
-    """Those of the files among `sources`."""
+    """Return those of the files among `sources`."""
     files = sorted(path for source in sources for path in files_among(source))
     return tuple(fingerprint(path) for path in files if path.is_file())
 
 
 def is_input(path: Path, places: Iterable[Path], prints: Iterable[Fingerprint] = ()) -> bool:
-    """Whether `path` is an input that was last seen at one of `places`, or part of one.
+    """Return whether `path` is an input that was last seen at one of `places`, or part of one.
 
     An input that has left its place is known by its name or by its first bytes, and one in a copy
     of the project by both.
     """
-    places, path = list(places), path.expanduser().resolve()
+    places = list(places)
+    path = path.expanduser().resolve()
     if any(place.is_dir() and path.is_relative_to(place.resolve()) for place in places):
         return True
     if not path.is_file():
@@ -62,7 +63,7 @@ def _digest(path: Path) -> str:
 
 
 def _earlier_export(page: Path, names: Iterable[str]) -> tuple[set[str], dict[str, str]]:
-    """The files that may be replaced, and the digests of those that are still as they were written.
+    """Return the files that may be replaced, and the digests of those still as written.
 
     A page from before there were records vouches for the tables beside it that look like its own.
     """

@@ -37,9 +37,9 @@ class _Layout(NamedTuple):
 def _plan(
     columns: tuple[object, ...], required: tuple[str, ...], optional: tuple[str, ...], others: bool
 ) -> tuple[pd.Index, np.ndarray, np.ndarray | None] | None:
-    """The names to take, their places, and those of the others unless one is named like a time.
+    """Return the names to take, their places, and the other columns' places.
 
-    None if the names need matching.
+    The last is None if a column is named like a time. All is None if names need matching.
     """
     place = {n: at for at, n in enumerate(columns) if isinstance(n, str) and n == n.strip() and n}
     wanted = Names((*required, *optional))
@@ -58,7 +58,7 @@ def _plan(
 
 
 def _with_times(table: Table, times: pd.DatetimeIndex, options: Options) -> Table | None:
-    """The table at these times, if they are evenly spaced and on the run's clock."""
+    """Return the table at these times, if they are evenly spaced and on the run's clock."""
     zone = options.timezone or (times.tz and options.inferred.zone)
     if len(times) < 2 or times.hasnans or (zone and str(times.tz) != zone):
         return None
@@ -68,7 +68,8 @@ def _with_times(table: Table, times: pd.DatetimeIndex, options: Options) -> Tabl
     if intervals[0] > grid.DAY / 2:
         table.calendar = find_calendar(times, options.inferred.calendar, later=True)
     if table.calendar:
-        table.step, intervals = table.calendar.nominal, np.diff(table.calendar.ordinals(times))
+        table.step = table.calendar.nominal
+        intervals = np.diff(table.calendar.ordinals(times))
     step = table.calendar.count if table.calendar else max(intervals[0], 1)
     table.frame.index = times
     return table if (intervals == step).all() else None
@@ -81,12 +82,14 @@ def _layout(
     optional: Sequence[str],
     others: bool,
 ) -> _Layout | None:
-    """None unless `frame` has only numbers, under exact names, by dates or by row numbers."""
-    index, kinds = frame.index, "".join([dtype.kind for dtype in frame.dtypes.to_numpy()])
+    """Return where the readings lie, if `frame` has only numbers under exact names; else None."""
+    index = frame.index
+    kinds = "".join([dtype.kind for dtype in frame.dtypes.to_numpy()])
     if isinstance(index, pd.RangeIndex) and not index.name and kinds.count("M") == 1:
         at = kinds.index("M")
         index = pd.DatetimeIndex(frame.iloc[:, at])
-        frame, kinds = frame.drop(columns=index.name), kinds.replace("M", "")
+        frame = frame.drop(columns=index.name)
+        kinds = kinds.replace("M", "")
     columns = tuple(frame.columns.tolist())
     plan = _plan(columns, tuple(required), tuple(optional), others)
     roles = options.episode or options.tag or options.quality or index.name in columns
@@ -106,7 +109,10 @@ def _layout(
 def plain_readings(
     frame: pd.DataFrame, options: Options, wanted: Sequence[str], others: bool
 ) -> SheetColumns | None:
-    """What `read_sheet` gives, if `frame` has only numbers and no time twice. Otherwise None."""
+    """Return what `read_sheet` gives, if `frame` has only numbers and no time twice.
+
+    Otherwise None.
+    """
     layout = _layout(frame, options, wanted, (), others)
     if layout is None or options.value or len(frame) < 3:
         return None
@@ -145,7 +151,7 @@ def plain_table(
     optional: Sequence[str],
     others: bool,
 ) -> Table | None:
-    """What `read_table` gives, if `frame` has only readings at even times. Otherwise None.
+    """Return what `read_table` gives, if `frame` has only readings at even times. Otherwise None.
 
     The result has its own copy of the values, in one block.
     """

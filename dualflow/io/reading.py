@@ -58,7 +58,7 @@ def _read(
 
 
 def _spellings(sheets: list[SheetColumns]) -> dict[str, str]:
-    """Each column that was read, with its spelling in the first sheet that has it."""
+    """Return each column that was read, with its spelling in the first sheet that has it."""
     names: dict[str, str] = {}
     for sheet in sheets:
         for name in sheet.columns:
@@ -67,6 +67,7 @@ def _spellings(sheets: list[SheetColumns]) -> dict[str, str]:
 
 
 def _require(sheets: list[SheetColumns], names: Sequence[str], why: str, key: str = "") -> None:
+    """Refuse sheets that lack one of these `names`. `why` says what needs it, as a clause."""
     present = _spellings(sheets)
     if absent := [name for name in names if name not in present]:
         spare = [name for s in sheets for name in s.names if name not in s.spellings.values()]
@@ -123,11 +124,13 @@ def _in_column_order(
     file: GraphFile, sheets: list[SheetColumns], estimated: Sequence[str]
 ) -> CausalGraph:
     """Name the nodes of an unlabelled matrix after the table's columns."""
-    columns, size = _spellings(sheets), len(file.graph.nodes)
+    columns = _spellings(sheets)
+    size = len(file.graph.nodes)
     if file.kind == "numbered" and all(map(Names(columns).find, file.graph.nodes)):
         return file.graph
     if file.kind == "positions":
-        places, order = [int(node) for node in file.graph.nodes], list(columns.values())
+        places = [int(node) for node in file.graph.nodes]
+        order = list(columns.values())
         first = min(*places, 1)
         if max(places) >= len(order) + first or (first and max(places) < len(order)):
             raise DualFlowError(
@@ -153,7 +156,7 @@ def _in_column_order(
 
 
 def _named_columns(data: DataConfig) -> dict[str, str]:
-    """The columns that the task names, each with the key that does."""
+    """Return the columns that the task names, each with the key that does."""
     named = {name: key for key in _COLUMN_KEYS for name in getattr(data, key) or ()}
     return named | dict.fromkeys(data.targets if isinstance(data.targets, tuple) else (), "targets")
 
@@ -161,8 +164,9 @@ def _named_columns(data: DataConfig) -> dict[str, str]:
 def _training_table(
     data: DataConfig, series: Sources, file: GraphFile | None, drop_empty: bool = False
 ) -> tuple[Table, CausalGraph | None]:
-    """The columns of the graph, or all without one, and those that `data` names."""
-    options, named = Options.resolve(data), _named_columns(data)
+    """Return the columns of the graph, or all without one, and those that `data` names."""
+    options = Options.resolve(data)
+    named = _named_columns(data)
     graph = file.graph if file else None
     by_name = file is not None and file.kind in {"list", "labelled"}
     nodes = graph.nodes if graph and by_name else ()
@@ -170,9 +174,12 @@ def _training_table(
     wanted = (*nodes, *(name for name in named if not in_graph.find(name)))
     sheets = _read(series, options, wanted if by_name else (), not by_name)
     texts = _drop_text(sheets, options, (*wanted, *named))
-    sheets[0].notes += [f"Columns of text, left out: {listing(texts)}."] if texts else []
+    if texts:
+        sheets[0].notes.append(f"Columns of text, left out: {listing(texts)}.")
     if drop_empty and (empty := _drop_empty(sheets, Names(named))):
         sheets[0].notes.append(f"Empty columns, left out: {listing(empty)}.")
+
+    # Match the graph's nodes to the columns.
     columns = _spellings(sheets)
     present = Names(columns)
     if not by_name:
@@ -184,6 +191,8 @@ def _training_table(
         if file.kind != "labelled":  # an edge list may spell one node in several ways
             graph = graph.renamed([present.find(node) or node for node in graph.nodes])
         _require(sheets, graph.nodes, f"the graph in {file.source} names")
+
+    # Add the columns that the config names.
     spellings = [*columns.values(), *(name for sheet in sheets for name in sheet.names)]
     names = list(graph.nodes if graph else columns)
     for name, key in named.items():
@@ -199,28 +208,26 @@ def _training_table(
 
 
 def _in_table(series: Sources, data: DataConfig, names: Sequence[str]) -> set[str]:
-    """Those of `names` that the table has."""
+    """Return those of `names` that the table has."""
     present = Names(_spellings(_read(series, Options.resolve(data), names, False)))
     return set(filter(present.find, names))
 
 
 def read_series(data: DataConfig, series: Sources | None = None) -> Table:
-    """Every numeric column of `series`, or of the config's files."""
+    """Return every numeric column of `series`, or of the config's files."""
     return _training_table(data, data.series if series is None else series, None)[0]
 
 
 def read_inputs(
     data: DataConfig, series: Sources | None = None, graph: GraphSource | None = None
 ) -> tuple[Table, CausalGraph | None, tuple[str, ...] | None]:
-    """The table and graph to train on, and `data.targets` if listed, all spelled as in the table.
+    """Return the table and graph to train on, and any `data.targets`, spelled as the table does.
 
     `series` and `graph` stand in for the config's files. Without a graph, the table has every
     numeric column that is not empty. Sentinels are recognised on training and validation rows.
     """
-    series, graph = (
-        data.series if series is None else series,
-        data.graph if graph is None else graph,
-    )
+    series = data.series if series is None else series
+    graph = data.graph if graph is None else graph
     file = None if graph is None else read_graph(graph, data, partial(_in_table, series, data))
     table, causal = _training_table(data, series, file, drop_empty=file is None)
     table.inferred |= InferredOptions(inputs=fingerprints(series, graph))
@@ -237,7 +244,7 @@ def read_table(
     others: bool = False,
     inferred: InferredOptions | None = None,
 ) -> Table:
-    """A new file for a trained run, with its columns spelled as asked.
+    """Return a new file for a trained run, with its columns spelled as asked.
 
     Absent `optional` columns are left out; `others` keeps every other numeric column as well. The
     file is read on its own terms: `data` and what training `inferred` decide what it leaves open.

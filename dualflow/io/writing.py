@@ -13,10 +13,10 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from dualflow.budgets import BUDGETS
 from dualflow.data.names import guard
 from dualflow.errors import DualFlowError
 
-_BLOCK_CELLS = 1 << 20
 _REPLACE_ATTEMPTS = 9  # 5 s in all
 
 
@@ -68,12 +68,13 @@ def write_text(text: str, path: str | os.PathLike[str]) -> None:
 
 
 def csv_cell(value: object) -> str:
+    """Return a value as a CSV cell that no spreadsheet runs as a formula."""
     text = guard(value) if isinstance(value, str) else str(value)
     return '"' + text.replace('"', '""') + '"' if re.search(r'[",;\t\r\n]', text) else text
 
 
 def _times(column: pd.Series) -> pa.Array:
-    """Times as 2024-01-02 03:04:05, with a fraction and an offset only where there is one."""
+    """Return times like 2024-01-02 03:04:05, with a fraction and an offset only where needed."""
     clock = column.dt.tz_localize(None)
     text = pc.cast(pa.array(clock.to_numpy("datetime64[us]")), pa.string())
     whole = not (clock.dt.microsecond > 0).any()
@@ -86,7 +87,7 @@ def _times(column: pd.Series) -> pa.Array:
 
 
 def _texts(column: pd.Series) -> pa.Array:
-    """A column as CSV cells, null where it is missing."""
+    """Return a column as CSV cells, null where it is missing."""
     if column.dtype.kind in "iuf":
         text = pc.cast(pa.array(column, from_pandas=True), pa.string())
         if column.dtype.kind != "f":
@@ -100,7 +101,7 @@ def _texts(column: pd.Series) -> pa.Array:
 
 
 def table_format(path: str | os.PathLike[str]) -> str:
-    """The ending of `path`, which must be one that `write_table` can honour."""
+    """Return the ending of `path`, which must be one that `write_table` can honour."""
     found = re.search(r"(\.(csv|tsv|txt)(\.gz)?|\.parquet|\.pq)$|^[^.]*$", Path(path).name.lower())
     if not found:
         raise DualFlowError(
@@ -122,7 +123,7 @@ def _write_parquet(frames: Iterator[pd.DataFrame], path: Path, index: bool) -> N
 
 
 def _write_text_rows(frame: pd.DataFrame, file: pa.NativeFile, separator: str) -> None:
-    rows = max(_BLOCK_CELLS // max(frame.shape[1], 1), 1024)
+    rows = max(BUDGETS.chunk_cells // max(frame.shape[1], 1), 1024)
     for start in range(0, len(frame), rows):
         cells = [_texts(column) for _, column in frame.iloc[start : start + rows].items()]
         lines = pc.binary_join_element_wise(*cells, separator, null_handling="replace")

@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from dualflow.budgets import BUDGETS
 from dualflow.data.windows.inputs import Inputs
 from dualflow.data.windows.series import Series
 from dualflow.model.corrections.limits import bounds_within_limits
@@ -15,8 +16,6 @@ from dualflow.model.intervals.conformal import Misses, probes
 from dualflow.model.model import Model
 from dualflow.nn.flow import Attention
 from dualflow.nn.forecaster import Explanation, Forecast
-
-CELLS = 2**20  # forecasts that are held at a time
 
 
 class Bounded(NamedTuple):
@@ -45,22 +44,24 @@ class Explained(NamedTuple):
 
 
 def forecast(model: Model, series: Series, origins: Tensor) -> Forecast:
-    """The forecast and baselines from each of the sorted `origins`."""
+    """Return the forecast and baselines from each of the sorted `origins`."""
     return corrected(model, series, origins, model.run_network(series, origins)).forecast
 
 
 def bounded(model: Model, series: Series, origins: Tensor, level: float) -> Iterator[Bounded]:
-    """Forecasts with intervals from the sorted `origins`, some at a time.
+    """Yield forecasts with intervals from the sorted `origins`, some at a time.
 
     Earlier origins of the series are forecast as well, where their misses steer the width.
     """
     intervals, wanted = model.intervals, origins.numpy()
-    every, offsets, chosen = wanted, intervals.offsets(level), probes(len(series.steps))
+    every = wanted
+    offsets = intervals.offsets(level)
+    chosen = probes(len(series.steps))
     if intervals.memory:
         every = series.origins().numpy()
         every = every[(every >= wanted[0] - model.hindsight) & (every <= wanted[-1])]
         misses = Misses(intervals.memory, model.lateness[:, chosen])
-    count = max(64, CELLS // offsets[0].numel())
+    count = max(64, BUDGETS.chunk_cells // offsets[0].numel())
     for rows in (every[start : start + count] for start in range(0, len(every), count)):
         chunk = torch.from_numpy(rows)
         corrected_part = corrected(model, series, chunk, model.run_network(series, chunk))
@@ -69,7 +70,8 @@ def bounded(model: Model, series: Series, origins: Tensor, level: float) -> Iter
         if intervals.memory:
             errors = series.errors(series.labels(chunk), point.model).index_select(1, chosen)
             below, above = reach.index_select(2, chosen)
-            missed, seen = (errors < below) | (errors > above), ~errors.isnan()
+            missed = (errors < below) | (errors > above)
+            seen = ~errors.isnan()
             if corrected_part.variance is not None and not model.drift.labs:
                 seen &= missed | (
                     corrected_part.variance[:, chosen] < 1
@@ -91,7 +93,7 @@ def bounded(model: Model, series: Series, origins: Tensor, level: float) -> Iter
 
 
 def explained(model: Model, series: Series, origins: Tensor) -> Iterator[Explained]:
-    """Forecasts from the sorted `origins`, some at a time, split exactly by cause."""
+    """Yield forecasts from the sorted `origins`, some at a time, split exactly by cause."""
     network = model.network
     effect, loops, constant = network.linear.effect, network.linear.loops, network.constant
 

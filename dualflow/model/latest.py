@@ -8,41 +8,54 @@ from dualflow.data.table import Table
 from dualflow.data.windows.lags import ROUGHNESS_SPANS
 from dualflow.model.model import Model
 
-SPARE = 8  # rows for what looks a little further back: recent residuals, stored points
-SEARCHED = 32  # rows in which every column must have a sound reading, or else nothing is cut
+_SPARE_ROWS = 8  # for what looks a little further back: recent residuals, stored points
+_CHECKED_ROWS = 32  # at the start of the tail, in which every input must have a sound reading
 
 
 def tail(model: Model, table: Table) -> Table:
-    """The table without the rows that have no bearing on the forecast from its last origin.
+    """Return the table without the rows that have no bearing on the forecast from its last origin.
 
-    A gap, an upset or a limit that was passed can bear on it from any distance.
+    A gap, an upset or a limit that was passed can bear on it from any distance. Then, or if little
+    would be saved, the whole table is returned.
     """
-    task, count = model.task, len(table.frame)
-    late = max(channel.delay for channel in task.channels)
-    needed = model.hindsight + max(task.lags.reach, ROUGHNESS_SPANS[-1]) + late + SPARE + SEARCHED
-    if count < 2 * needed:
+    task = model.task
+    delay = max(channel.delay for channel in task.channels)
+    read = max(task.lags.reach, ROUGHNESS_SPANS[-1]) + delay
+    needed = model.hindsight + read + _SPARE_ROWS + _CHECKED_ROWS
+    if len(table.frame) < 2 * needed:
         return table
-    conditioned, end = model.prepared(table).table, count
+    prepared, end = model.prepared(table).table, len(table.frame)
     if task.known:  # the last rows may be the future
-        measured = conditioned.values(sorted(set(task.nodes).difference(task.known)))
+        measured = prepared.values(sorted(set(task.nodes).difference(task.known)))
         end -= int(np.flip(~np.isnan(measured).all(0)).argmax())
-    rows = slice(max(0, end - needed), max(0, end - needed) + SEARCHED)
-    fences, searched = model.conditioning.fences, Table(conditioned.frame.iloc[rows])
-    unsound = np.isnan(searched.frame.to_numpy())
-    if not fences.are_calm(searched):
-        unsound |= fences.cells(conditioned)[rows]
-    unsound = unsound.all(0)
-    if unsound.any() and not set(table.frame.columns[unsound]).isdisjoint(model.inputs):
+    start = max(0, end - needed)
+    if not _inputs_are_sound(model, prepared, start) or _passes_a_limit(model, prepared):
         return table
-    if model.training_ranges.limited:
-        read = conditioned.values([task.targets[at] for at in model.training_ranges.limited])
-        floor, ceiling = model.training_ranges.limits[0, ..., None]
-        if ((read < floor) | (read > ceiling)).any():
-            return table
-    stretch = int(table.starts.searchsorted(rows.start, "right")) - 1
+
+    stretch = int(table.starts.searchsorted(start, "right")) - 1
     return replace(
         table,
-        frame=table.frame.iloc[rows.start :],
-        starts=(table.starts[stretch:] - rows.start).clip(0),
+        frame=table.frame.iloc[start:],
+        starts=(table.starts[stretch:] - start).clip(0),
         episodes=table.episodes and table.episodes[stretch:],
     )
+
+
+def _inputs_are_sound(model: Model, table: Table, start: int) -> bool:
+    """Return whether every input has a reading that is not upset, soon after the row `start`."""
+    rows = slice(start, start + _CHECKED_ROWS)
+    checked, fences = Table(table.frame.iloc[rows]), model.conditioning.fences
+    is_unsound = np.isnan(checked.frame.to_numpy())
+    if not fences.are_calm(checked):
+        is_unsound |= fences.cells(table)[rows]
+    return set(table.frame.columns[is_unsound.all(0)]).isdisjoint(model.inputs)
+
+
+def _passes_a_limit(model: Model, table: Table) -> bool:
+    """Return whether a target goes beyond a limit that it rested on in training."""
+    ranges = model.training_ranges
+    if not ranges.limited:
+        return False
+    readings = table.values([model.task.targets[at] for at in ranges.limited])
+    floors, ceilings = ranges.limits[0, ..., None]
+    return bool(((readings < floors) | (readings > ceilings)).any())

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from torch import Tensor
 
-from dualflow.data.angles import TURN, dial_start
+from dualflow.data.angles import band_on_dial, dial_start
 from dualflow.data.table import Table
 from dualflow.data.windows.series import Series
 from dualflow.errors import DualFlowError
@@ -21,7 +21,7 @@ from dualflow.model.status import statuses
 def predict(
     model: Model, table: Table, series: Series, latest: bool = False, level: float = 0.9
 ) -> Iterator[pd.DataFrame]:
-    """A row per origin, target and horizon: from every full window, or only from the `latest`.
+    """Return a row per origin, target and horizon: from every full window, or the `latest`.
 
     `series` is the table's. The result comes in parts, so that it need never be in memory whole.
     """
@@ -37,19 +37,16 @@ def predict(
 
 
 def _frame(model: Model, table: Table, series: Series, part: Bounded) -> pd.DataFrame:
+    """Return some forecasts as rows of `predict`, in the targets' own units."""
     task, origins = model.task, part.origins
-    ahead, inside = (values.numpy() for values in series.ahead(origins))
-    low = int(ahead.min())
-    readings = table.values(task.targets, slice(low, int(ahead.max()) + 1))
     forecast, lower, upper = map(model.in_units, (part.forecast.model, part.lower, part.upper))
-    for at in (at for at, name in enumerate(task.targets) if name in task.angles):
-        start = dial_start(model.scaling.low[task.target_nodes[at]])
-        whole = upper[at] - lower[at] >= TURN
-        lower[at] = np.where(whole, 0, (lower[at] - start) % TURN) + start
-        upper[at] = np.where(whole, TURN, (upper[at] - start) % TURN) + start
+    for at, name in enumerate(task.targets):
+        if name in task.angles:
+            start = dial_start(model.scaling.low[task.target_nodes[at]])
+            lower[at], upper[at] = band_on_dial(lower[at], upper[at], start)
     snapped(model, forecast, lower, upper)
-    inside = inside & ~np.isnan(series.readings.numpy()[ahead]).transpose(2, 0, 1)
-    actual = np.where(inside, readings[:, ahead - low], np.nan)
+
+    actual = _actual(task.targets, table, series, origins)
     values = {"prediction": forecast, "lower": lower, "upper": upper, "actual": actual}
     columns = forecast_keys(table, origins, series.steps, {"target": task.targets})
     columns |= {name: array.transpose(2, 0, 1).ravel() for name, array in values.items()}
@@ -57,8 +54,17 @@ def _frame(model: Model, table: Table, series: Series, part: Bounded) -> pd.Data
     return pd.DataFrame(columns, copy=False)
 
 
+def _actual(targets: Sequence[str], table: Table, series: Series, origins: Tensor) -> np.ndarray:
+    """Return the labels exactly as the table has them, or NaN. Shape (targets, horizons, batch)."""
+    rows, exists = (values.numpy() for values in series.ahead(origins))
+    first = int(rows.min())
+    readings = table.values(targets, slice(first, int(rows.max()) + 1))
+    is_label = exists & ~np.isnan(series.readings.numpy()[rows]).transpose(2, 0, 1)
+    return np.where(is_label, readings[:, rows - first], np.nan)
+
+
 def joined(parts: Iterator[pd.DataFrame]) -> pd.DataFrame:
-    """The parts of `predict` as one table."""
+    """Return the parts of `predict` as one table."""
     frames = list(parts)
     if len(frames) == 1:
         return frames[0]
@@ -69,10 +75,14 @@ def joined(parts: Iterator[pd.DataFrame]) -> pd.DataFrame:
 def forecast_keys(
     table: Table, origins: Tensor, steps: Tensor, names: Mapping[str, Sequence[str]]
 ) -> dict[str, Any]:
-    """`origin`, `time`, the `names` and `horizon`, for values of shape (origins, names, steps)."""
+    """Return the key columns for values of the shape (origins, names, steps), once flattened.
+
+    They are `origin`, `time`, each of the `names`, `horizon` and any `episode`.
+    """
     shape = (len(origins), len(next(iter(names.values()))), len(steps))
     origin, item, step = np.indices(shape, np.int32).reshape(3, -1)
-    rows, ahead = origins.numpy(), steps.numpy()
+    rows = origins.numpy()
+    ahead = steps.numpy()
     times = table.times_after(rows.repeat(len(ahead)), np.tile(ahead, len(rows)))
     keys: dict[str, Any] = {
         "origin": table.frame.index.array.take(rows[origin]),
@@ -88,4 +98,5 @@ def forecast_keys(
 
 @lru_cache(maxsize=8)
 def _categories(labels: tuple[str, ...]) -> "pd.Categorical[str]":
+    """Return labels as categories. Building those takes longer than a small forecast does."""
     return pd.Categorical(labels)

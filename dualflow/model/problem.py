@@ -26,10 +26,11 @@ from dualflow.data.windows.series import Series
 from dualflow.errors import DualFlowError, listing
 from dualflow.model.core import build_network, wiring_of
 from dualflow.model.intervals.conformal import Intervals
+from dualflow.model.linear.backcast import with_lags
 from dualflow.model.linear.terms import typical_change
 from dualflow.model.model import Model, Provenance, TrainingReadings
 from dualflow.model.normal.fit import NormalRows
-from dualflow.model.selection.lags import choose_lags, decoding_pays, with_lags
+from dualflow.model.selection.lags import choose_lags, decoding_pays
 from dualflow.model.selection.screening import screen
 from dualflow.model.structural.training_sample import TrainingSample
 from dualflow.model.summary import summarise
@@ -113,7 +114,8 @@ def build_problem(
     whole = whole.on_the_clock(table.frame.index)
     labels = healthy_labels(whole.readings, upsets, columns, task)
     series = _for_fitting(whole, labels, parts)
-    train, val = Samples.within(series, training), Samples.within(series, validation)
+    train = Samples.within(series, training)
+    val = Samples.within(series, validation)
     if len(train.origins) < FEWEST_TRAIN or len(val.origins) < FEWEST_VAL:
         raise _too_few_rows(table, parts, config)
 
@@ -125,7 +127,8 @@ def build_problem(
     lags = choose_lags(wiring_of(task), train, val, change, config, step, table.calendar)
     task = replace(task, lags=lags, decoded=decoding_pays(task, lags, config))
     series = with_lags(replace(train, series=replace(series, decoded=task.decoded)), lags)
-    train, val = replace(train, series=series), replace(val, series=series)
+    train = replace(train, series=series)
+    val = replace(val, series=series)
     if task.known or labels is not whole.readings:
         whole = replace(whole, lags=lags, backcast=series.backcast, decoded=task.decoded)
     else:
@@ -244,7 +247,8 @@ def _too_few_rows(table: Table, parts: np.ndarray, config: Config) -> DualFlowEr
 
 def _require_manageable_size(task: Task) -> None:
     """Refuse a task in which one target's linear fit would not fit in memory."""
-    most_inputs, window = np.bincount(task.link_ends[1]).max(), task.lags.window
+    most_inputs = np.bincount(task.link_ends[1]).max()
+    window = task.lags.window
     if most_inputs * window > _MOST_WEIGHTS:
         raise DualFlowError(
             f"model.nfeat is {window} and one target reads {most_inputs} columns: more than "

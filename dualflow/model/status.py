@@ -26,7 +26,9 @@ DOUBTS = (OUTSIDE, UPSET, STALE, UNKNOWN, OVERDUE)
 
 def statuses(model: Model, series: Series, origins: Tensor) -> "pd.Categorical[str]":
     """For each origin and then each target: `ok`, or the gravest doubt among its inputs."""
-    task, found, rows = model.task, input_flags(model, series, origins), origins.numpy()
+    task = model.task
+    found = input_flags(model, series, origins)
+    rows = origins.numpy()
     short = rows - series.first.numpy()[rows] + 1 < task.lags.enough
     short |= series.times is None and any(season.seconds for season in task.lags.seasons)
     codes = np.repeat(short[:, None], len(task.targets), 1).astype(np.int32)
@@ -35,23 +37,21 @@ def statuses(model: Model, series: Series, origins: Tensor) -> "pd.Categorical[s
     if task.known and task.horizon:
         ahead, inside = series.ahead(origins)
         unknown = (series.future[ahead].isnan() | ~inside[..., None]).any(0)
-        known, outside = series.known.numpy(), outside.copy()
+        known = series.known.numpy()
+        outside = outside.copy()
         away = np.nan_to_num(model.training_ranges.beyond(series.future[ahead].numpy(), known))
         away *= (away > MARGIN) & inside.numpy()[..., None]
-        lacking[:, known], outside[:, known] = (
-            unknown.numpy(),
-            np.fmax(outside[:, known], away.max(0)),
-        )
-    (cause, effect), gravest = task.link_ends, np.zeros(codes.shape)
+        lacking[:, known] = unknown.numpy()
+        outside[:, known] = np.fmax(outside[:, known], away.max(0))
+    (cause, effect) = task.link_ends
+    gravest = np.zeros(codes.shape)
     for at, overdue in _overdue_labs(model, series, rows).items():
         codes[overdue, at] = 2 + len(DOUBTS) * task.target_nodes[at] + DOUBTS.index(OVERDUE)
         gravest[overdue, at] = 1  # graver only than an input that is a little out of range
     for channel in np.flatnonzero(((found.age > 0) | (outside > 0) | lacking).any(0)):
-        far, age, readers = (
-            outside[:, channel],
-            found.age[:, channel],
-            effect[(cause == channel) & model.training_ranges.heeded],
-        )
+        far = outside[:, channel]
+        age = found.age[:, channel]
+        readers = effect[(cause == channel) & model.training_ranges.heeded]
         gravity, doubt = np.zeros((2, len(rows), 1))
         for case, kind, degree in [  # from the mildest up
             (far > 0, OUTSIDE, far),
@@ -60,7 +60,8 @@ def statuses(model: Model, series: Series, origins: Tensor) -> "pd.Categorical[s
             (upset[:, channel], UPSET, 4 + far),
             ((far > STRANGE) | (upset[:, channel] & (far > 0)), OUTSIDE, 5 + far),
         ]:
-            gravity[case, 0], doubt[case] = degree[case], DOUBTS.index(kind)
+            gravity[case, 0] = degree[case]
+            doubt[case] = DOUBTS.index(kind)
         code = 2 + len(DOUBTS) * task.channel_nodes[channel] + doubt
         codes[:, readers] = np.where(gravity > gravest[:, readers], code, codes[:, readers])
         gravest[:, readers] = np.maximum(gravest[:, readers], gravity)
@@ -98,11 +99,11 @@ def _upset_and_outside(model: Model, found: InputFlags) -> tuple[np.ndarray, np.
 
 def input_warnings(model: Model, series: Series) -> list[str]:
     """At the last origin, every overdue lab value, and every upset, stale or outlying input."""
-    task, scaling, row = model.task, model.scaling, series.end - 1
-    found, labs = (
-        input_flags(model, series, torch.tensor([row])),
-        _overdue_labs(model, series, np.array([row])),
-    )
+    task = model.task
+    scaling = model.scaling
+    row = series.end - 1
+    found = input_flags(model, series, torch.tensor([row]))
+    labs = _overdue_labs(model, series, np.array([row]))
     overdue = [task.targets[at] for at, late in labs.items() if late[0]]
     if not (overdue or found.age.any() or found.beyond.any()):
         return []

@@ -13,6 +13,7 @@ from dualflow.errors import DualFlowError, option
 from dualflow.model.model import Model
 
 SPLITS = ("train", "val", "test", "all")
+_LOG = logging.getLogger("dualflow")
 
 
 @dataclass(frozen=True)
@@ -30,7 +31,7 @@ class Subset:
 
 
 def select(model: Model, table: Table, split: str | None, own: bool) -> Subset:
-    """The samples of a split; by default the test rows, which the run has never seen.
+    """Return the samples of a `split`: by default the test rows, or else the validation rows.
 
     `own` says that the table comes from the run's own file, which may have changed since.
     """
@@ -39,34 +40,35 @@ def select(model: Model, table: Table, split: str | None, own: bool) -> Subset:
     seen = model.provenance.seen
     parts = model.recognise(table)
     if parts is None and split != "all":
-        doubt = (
+        problem = (
             f"{table.source} has no dates in common with the run and does not hold the readings "
             "it was trained on, so training and test rows cannot be told apart."
         )
         if own or split:
             raise DualFlowError(
-                f"{doubt} Use {option('split', 'all')}, or give the original with "
+                f"{problem} Use {option('split', 'all')}, or give the original with "
                 f"{option('series')}."
             )
-        logging.getLogger("dualflow").warning("%s All its rows are used.", doubt)
+        _LOG.warning("%s All its rows are used.", problem)
         split = "all"
+
     if isinstance(table.frame.index, pd.DatetimeIndex) and seen.spans:
         kept = kept_rows(table, model.config.data)
         parts = np.where(kept, np.asarray(parts), Part.EXCLUDED)
     else:  # row numbers mean other moments in another file, so go by the rows recognised
         kept = np.full(len(table.frame), True) if parts is None else parts != Part.EXCLUDED
     series = model.series(table, kept)
+
     for name in [split] if split else ["test", "val"]:
         rows = kept if name == "all" else np.asarray(parts) == Part[name.upper()]
         samples = Samples.within(series, rows)
         if len(samples.origins):
             if name == "val" and not split:
-                logging.getLogger("dualflow").warning(
-                    "%s has no test rows, so the validation rows are used.", table.source
-                )
+                _LOG.warning("%s has no test rows, so the validation rows are used.", table.source)
             return Subset(table, name, parts, samples)
+    wanted = "rows" if split == "all" else f"{split or 'test'} rows"
     raise DualFlowError(
-        f"{table.source} has no {'' if split == 'all' else f'{split or SPLITS[2]} '}rows with a "
+        f"{table.source} has no {wanted} with a "
         f"reading of a target and a full window of {series.span} rows. Give a longer period that "
         f"holds the targets, or another {option('split')}."
     )

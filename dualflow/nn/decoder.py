@@ -12,6 +12,7 @@ It has two outputs: what the linear flow leaves, and the whole change from the l
 """
 
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -19,15 +20,16 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from dualflow.budgets import BUDGETS
 from dualflow.data.time.clock import weekend
 from dualflow.data.time.durations import DAY, WEEK
 from dualflow.data.windows.inputs import Inputs
 from dualflow.data.windows.lags import ROUGHNESS_SPANS, Lags, path_steps
 from dualflow.nn.flow import Sizes, Spreads, Wiring, inverse
 from dualflow.ops.edge import tamed
+from dualflow.stats.harmonics import harmonics
 
-CONTEXT, UNITS, HARMONICS = 64, 32, 3
-CELLS = 2**18  # hidden units that are held at a time
+CONTEXT, UNITS, HARMONICS = 64, 32, 3  # sizes of the network; a checkpoint's weights depend on them
 
 
 class StepFeatures(NamedTuple):
@@ -47,8 +49,15 @@ class StepFeatures(NamedTuple):
     clock: Tensor
     known: Tensor
 
+    @classmethod
+    def joined(cls, batches: Sequence["StepFeatures"]) -> "StepFeatures":
+        """Return the features of several batches as one."""
+        batch_axes = [0 if name == "clock" else 1 for name in cls._fields]
+        fields = zip(zip(*batches, strict=True), batch_axes, strict=True)
+        return cls(*(torch.cat(parts, axis).contiguous() for parts, axis in fields))
+
     def of(self, targets: Tensor | slice, batch: Tensor, steps: Tensor) -> "StepFeatures":
-        """Some targets, each at the same samples and horizons."""
+        """Return the features of some targets, each at the same samples and horizons."""
         pairs = torch.arange(len(self.past))[targets, None] * self.past.shape[1] + batch
         cells = (batch[:, None] * self.clock.shape[1] + steps).flatten()
         own = self.own.flatten(0, 1).index_select(0, pairs.flatten()).index_select(1, steps)
@@ -84,7 +93,9 @@ class StepDecoder(nn.Module):
     def __init__(self, wiring: Wiring, sizes: Sizes, lags: Lags) -> None:
         super().__init__()
         targets, horizons = len(wiring.targets), sizes.horizons
-        self.wiring, self.lags, self.steps = wiring, lags, torch.arange(1, horizons + 1)
+        self.wiring = wiring
+        self.lags = lags
+        self.steps = torch.arange(1, horizons + 1)
         self.offsets, self.courses = profile_rows(lags, horizons)
         self.points = _nearest(path_steps(horizons), self.steps.numpy())
         edges = wiring.foreseen.nonzero()[:, 0]
@@ -102,8 +113,10 @@ class StepDecoder(nn.Module):
         past = 2 * sizes.entries - 1 + len(ROUGHNESS_SPANS) + sizes.clock + sizes.seasons
         clock = 1 + sum(2 * HARMONICS + (s.seconds == DAY) for s in lags.seasons if s.seconds)
         known = 2 + 2 * (1 + len(lags.profiled))
-        self.encode, self.context = nn.Linear(past, CONTEXT), nn.Linear(CONTEXT, UNITS)
-        self.mix, self.out = nn.Linear(UNITS, UNITS), nn.Linear(UNITS, 2)
+        self.encode = nn.Linear(past, CONTEXT)
+        self.context = nn.Linear(CONTEXT, UNITS)
+        self.mix = nn.Linear(UNITS, UNITS)
+        self.out = nn.Linear(UNITS, 2)
         nn.init.zeros_(self.out.weight)
         nn.init.zeros_(self.out.bias)
         for name, shape in {
@@ -116,14 +129,19 @@ class StepDecoder(nn.Module):
             self.register_parameter(name, nn.Parameter(0.1 * torch.randn(shape)))
 
     def adapt(self, spreads: Spreads) -> None:
+        """Note the usual size of each input."""
         self.step_gain.copy_(inverse(spreads.steps))
         self.season_gain.copy_(inverse(spreads.seasons))
         self.known_gain.copy_(inverse(spreads.known))
         self.rough_gain.copy_(inverse(spreads.change[self.wiring.targets, None, None]))
 
     def features(self, inputs: Inputs) -> StepFeatures:
-        own, gain = inputs.windows[self.wiring.targets], inverse(self.size[1])
-        rough = (inputs.roughness * self.rough_gain).nan_to_num_(0.7).add_(0.1).log_().clamp_(max=3)
+        """Return all that the decoder reads of the `inputs`, in units of their usual sizes."""
+        own = inputs.windows[self.wiring.targets]
+        gain = inverse(self.size[1])
+        # Roughness enters by its logarithm. Without any step yet, it is a normal step's mean size.
+        relative = (inputs.roughness * self.rough_gain).nan_to_num_(0.7)
+        rough = relative.add_(0.1).log_().clamp_(max=3)
         past = [
             own.diff(dim=1) * self.step_gain[self.wiring.targets],
             own[:, -1:],
@@ -142,19 +160,22 @@ class StepDecoder(nn.Module):
         )
 
     def _clock(self, phase: Tensor) -> Tensor:
+        """Return each step's distance and its time of day and week: (batch, horizons, ·)."""
         far = self.steps.log() / math.log(len(self.steps) + 1) * 2 - 1
         parts = [far[:, None].expand(phase.shape[1], -1, -1)]
         for season, now in zip((s for s in self.lags.seasons if s.seconds), phase, strict=True):
             then = now[:, None, None] + self.steps[:, None] / season.rows
             parts += [weekend(then + 1e-5)] if season.seconds == DAY else []
             then = (7 * then + 1e-4).floor() / 7 if season.seconds == WEEK else then
-            angle = 2 * math.pi * then * torch.arange(1, HARMONICS + 1)
-            parts += [angle.sin().nan_to_num_(0.0), angle.cos().nan_to_num_(0.0)]
+            parts += [
+                wave.permute(1, 2, 0).nan_to_num(0.0) for wave in harmonics(then[..., 0], HARMONICS)
+            ]
         return torch.cat(parts, 2)
 
     def _known(self, inputs: Inputs) -> Tensor:
-        """Each one's level and slope, and its changes at the step and over the whole path."""
-        recent, count = inputs.windows[self.wiring.known, -3:], int(self.points[-1]) + 1
+        """Return each known column's level and slope, and its changes at the step and overall."""
+        recent = inputs.windows[self.wiring.known, -3:]
+        count = int(self.points[-1]) + 1
         changes = (inputs.known * self.known_gain).unflatten(
             1, (1 + len(self.lags.profiled), count)
         )
@@ -172,7 +193,10 @@ class StepDecoder(nn.Module):
         steps: Tensor | slice = slice(None),
         slots: Tensor | None = None,
     ) -> Tensor:
-        """(targets, batch, horizons, 2) in units of `size`, with the known causes in `slots`."""
+        """Return the outputs in units of `size`. Shape (targets, batch, horizons, 2).
+
+        Only the known causes in the mask `slots` are read, if that is given.
+        """
         hidden = functional.silu(self.encode(given.past) + self.target_embedding[targets])
         shared = given.clock @ self.clock_weight + self.step_embedding[steps]
         units = given.own @ self.own_weight + shared + self.context(hidden)[:, :, None]
@@ -185,8 +209,9 @@ class StepDecoder(nn.Module):
         return self.out(units + functional.silu(self.mix(units))) * given.gain[..., None, None]
 
     def outputs(self, given: StepFeatures, slots: Tensor | None = None) -> Tensor:
-        """(2, targets, horizons, batch) for all targets, in the labels' own size."""
-        count, parts = max(1, CELLS // (given.clock[..., 0].numel() * UNITS)), []
+        """Return all targets' outputs in the labels' own size: (2, targets, horizons, batch)."""
+        count = max(1, BUDGETS.chunk_cells // 4 // (given.clock[..., 0].numel() * UNITS))
+        parts = []
         for some in (slice(at, at + count) for at in range(0, len(given.past), count)):
             few = given._replace(past=given.past[some], gain=given.gain[some], own=given.own[some])
             parts.append(self(few, some, slots=slots))
@@ -194,12 +219,15 @@ class StepDecoder(nn.Module):
 
 
 def _nearest(points: np.ndarray, steps: np.ndarray) -> Tensor:
+    """Return the position of the nearest of the `points` to each of the `steps`."""
     return torch.from_numpy(abs(steps[:, None] - points).argmin(1))
 
 
 def profile_rows(lags: Lags, horizons: int) -> tuple[Tensor, Tensor]:
-    """Where in `Inputs.seasons` each profile's offset lies, and its change to each step."""
-    offsets, courses, start = [], [torch.zeros(0, horizons, dtype=torch.int64)], 0
+    """Return where in `Inputs.seasons` each profile's offset lies, and its change to each step."""
+    offsets = []
+    courses = [torch.zeros(0, horizons, dtype=torch.int64)]
+    start = 0
     for season in lags.profiled:
         points = path_steps(horizons, season.rows)
         for _ in season.cycles:

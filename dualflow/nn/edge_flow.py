@@ -8,6 +8,7 @@ from dualflow.data.windows.inputs import Inputs
 from dualflow.nn.flow import Attention, AttentionFlow, Sizes, Spreads, Wiring, inverse
 from dualflow.ops.edge import EdgeIndex, EdgeWeights, edge_attention, feature_table, tamed
 
+# The precision of each weight's prior, chosen on the validation rows of the development sets.
 PENALTIES = {"shared_weight": 70.0, "shared_read": 70.0, "own_weight": 80.0, "own_read": 4.0}
 
 
@@ -96,15 +97,15 @@ class EdgeFlow(AttentionFlow):
 
 
 def _rows(wiring: Wiring, sizes: Sizes, kind: Tensor) -> list[Tensor]:
-    """(edges, features) for each kind: where its inputs lie in the table, the bias last.
+    """Return, for each kind of edge, where its inputs lie in the table: (edges, features).
 
     The table holds each channel's levels, steps and a one; then the seasons, paths and clock.
     """
-    per_tap, effect = 2 * sizes.entries, wiring.effect[:, None]
-    state = torch.tensor(sorted({sizes.entries - 1, per_tap - 2}))
-    state = wiring.targets[effect] * per_tap + state
-    window = wiring.cause[:, None] * per_tap + torch.arange(per_tap)
-    start = wiring.channels * per_tap
+    per_channel, effect = 2 * sizes.entries, wiring.effect[:, None]
+    state = torch.tensor(sorted({sizes.entries - 1, per_channel - 2}))
+    state = wiring.targets[effect] * per_channel + state
+    window = wiring.cause[:, None] * per_channel + torch.arange(per_channel)
+    start = wiring.channels * per_channel
     seasons = start + effect * sizes.seasons + torch.arange(sizes.seasons)
     start += len(wiring.targets) * sizes.seasons
     known = torch.searchsorted(wiring.known, wiring.cause)[:, None]

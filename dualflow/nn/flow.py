@@ -64,6 +64,7 @@ class Spreads(NamedTuple):
 
 
 def inverse(spread: Tensor) -> Tensor:
+    """Return 1 / `spread`, or 0 for a flat input, which is then never read."""
     return torch.where(spread > 0, 1 / spread, 0)
 
 
@@ -78,15 +79,15 @@ class AttentionFlow(nn.Module):
     """A network over the `Inputs`."""
 
     def features(self, inputs: Inputs) -> Tensor:
-        """(rows, batch) all that the flow reads, which no training changes."""
+        """Return all that the flow reads, which no training changes. Shape (features, batch)."""
         raise NotImplementedError
 
     def forward(self, features: Tensor) -> Tensor:
-        """The flow's share of each prediction: (targets, horizons, batch)."""
+        """Return the flow's share of each prediction: (targets, horizons, batch)."""
         raise NotImplementedError
 
     def explain(self, features: Tensor) -> tuple[Tensor, dict[str, Attention]]:
-        """Messages (edges, horizons, batch) that sum per target to `forward`, and attention.
+        """Return messages (edges, horizons, batch) that sum per target to `forward`, and attention.
 
         Attention is keyed by layer. The layer "output" lies on the wiring's edges, in order.
         """
@@ -96,9 +97,9 @@ class AttentionFlow(nn.Module):
         """Take note of the usual size of each input."""
 
     def penalties(self) -> dict[str, float]:
-        """The precision of the zero-mean Gaussian prior on each parameter that has one."""
+        """Return the precision of the zero-mean Gaussian prior on each parameter that has one."""
         return {}
 
     def shared_size(self) -> int:
-        """How many of the leading parameter values belong to no single edge."""
+        """Return how many of the leading parameter values belong to no single edge."""
         return sum(parameter.numel() for parameter in self.parameters())

@@ -54,7 +54,8 @@ class Forecaster(nn.Module):
         self, wiring: Wiring, sizes: Sizes, edge_index: Tensor, config: ModelConfig
     ) -> None:
         super().__init__()
-        self.uses_linear, shape = config.linear, (len(wiring.targets), sizes.horizons, 1)
+        self.uses_linear = config.linear
+        shape = (len(wiring.targets), sizes.horizons, 1)
         self.linear = LinearFlow(wiring, sizes)
         self.flow: AttentionFlow = (
             GatFlow(wiring, edge_index, sizes, config)
@@ -83,11 +84,11 @@ class Forecaster(nn.Module):
         self.linear.limit[:, 0, 0] = limit.index_fill(0, self.linear.loops, torch.inf)
 
     def features(self, inputs: Inputs) -> Tensor:
-        """What `flow` takes."""
+        """Return what `flow` takes."""
         return self.flow.features(self._alive(inputs))
 
     def departures(self, inputs: Inputs, linear: Tensor | None = None) -> Tensor:
-        """(2, targets, horizons, batch) how far the decoder's two forecasts lie from `linear`."""
+        """Return the decoder's two forecasts less `linear`: (2, targets, horizons, batch)."""
         assert self.decoder is not None
         found = self.decoder.outputs(self.decoder.features(self._alive(inputs)))
         found[1] += inputs.windows[self.own, -1:] - (
@@ -121,9 +122,13 @@ class Forecaster(nn.Module):
         return (self.linear.bias * self._linear_share).index_add(0, self.linear.effect, self.centre)
 
     def _add_decoded(self, messages: Tensor, inputs: Inputs) -> None:
-        """A known cause gets what it adds to the decoder alone, and the own past all the rest."""
+        """Add the decoder's part to the `messages`, in place.
+
+        A known cause gets what it adds to the decoder alone, and the own past all the rest.
+        """
         assert self.decoder is not None
-        decoder, given = self.decoder, self.decoder.features(self._alive(inputs))
+        decoder = self.decoder
+        given = self.decoder.features(self._alive(inputs))
 
         def decoded(slots: Tensor | None) -> Tensor:
             return (self.blend * decoder.outputs(given, slots)).sum(0)
@@ -149,8 +154,9 @@ class Forecaster(nn.Module):
         return whole if self.decoder is None else whole - self.blend[1]
 
     def _alive(self, inputs: Inputs) -> Inputs:
-        """Without the flat columns. No upset is set aside in a known one, so it is clamped."""
-        windows, edges = inputs.windows * self.live, self.linear.foreseen
+        """Return the inputs with flat columns at zero. Known ones keep upsets, so are clamped."""
+        windows = inputs.windows * self.live
+        edges = self.linear.foreseen
         if not len(edges):
             return inputs._replace(windows=windows)
         channels, limit = self.linear.cause[edges], self.linear.limit[edges]

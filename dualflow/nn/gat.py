@@ -38,7 +38,7 @@ class GAT(nn.Module):
         self.output = GATLayer(nhid * nheads, noutput, 1, True, alpha, dropout, bias=False)
 
     def forward(self, x: Tensor, graph: Tensor | Graph) -> Tensor:
-        """From ([batch,] nodes, nfeat) to ([batch,] nodes, noutput); `graph` as for `GATLayer`."""
+        """Return ([batch,] nodes, noutput) for ([batch,] nodes, nfeat) and a `GATLayer` graph."""
         if not isinstance(x, Tensor):
             raise DualFlowError(
                 f"x must be one tensor; got {type(x).__name__}. For a bipartite graph use GATLayer."
@@ -50,8 +50,9 @@ class GAT(nn.Module):
         return F.elu(out) if self.output_elu else out
 
     def encode(self, x: Tensor, edges: Edges, outer: Tensor | None) -> tuple[Tensor, Tensor]:
-        """The hidden units for `x` (nodes, batch, nfeat), times `outer` if given, and attention."""
-        layer, dropout = self.hidden, self.dropout * self.training
+        """Return the hidden units of `x` (nodes, batch, nfeat) times `outer`, and attention."""
+        layer = self.hidden
+        dropout = self.dropout * self.training
         if dropout:
             x = F.dropout(x, dropout)
         if layer.in_features <= layer.width:

@@ -54,7 +54,8 @@ class GatFlow(AttentionFlow):
         self.output_edges = Edges(place[wiring.cause], wiring.effect, len(near), targets)
 
     def features(self, inputs: Inputs) -> Tensor:
-        x, expected = inputs.windows, (len(self.order), self.network.hidden.in_features)
+        x = inputs.windows
+        expected = (len(self.order), self.network.hidden.in_features)
         if x.shape[:-1] != expected:
             raise DualFlowError(f"x must have shape {expected} + (batch,); got {tuple(x.shape)}.")
         return x.contiguous().index_select(0, self.order).flatten(0, 1)
@@ -79,7 +80,7 @@ class GatFlow(AttentionFlow):
         return self.network.encode(features.unflatten(0, (len(self.order), -1)).mT, edges, None)
 
     def _read_out(self) -> Tensor:
-        """Each target's own rows of the output layer's weight: (targets, horizons, units)."""
+        """Return each target's own rows of the output weight: (targets, horizons, units)."""
         return self.network.output.lin.weight.unflatten(0, (self.output_edges.effects, -1))
 
     def _attention(self, edges: Edges, weights: Tensor) -> Attention:

@@ -66,7 +66,7 @@ class GATLayer(nn.Module):
         self.reset_parameters()
 
     def reset_parameters(self) -> None:
-        """Xavier-uniform weights and a zero bias."""
+        """Set Xavier-uniform weights and a zero bias."""
         for weight in (self.lin.weight, self.att_src[0], self.att_dst[0]):
             nn.init.xavier_uniform_(weight)
         if self.bias is not None:
@@ -134,11 +134,11 @@ class GATLayer(nn.Module):
         return (x.transpose(0, 1), edges, True) if x.dim() == 3 else (x[:, None], edges, False)
 
     def head_weights(self) -> Tensor:
-        """W for each head: (heads, width, in_features)."""
+        """Return W for each head. Shape (heads, width, in_features)."""
         return self.lin.weight.view(self.heads, self.width, self.in_features)
 
     def attend_inputs(self, x: Tensor, edges: Edges) -> tuple[Tensor, Tensor]:
-        """`attend` over `x` itself, leaving W to be applied after: cheaper if `x` is narrow.
+        """Return `attend` over `x` itself. Applying W afterwards is cheaper if `x` is narrow.
 
         Scores are linear in the input, so att . W x is (att W) . x.
         """
@@ -147,7 +147,7 @@ class GATLayer(nn.Module):
         return self._attend(values, att.transpose(0, 1), edges)
 
     def attend_projected(self, projected: Tensor, edges: Edges) -> tuple[Tensor, Tensor]:
-        """`attend` over W x, given as (nodes, batch, heads * width)."""
+        """Return `attend` over W x, given as (nodes, batch, heads * width)."""
         values = projected.view(*projected.shape[:2], self.heads, self.width)
         return self._attend(values, torch.cat([self.att_src, self.att_dst]), edges)
 
@@ -159,5 +159,5 @@ class GATLayer(nn.Module):
 
 
 def batch_first(out: Tensor, batched: bool) -> Tensor:
-    """From (nodes, batch, features) back to the layout that the input came in."""
+    """Return `out` (nodes, batch, features) in the layout that the input came in."""
     return (out.transpose(0, 1) if batched else out.squeeze(1)).contiguous()

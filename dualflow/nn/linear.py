@@ -34,8 +34,10 @@ class LinearFlow(nn.Module):
 
     def __init__(self, wiring: Wiring, sizes: Sizes) -> None:
         super().__init__()
-        edges, targets = len(wiring.cause), len(wiring.targets)
-        loops, foreseen = wiring.loops.nonzero()[:, 0], wiring.foreseen.nonzero()[:, 0]
+        edges = len(wiring.cause)
+        targets = len(wiring.targets)
+        loops = wiring.loops.nonzero()[:, 0]
+        foreseen = wiring.foreseen.nonzero()[:, 0]
         for name, count, terms in [
             ("weight", edges, sizes.entries),
             ("season_weight", targets, sizes.seasons),
@@ -51,7 +53,7 @@ class LinearFlow(nn.Module):
             self.register_buffer(name, place, persistent=False)
 
     def messages(self, inputs: Inputs) -> Tensor:
-        """(edges, horizons, batch)."""
+        """Return what each edge adds to its target's forecast. Shape (edges, horizons, batch)."""
         read = inputs.windows.contiguous().index_select(0, self.cause)
         sent = self.weight @ read.clamp_min_(-self.limit).clamp_max_(self.limit)
         if inputs.seasons.numel() or len(inputs.clock):
@@ -62,6 +64,6 @@ class LinearFlow(nn.Module):
         return sent
 
     def forward(self, inputs: Inputs) -> Tensor:
-        """(targets, horizons, batch)."""
+        """Return the forecasts. Shape (targets, horizons, batch)."""
         sent = self.messages(inputs)
         return self.bias.expand(-1, -1, sent.shape[2]).index_add(0, self.effect, sent)

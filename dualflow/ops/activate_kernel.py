@@ -17,7 +17,7 @@ LIKE: dict[str, Any] = {"dtype": torch.float32, "device": torch.device("cpu")}
 
 
 def activate(x: Tensor, inner: Tensor, outer: Tensor | None, dropout: float) -> Tensor:
-    """`activate.activate` for contiguous float32 `x`. Below, a missing `outer` is an empty one."""
+    """Return `activate.activate` of contiguous float32 `x`. Below, no `outer` is an empty one."""
     outer = x.new_empty(0, 0) if outer is None else outer
     run = Activate.apply if torch.is_grad_enabled() else _run
     return run(x, inner, outer, dropout_key(dropout))
@@ -28,7 +28,8 @@ def _run(x: Tensor, inner: Tensor, outer: Tensor, key: tuple) -> Tensor:
     width, channels = inner.shape[1], outer.shape[0]
     out = np.empty((nodes * batch, channels or heads * width), f32)
     rows = x.numpy(force=True).reshape(-1, heads, features)
-    inner_t, outer_t = _padded(inner.numpy(force=True).mT), _padded(outer.numpy(force=True).T)
+    inner_t = _padded(inner.numpy(force=True).mT)
+    outer_t = _padded(outer.numpy(force=True).T)
     _forward(rows, inner_t, width, outer_t, *key, _scratch(max(heads * width, channels)), out)
     return torch.from_numpy(out.reshape(nodes, batch, -1))
 
@@ -47,7 +48,8 @@ class Activate(torch.autograd.Function):
         refuse_second_derivative()
         x, inner, outer = (saved.numpy(force=True) for saved in ctx.saved_tensors)
         (heads, width, features), (channels, units) = inner.shape, outer.shape
-        scratch, d_x = _scratch(heads * width), np.empty_like(x)
+        scratch = _scratch(heads * width)
+        d_x = np.empty_like(x)
         d_inner = np.zeros((len(scratch), heads, features + BLOCK_ROWS, _pitch(width)), f32)
         d_outer = torch.zeros(len(scratch), channels + BLOCK_ROWS, _pitch(units), **LIKE)
         _backward(
@@ -61,7 +63,7 @@ class Activate(torch.autograd.Function):
 
 
 def _pitch(columns: int) -> int:
-    """An odd number of blocks: rows a power of two apart would evict each other from the cache."""
+    """Return an odd number of blocks, since rows a power of two apart clash in the cache."""
     return (-(-columns // BLOCK_COLUMNS) | 1) * BLOCK_COLUMNS
 
 
@@ -72,7 +74,7 @@ def _padded(matrix: ndarray) -> ndarray:
 
 
 def _scratch(columns: int) -> ndarray:
-    """Three tiles for each thread, with room for a block that starts at the last column."""
+    """Return three tiles for each thread, with room for a block at the last column."""
     shape = torch.get_num_threads(), 3, TILE, _pitch(columns + BLOCK_COLUMNS)
     return torch.empty(shape, **LIKE).numpy()
 
@@ -89,14 +91,15 @@ def _hidden(
     x: ndarray, inner_t: ndarray, width: int, seed: int, rate: np.float32, hidden: ndarray,
     slope: ndarray,
 ) -> None:  # fmt: skip
-    """The hidden units of the rows `x`, and their derivative with respect to what enters ELU."""
+    """Fill in the hidden units of the rows `x`, and their derivative by what enters ELU."""
     rows, heads, features = x.shape
     for head in range(heads):  # in order: each head overwrites the padding of the one before
         matmul(hidden[:, head * width :], x[:, head], inner_t[head], rows, features, width, False)
     for row in range(rows):
         random = stream(seed, row)
         for unit in range(heads * width):
-            z, factor = hidden[row, unit], keep(random, unit, rate)
+            z = hidden[row, unit]
+            factor = keep(random, unit, rate)
             e = exp(f32(0) if z > 0 else z)
             hidden[row, unit] = (z if z > 0 else e - f32(1)) * factor
             slope[row, unit] = e * factor
@@ -107,10 +110,14 @@ def _forward(
     x: ndarray, inner_t: ndarray, width: int, outer_t: ndarray, seed: int, rate: np.float32,
     scratch: ndarray, out: ndarray,
 ) -> None:  # fmt: skip
-    parts, units, channels = len(scratch), len(outer_t), out.shape[1]
+    """Fill in `out`, a tile of rows at a time, so that the hidden units stay in the cache."""
+    parts = len(scratch)
+    units = len(outer_t)
+    channels = out.shape[1]
     for part in prange(parts):
         hidden, slope, result = scratch[part, 0], scratch[part, 1], scratch[part, 2]
-        start, stop = len(x) * part // parts, len(x) * (part + 1) // parts
+        start = len(x) * part // parts
+        stop = len(x) * (part + 1) // parts
         while start < stop:
             rows = min(TILE, stop - start)
             _hidden(x[start : start + rows], inner_t, width, seed + start, rate, hidden, slope)
@@ -125,11 +132,15 @@ def _backward(
     x: ndarray, inner_t: ndarray, width: int, outer: ndarray, seed: int, rate: np.float32,
     scratch: ndarray, d_out: ndarray, d_x: ndarray, d_inner: ndarray, d_outer: ndarray,
 ) -> None:  # fmt: skip
+    """Fill in the gradients. The hidden units are computed again, which beats storing them."""
     _, heads, features = x.shape
-    parts, units, channels = len(scratch), heads * width, len(outer)
+    parts = len(scratch)
+    units = heads * width
+    channels = len(outer)
     for part in prange(parts):
         hidden, slope, d_hidden = scratch[part, 0], scratch[part, 1], scratch[part, 2]
-        start, stop = len(x) * part // parts, len(x) * (part + 1) // parts
+        start = len(x) * part // parts
+        stop = len(x) * (part + 1) // parts
         while start < stop:
             rows = min(TILE, stop - start)
             _hidden(x[start : start + rows], inner_t, width, seed + start, rate, hidden, slope)
@@ -143,7 +154,8 @@ def _backward(
                 for unit in range(units):
                     d_hidden[row, unit] *= slope[row, unit]
             for head in range(heads):
-                x_t, d_head = x[start:, head].T, d_hidden[:, head * width :]
+                x_t = x[start:, head].T
+                d_head = d_hidden[:, head * width :]
                 matmul(d_inner[part, head], x_t, d_head, features, rows, width, True)
                 for row in range(rows):
                     d_units = d_hidden[row, head * width :]

@@ -24,7 +24,7 @@ def adam_update(state: Tensor, gradient: Tensor, prior: Tensor, rates: Tensor, s
 def adam_update_torch(
     state: Tensor, gradient: Tensor, prior: Tensor, rates: Tensor, shared: int
 ) -> None:
-    """The definition of `adam_update`, for any device and type."""
+    """Do `adam_update` in plain torch, on any device and type. This is its definition."""
     weights, average, first, second = state
     gradient = torch.cat([gradient[:shared], gradient[shared:] * rates[3]])
     gradient.addcmul_(prior * rates[2], weights)

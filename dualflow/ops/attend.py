@@ -11,14 +11,12 @@ from dualflow.ops.runtime import use_kernels
 def attend(
     values: Tensor, att: Tensor, edges: Edges, slope: float, dropout: float
 ) -> tuple[Tensor, Tensor]:
-    """For each sample and head, with j running over the causes of i:
+    """Return each node's attention-weighted sum, and the weights. With j a cause of i:
 
-        w_ji = dropout(softmax_j(leaky_relu(att[0] . v_j + att[1] . v_i)))
-        out_i = sum_j w_ji v_j
+    w_ji = dropout(softmax_j(leaky_relu(att[0] . v_j + att[1] . v_i))) out_i = sum_j w_ji v_j
 
-    Takes `values` (nodes, batch, heads, width) and `att` (2, heads, width). Returns `out`
-    (effects, batch, heads, width) and `w` (edges, batch, heads). If `edges` has a matrix, `w`
-    may be one too.
+    Takes `values` (nodes, batch, heads, width) and `att` (2, heads, width). Returns `out` (effects,
+    batch, heads, width) and `w` (edges, batch, heads). If `edges` has a matrix, `w` may be one too.
     """
     fused = use_kernels(values, att)
     # The kernel's vectors run along the batch, so on a full graph a small batch is slow.
@@ -35,7 +33,10 @@ def attend(
 def attend_plain(
     values: Tensor, att: Tensor, edges: Edges, slope: float, dropout: float
 ) -> tuple[Tensor, Tensor]:
-    """The definition of `attend`, for any device and type. Half precision is summed as float32."""
+    """Return the definition of `attend`, for any device and type.
+
+    Half precision is summed as float32.
+    """
     dtype = values.dtype
     values = values.to(torch.promote_types(dtype, torch.float32))
 
@@ -58,12 +59,13 @@ def attend_plain(
 def _attend_matrix(
     values: Tensor, att: Tensor, mask: Tensor, slope: float, dropout: float, finite: bool
 ) -> tuple[Tensor, Tensor]:
-    """Unless `values` are known to be `finite`, a NaN is kept from crossing absent edges."""
+    """Return `attend` by dense products. Unless `finite`, no NaN may cross an absent edge."""
     values = values.permute(1, 2, 0, 3)
     as_cause, as_effect = (values * att[:, None, :, None]).sum(-1).contiguous()
     score = as_cause[:, :, None] + as_effect[:, :, : len(mask), None]
     score = F.leaky_relu(score, slope).add_(mask)
     if not finite:
-        score, values = score.masked_fill(mask < 0, -torch.inf), values.nan_to_num(0.0, 0.0, 0.0)
+        score = score.masked_fill(mask < 0, -torch.inf)
+        values = values.nan_to_num(0.0, 0.0, 0.0)
     weights = F.dropout(score.softmax(-1), dropout)
     return (weights @ values).permute(2, 0, 1, 3), weights

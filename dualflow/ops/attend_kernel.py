@@ -16,7 +16,7 @@ from dualflow.ops.simd import exp, f32, inline, keep, stream
 def attend(
     values: Tensor, att: Tensor, edges: Edges, slope: float, dropout: float
 ) -> tuple[Tensor, Tensor]:
-    """`attend.attend` for contiguous float32 `values`."""
+    """Return `attend.attend` of contiguous float32 `values`."""
     if torch.is_grad_enabled():
         return Attend.apply(values, att, edges, slope, dropout)
     return _run(values, att, edges, slope, dropout)[:2]
@@ -25,7 +25,7 @@ def attend(
 def _run(
     values: Tensor, att: Tensor, edges: Edges, slope: float, dropout: float
 ) -> tuple[Tensor, Tensor, tuple]:
-    """The output, the weights, and what else the backward pass needs."""
+    """Return the output, the weights, and what else the backward pass needs."""
     nodes, batch, heads, width = values.shape
     cause = edges.cause.numpy()
     out = np.empty((edges.effects, batch, heads, width), f32)
@@ -56,7 +56,9 @@ class Attend(torch.autograd.Function):
     def backward(ctx: Any, d_out: Tensor | None, d_weights: Tensor | None) -> tuple:
         refuse_second_derivative()
         values, weights = (saved.numpy(force=True) for saved in ctx.saved_tensors)
-        edges, d_values, d_edge = ctx.edges, np.empty_like(values), np.zeros_like(weights)
+        edges = ctx.edges
+        d_values = np.empty_like(values)
+        d_edge = np.zeros_like(weights)
         if d_weights is not None:
             d_edge[:] = d_weights.numpy(force=True)
         upstream = np.zeros_like(values) if d_out is None else d_out.contiguous().numpy(force=True)
@@ -71,13 +73,13 @@ class Attend(torch.autograd.Function):
 
 
 def _lanes(x: ndarray) -> ndarray:
-    """A view with the batch and head axes merged."""
+    """Return a view with the batch and head axes merged."""
     return x.reshape(len(x), x.shape[1] * x.shape[2], *x.shape[3:])
 
 
 @inline
 def _add_dot(out: ndarray, a: ndarray, b: ndarray) -> None:
-    """out[lane] += a[lane] . b[lane]"""
+    """Add a[lane] . b[lane] to out[lane]."""
     lanes, width = a.shape
     if width == 1:
         for lane in range(lanes):
@@ -92,7 +94,7 @@ def _add_dot(out: ndarray, a: ndarray, b: ndarray) -> None:
 
 @inline
 def _add_scaled(out: ndarray, scale: ndarray, a: ndarray) -> None:
-    """out[lane] += scale[lane] a[lane]"""
+    """Add scale[lane] a[lane] to out[lane]."""
     lanes, width = a.shape
     if width == 1:
         for lane in range(lanes):
@@ -109,12 +111,14 @@ def _forward(
     values: ndarray, att: ndarray, cause: ndarray, into: ndarray, slope: np.float32,
     score: ndarray, softmax: ndarray, weights: ndarray, seed: int, rate: np.float32, out: ndarray,
 ) -> None:  # fmt: skip
+    """Fill in each node's softmax over its edges, and its weighted sum."""
     nodes, lanes, _ = values.shape
     for j in prange(nodes):
         for side in range(2):
             _add_dot(score[side, j], values[j], att[side])
     for i in prange(len(out)):
-        top, total = np.empty(lanes, f32), np.empty(lanes, f32)
+        top = np.empty(lanes, f32)
+        total = np.empty(lanes, f32)
         for lane in range(lanes):
             top[lane], total[lane] = -np.inf, 0
         for e in range(into[i], into[i + 1]):
@@ -146,7 +150,7 @@ def _backward(
     out_of: ndarray, d_out: ndarray, d_edge: ndarray, d_score: ndarray, d_values: ndarray,
     d_att: ndarray,
 ) -> None:  # fmt: skip
-    """`d_edge` comes in as the gradient of the weights, and becomes that of the edges' scores."""
+    """Fill in the gradients. `d_edge` comes as the weights', and becomes the edges' scores'."""
     nodes, lanes, _ = values.shape
     for i in prange(len(into) - 1):
         total = np.empty(lanes, f32)

@@ -45,8 +45,9 @@ class EdgeIndex(NamedTuple):
 
     @classmethod
     def of(cls, rows: Sequence[Tensor], kind: Tensor, effect: Tensor) -> "EdgeIndex":
-        """From the (edges, features) `rows` of each kind, and every edge's `kind` and `effect`."""
-        widths, order = torch.tensor([part.shape[1] for part in rows]), kind.argsort(stable=True)
+        """Return the index of each kind's `rows` (edges, features), by `kind` and `effect`."""
+        widths = torch.tensor([part.shape[1] for part in rows])
+        order = kind.argsort(stable=True)
         count = widths[kind]
         start = torch.empty_like(kind).index_copy_(0, order, count[order].cumsum(0)) - count
         blocks = torch.stack([kind, count, (widths.cumsum(0) - widths)[kind], start], 1)
@@ -55,7 +56,7 @@ class EdgeIndex(NamedTuple):
         return cls(torch.cat([part.flatten() for part in rows]), blocks, effect, into, shapes)
 
     def by_kind(self, own: Tensor) -> list[Tensor]:
-        """Whatever is laid out like `own_weight`, as (edges, features, …) for each kind."""
+        """Return a tensor laid out like `own_weight` as (edges, features, …) for each kind."""
         parts = own.split([edges * features for edges, features in self.shapes])
         return [p.view(*shape, *own.shape[1:]) for p, shape in zip(parts, self.shapes, strict=True)]
 
@@ -68,7 +69,7 @@ class EdgeWeights(NamedTuple):
 
 
 def feature_table(x: Tensor, gain: Tensor) -> Tensor:
-    """(nodes, nfeat, batch) -> (nodes × 2 nfeat, batch): levels, steps times `gain`, and ones.
+    """Return levels, steps times `gain`, and ones, as rows: (nodes × 2 nfeat, batch).
 
     `gain` is (nodes, nfeat - 1, 1). Each value is `tamed`.
     """
@@ -82,12 +83,12 @@ def feature_table(x: Tensor, gain: Tensor) -> Tensor:
 
 
 def feature_table_torch(x: Tensor, gain: Tensor) -> Tensor:
-    """The definition of `feature_table`, for any device and type."""
+    """Return the definition of `feature_table`, for any device and type."""
     return tamed(torch.cat([x, x.diff(dim=1) * gain, torch.ones_like(x[:, :1])], 1).flatten(0, 1))
 
 
 def tamed(values: Tensor) -> Tensor:
-    """v / √(1 + |v| / 2), so that a spike counts for less."""
+    """Return v / √(1 + |v| / 2), in which a spike counts for less."""
     return values * (1 + values.abs() / 2).rsqrt()
 
 
@@ -99,7 +100,7 @@ def edge_attention(
     dropout: float = 0.0,
     explain: bool = False,
 ) -> tuple[Tensor, Tensor, Tensor]:
-    """`out` (targets, horizons, batch), with `alpha` and `sent` for inspection only.
+    """Return `out` (targets, horizons, batch), and `alpha` and `sent` for inspection only.
 
     Those two are (edges, heads, batch) and, if asked to `explain`, (edges, horizons, batch).
     """
@@ -111,7 +112,7 @@ def edge_attention(
 def edge_attention_torch(
     table: Tensor, weights: EdgeWeights, index: EdgeIndex, heads: int, dropout: float = 0.0
 ) -> tuple[Tensor, Tensor, Tensor]:
-    """The definition of `edge_attention`, for any device and type."""
+    """Return the definition of `edge_attention`, for any device and type."""
     shared = weights.shared_weight.split([features for _, features in index.shapes])
     kinds = zip(shared, index.by_kind(weights.own_weight), index.by_kind(index.rows), strict=True)
     units = torch.cat([(common + own).mT @ table[rows] for common, own, rows in kinds])
@@ -158,8 +159,10 @@ class _Fused(torch.autograd.Function):
         refuse_second_derivative()
         shared_read, read, table, *saved = ctx.saved_tensors
         index = ctx.index
-        d_weight, d_read = read.new_empty(len(index.rows), read.shape[2]), torch.empty_like(read)
-        shape, d_out = (index.rows, index.blocks, index.into), grads[0].contiguous()
+        d_weight = read.new_empty(len(index.rows), read.shape[2])
+        d_read = torch.empty_like(read)
+        shape = (index.rows, index.blocks, index.into)
+        d_out = grads[0].contiguous()
         edge_kernels.backward(
             table, *shape, shared_read, read, *ctx.key, *saved, d_out, d_weight, d_read
         )

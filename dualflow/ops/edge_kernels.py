@@ -22,7 +22,7 @@ def tame(v: np.float32) -> np.float32:
 
 @inline
 def gate(v: np.float32) -> np.float32:
-    """hardswish(v) = v × gate(v)."""
+    """Return the factor for which hardswish(v) = v × gate(v)."""
     g = v * f32(1 / 6) + f32(0.5)
     g = g if g > f32(0) else f32(0)
     return g if g < f32(1) else f32(1)
@@ -51,7 +51,7 @@ def add(out: Array, first: Array, second: Array) -> None:
 
 @kernel
 def features(x: Array, gain: Array, table: Array) -> None:
-    """`x` is (nfeat, batch, nodes), as windows lie in memory."""
+    """Fill in `feature_table`. `x` is (nfeat, batch, nodes), as windows lie in memory."""
     nfeat, batch, nodes = x.shape
     for node in prange(nodes):
         rows = table[2 * node * nfeat :]
@@ -59,7 +59,9 @@ def features(x: Array, gain: Array, table: Array) -> None:
             for b in range(batch):
                 rows[lag, b] = x[lag, b, node]
         for lag in range(nfeat):
-            level, step, later = rows[lag], rows[nfeat + lag], rows[lag + 1]
+            level = rows[lag]
+            step = rows[nfeat + lag]
+            later = rows[lag + 1]
             scale = gain[node * (nfeat - 1) + lag] if lag < nfeat - 1 else f32(0)
             for b in range(batch):
                 step[b] = tame((later[b] - level[b]) * scale if lag < nfeat - 1 else f32(1))
@@ -69,7 +71,7 @@ def features(x: Array, gain: Array, table: Array) -> None:
 
 @inline
 def score_heads(units: Array, read: Array, score: Array) -> None:
-    """One edge's score for each head."""
+    """Fill in one edge's score for each head."""
     heads, batch = score.shape
     width = len(read) // heads
     for h in range(heads):
@@ -82,7 +84,7 @@ def score_heads(units: Array, read: Array, score: Array) -> None:
 
 @inline
 def softmax(scores: Array, top: Array, total: Array) -> None:
-    """In place, over the first axis of (edges, heads × batch)."""
+    """Apply softmax in place, over the first axis of (edges, heads × batch)."""
     fill(top, -np.inf)
     fill(total, 0)
     for e in range(len(scores)):
@@ -124,20 +126,28 @@ def forward(
     shared_weight: Array, own_weight: Array, shared_read: Array, own_read: Array,
     seed: int, rate: np.float32, kept: Array, alpha: Array, sent: Array, out: Array,
 ) -> None:  # fmt: skip
+    """Compute `edge_attention`, one target's edges at a time."""
     edges, heads, batch = alpha.shape
     (_, tall, wide), units, horizons = kept.shape, own_weight.shape[1], out.shape[1]
-    scores, width = alpha.reshape(edges, heads * batch), units // heads
+    scores = alpha.reshape(edges, heads * batch)
+    width = units // heads
     for target in prange(len(out)):
         first, last = into[target], into[target + 1]
         most = most_features(blocks, first, last)
-        x, weight = np.zeros((most, wide), f32), np.empty((most, units), f32)
-        read, passed = np.empty(own_read.shape[1:], f32), np.empty(batch, f32)
+        x = np.zeros((most, wide), f32)
+        weight = np.empty((most, units), f32)
+        read = np.empty(own_read.shape[1:], f32)
+        passed = np.empty(batch, f32)
         gated = np.zeros((units, wide), f32)
         result = np.zeros((padded(horizons, BLOCK_ROWS), wide), f32)
-        top, total = np.empty(heads * batch, f32), np.empty(heads * batch, f32)
+        top = np.empty(heads * batch, f32)
+        total = np.empty(heads * batch, f32)
         hidden = kept[first:last] if len(kept) else np.empty((last - first, tall, wide), f32)
         for e in range(first, last):
-            kind, count, shared, own = blocks[e, 0], blocks[e, 1], blocks[e, 2], blocks[e, 3]
+            kind = blocks[e, 0]
+            count = blocks[e, 1]
+            shared = blocks[e, 2]
+            own = blocks[e, 3]
             gather(x, table, rows[own : own + count])
             add(weight, shared_weight[shared : shared + count], own_weight[own : own + count])
             add(read, shared_read[kind, :1], own_read[e])
@@ -168,19 +178,24 @@ def backward(
     seed: int, rate: np.float32, kept: Array, alpha: Array,
     d_out: Array, d_weight: Array, d_read: Array,
 ) -> None:  # fmt: skip
+    """Compute the gradients of each edge's weights, one target's edges at a time."""
     _, heads, batch = alpha.shape
     (_, tall, wide), units, horizons = kept.shape, d_weight.shape[1], d_out.shape[1]
     width = units // heads
     for target in prange(len(d_out)):
         first, last = into[target], into[target + 1]
         most = most_features(blocks, first, last)
-        x, upstream = np.empty((most, batch), f32), np.zeros((horizons, wide), f32)
-        read, turned = np.empty(own_read.shape[1:], f32), np.zeros((batch, tall), f32)
+        x = np.empty((most, batch), f32)
+        upstream = np.zeros((horizons, wide), f32)
+        read = np.empty(own_read.shape[1:], f32)
+        turned = np.zeros((batch, tall), f32)
         product = np.empty((padded(max(most, horizons), BLOCK_ROWS), tall), f32)
         d_gated = np.empty((last - first, tall, wide), f32)
         d_alpha = np.zeros((last - first, heads, batch), f32)
-        mean, passed = np.zeros((heads, batch), f32), np.empty(batch, f32)
-        d_score, column = np.empty(batch, f32), np.empty(batch, f32)
+        mean = np.zeros((heads, batch), f32)
+        passed = np.empty(batch, f32)
+        d_score = np.empty(batch, f32)
+        column = np.empty(batch, f32)
         for z in range(horizons):
             for b in range(batch):
                 upstream[z, b] = d_out[target, z, b]

@@ -87,7 +87,7 @@ class Graph:
     def edges(
         self, nodes: int, sources: int | None, loops: bool, matrix: bool, device: torch.device
     ) -> Edges:
-        """The edges into `nodes` nodes, with exactly one self-loop each if `loops`.
+        """Return the edges into `nodes` nodes, with exactly one self-loop each if `loops`.
 
         A bipartite graph has `sources` further nodes, numbered after the others, and no loops.
         `matrix` allows for working on a matrix, which gives no weights edge by edge.
@@ -100,7 +100,8 @@ class Graph:
                 if sources is not None:
                     cause = cause + nodes
                 elif loops:
-                    other, node = cause != effect, torch.arange(nodes, device=device)
+                    other = cause != effect
+                    node = torch.arange(nodes, device=device)
                     cause, effect = (torch.cat([end[other], node]) for end in (cause, effect))
                 self._sorted[key] = Edges(cause, effect, nodes + (sources or 0), nodes)
                 if matrix:
@@ -126,7 +127,7 @@ _seen = WeakIdKeyDictionary()  # a raw graph -> (what it held when last seen, it
 
 
 def prepare(graph: Tensor | Graph) -> Graph:
-    """The `Graph` for a raw tensor, reused for as long as that tensor holds the same values."""
+    """Return the `Graph` of a raw tensor, reused while that tensor holds the same values."""
     if isinstance(graph, Graph):
         return graph
     # Values are compared because torch's version counter misses edits made through numpy.

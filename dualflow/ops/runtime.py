@@ -33,7 +33,7 @@ _pool_owner: int | None = None  # the process that started the pool: a forked ch
 
 
 def use_kernels(*tensors: Tensor) -> bool:
-    """Whether the kernels can serve these tensors: float32, on the CPU and not empty.
+    """Return whether the kernels can serve these tensors: float32, on the CPU and not empty.
 
     Tracers, `torch.func` and forward-mode AD cannot see into a kernel, so they get plain torch.
     """
@@ -47,7 +47,10 @@ def use_kernels(*tensors: Tensor) -> bool:
 
 
 def dropout_key(rate: float) -> tuple[int, np.float32]:
-    """The `seed` and `rate` that `simd.keep` takes. The seed is drawn from torch's generator."""
+    """Return the `seed` and `rate` that `simd.keep` takes.
+
+    The seed is drawn from torch's generator.
+    """
     return int(torch.randint(2**62, ())) if rate else 0, np.float32(rate)
 
 
@@ -89,7 +92,7 @@ def kernel(function: Callable[..., None]) -> Callable[..., None]:
 
 @cache
 def _forgiving_cache() -> Any:
-    """numba's disk cache, for which a damaged or unwritable file is a miss and not an error."""
+    """Return numba's disk cache, in which a damaged or unwritable file is only a miss."""
     from numba.core.caching import FunctionCache
 
     class Forgiving(FunctionCache):

@@ -21,7 +21,7 @@ inline = register_jitable(forceinline=True, _nrt=False, **OPTIONS)
 
 @inline
 def exp(x: np.float32) -> np.float32:
-    """e^x = 2^n 2^f, with n whole and a polynomial for 2^f. Zero below -87, finite above 88."""
+    """Return e^x as 2^n 2^f, with a polynomial for 2^f. It is 0 below -87, and always finite."""
     t = (f32(88) if x > f32(88) else x) * f32(1.44269504)
     n = np.rint(t if t > f32(-126) else f32(-126))
     f = t - n
@@ -33,7 +33,7 @@ def exp(x: np.float32) -> np.float32:
 
 @inline
 def stream(seed: int, row: int) -> np.uint32:
-    """The random stream of one row of a dropout mask; take it outside the loop over columns."""
+    """Return the random stream of one row of a dropout mask. Take it outside the inner loop."""
     h = np.uint64(seed + row) * np.uint64(0x9E3779B97F4A7C15)
     h = (h ^ (h >> np.uint64(31))) * np.uint64(0xBF58476D1CE4E5B9)
     return u32(h >> np.uint64(32))
@@ -41,7 +41,7 @@ def stream(seed: int, row: int) -> np.uint32:
 
 @inline
 def keep(stream: np.uint32, column: int, rate: np.float32) -> np.float32:
-    """Dropout's factor, 0 or 1 / (1 - rate): a hash, so the backward pass needs no stored mask."""
+    """Return dropout's factor, 0 or 1 / (1 - rate). It is a hash, so no mask need be stored."""
     h = u32(stream + u32(column) * u32(0x9E3779B1))
     h = u32(u32(h ^ (h >> u32(16))) * u32(0x7FEB352D))
     h = u32(u32(h ^ (h >> u32(15))) * u32(0x846CA68B))
@@ -66,12 +66,14 @@ def matmul(
 def _block(
     typing: Any, out: Any, a: Any, b: Any, row: Any, rows: Any, depth: Any, column: Any, add: Any
 ) -> Any:
-    """One block of `matmul`. LLVM does not find this form by itself, so it is spelt out."""
+    """Return one block of `matmul`. LLVM does not find this form by itself, so it is spelt out."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        """Emit the LLVM instructions."""
         first, height, depth, column, add = args[3:]
         vector = ir.VectorType(ir.FloatType(), BLOCK_COLUMNS)
-        zeros, spread = vector(None), ir.VectorType(ir.IntType(32), BLOCK_COLUMNS)(None)
+        zeros = vector(None)
+        spread = ir.VectorType(ir.IntType(32), BLOCK_COLUMNS)(None)
         out, a, b = (
             (kind, context.make_array(kind)(context, builder, value))
             for kind, value in zip(signature.args[:3], args, strict=False)

@@ -34,6 +34,7 @@ def write_attention(
 
 
 def _write_files(summary: AttentionSummary, source: str, folder: Path) -> None:
+    """Write the edges, the matrices and the heat map into an empty `folder`."""
     write_table(summary.edges, folder / "edges.csv")
     labels = [csv_cell(name) for name in summary.nodes]
     _write_matrix(summary.matrix, labels, folder / "matrix.csv")
@@ -59,7 +60,7 @@ def _write_files(summary: AttentionSummary, source: str, folder: Path) -> None:
 def _heat_map(
     title: str, edges: pd.DataFrame, measure: str, position: dict[str, int], most: int
 ) -> Json:
-    """The `most` edges with the highest `measure`, for `attention.js`."""
+    """Return the `most` edges with the highest `measure`, for `attention.js`."""
     edges = edges[edges[measure].abs() > 0]
     values = edges[measure].to_numpy()
     top = np.argsort(-values, kind="stable")[:most]
@@ -76,7 +77,7 @@ def _heat_map(
 
 
 def _write_matrix(matrix: pd.DataFrame, labels: list[str], path: Path) -> None:
-    """A labelled square CSV, in which only the few entries that are not zero need formatting."""
+    """Write a labelled square CSV. Only the few entries that are not zero need formatting."""
     lines = [",".join(["", *labels])]
     for label, row in zip(labels, matrix.to_numpy(), strict=True):
         cells, done = [label], 0

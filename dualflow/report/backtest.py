@@ -22,7 +22,8 @@ def write_backtest(result: Backtest, path: Path) -> None:
         ],
         columns=["fold", "start", "end", "naive", "linear", "coverage", "decay"],
     ).astype(dict.fromkeys(["naive", "linear", "coverage"], float))
-    naive, coverage = periods["naive"].to_numpy(), periods["coverage"].to_numpy()
+    naive = periods["naive"].to_numpy()
+    coverage = periods["coverage"].to_numpy()
     errors = [
         Line("Refitted", naive - 1),
         Line("Never refitted", naive * periods["decay"].to_numpy() - 1, "orange", "dash"),
@@ -38,7 +39,8 @@ def write_backtest(result: Backtest, path: Path) -> None:
         wins = f"{(scored < 1 - TIE).sum()} of {len(periods)}"
         tiles.append(Tile(wins, f"periods beat {baseline}"))
     if not np.isnan(coverage).all():
-        held, aim = [Line("Coverage", coverage)], [("Intended", level)]
+        held = [Line("Coverage", coverage)]
+        aim = [("Intended", level)]
         panels.append(Panel("Readings inside the interval", "", held, levels=aim, kind="percent"))
         tiles.append(Tile.coverage(float(np.nanmean(coverage)), level))
 

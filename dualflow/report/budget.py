@@ -22,7 +22,7 @@ class Budget(NamedTuple):
     def within(
         cls, room: int, fixed: np.ndarray, lines: np.ndarray, rows: int, horizons: int, fan: int
     ) -> "Budget":
-        """Spend `room` bytes on targets first, then on enough points, then on horizons.
+        """Return what `room` bytes hold: targets first, then enough points, then horizons.
 
         Args:
             fixed, lines: for each target, the bytes of its other figures, and its contributions.
@@ -36,10 +36,12 @@ class Budget(NamedTuple):
         least /= 1 - FAN_SHARE * bool(fan)
         targets = max(1, int((np.cumsum(fixed + least) <= room).sum()))
 
-        left, per_fan = room - fixed[:targets].sum(), (8 + targets * (4 + 2 * fan)) * _BASE64
+        left = room - fixed[:targets].sum()
+        per_fan = (8 + targets * (4 + 2 * fan)) * _BASE64
         fans = int(np.clip(FAN_SHARE * left // per_fan, 1, rows)) * bool(fan)
         left -= fans * per_fan
-        row, horizon = targets * per_row, per_horizon[:targets].sum()
+        row = targets * per_row
+        horizon = per_horizon[:targets].sum()
         count = int(np.clip((left / min(rows, ENOUGH_POINTS) - row) // horizon, fewest, horizons))
         points = int(np.clip(left // (row + count * horizon), FEWEST_POINTS // 2, MOST_POINTS))
         return cls(targets, np.linspace(0, horizons - 1, count).round().astype(int), points, fans)

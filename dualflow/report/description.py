@@ -8,16 +8,16 @@ from typing import Any
 import pandas as pd
 
 from dualflow.config import dump_config
-from dualflow.errors import listing
+from dualflow.errors import counted, listing
 from dualflow.evaluation.metrics import TIE, Verdict
 from dualflow.model.model import Model
 from dualflow.report.render import SHORTFALL, Tile, without_folders
 
-MOST_NOTES = 500
+MOST_NOTES = 500  # more would crowd out the charts
 
 
 def tiles(verdict: Verdict, targets: pd.DataFrame) -> list[Tile]:
-    """The verdict in figures. `targets` is the report's table of them."""
+    """Return the verdict in figures. `targets` is the report's table of them."""
     ratios = {verdict.baseline: verdict.vs_baseline, "the linear flow": verdict.vs_linear}
     found = [Tile.against(ratio, name) for name, ratio in ratios.items() if ratio is not None]
     if verdict.vs_baseline is not None and len(targets) > 1:
@@ -29,8 +29,9 @@ def tiles(verdict: Verdict, targets: pd.DataFrame) -> list[Tile]:
 
 
 def weaknesses(verdict: Verdict, targets: pd.DataFrame) -> list[str]:
-    """Where the model is no good, from the table of `targets`, which has the worst first."""
-    ties, alone = (targets["naive"] - 1).abs() <= TIE, ~targets["caused"]
+    """Return where the model is no good, from the table of `targets`, which has the worst first."""
+    ties = (targets["naive"] - 1).abs() <= TIE
+    alone = ~targets["caused"]
     floor = verdict.level - SHORTFALL
     narrow = targets[targets["coverage"] < floor].sort_values("coverage")
     why = "There is no cause to read, only their own past, so it"
@@ -63,7 +64,7 @@ def weaknesses(verdict: Verdict, targets: pd.DataFrame) -> list[str]:
 
 
 def choices(model: Model) -> dict[str, str]:
-    """What the model reads, and who decided that, by heading."""
+    """Return what the model reads, and who decided that, by heading."""
     task, settings, summary = model.task, model.config.model, model.provenance.summary
     lags = task.lags
 
@@ -74,8 +75,8 @@ def choices(model: Model) -> dict[str, str]:
     origin = "discovered beforehand" if model.task.graph.discovered else "as given"
     origin = "discovered on the training rows" if model.provenance.discovered else origin
     lines = {
-        "Graph": f"{len(task.graph.edges):,} edge{'s' * (len(task.graph.edges) != 1)}, {origin}",
-        "Window": f"{lags.window} reading{'s' * (lags.window > 1)}{means}{chosen(settings.nfeat)}",
+        "Graph": f"{counted(len(task.graph.edges), 'edge')}, {origin}",
+        "Window": f"{counted(lags.window, 'reading')}{means}{chosen(settings.nfeat)}",
         "Seasons": ", ".join(map(str, lags.seasons)) + chosen(settings.seasons)
         if lags.seasons
         else "none",
@@ -86,12 +87,12 @@ def choices(model: Model) -> dict[str, str]:
 
 
 def trained_on(model: Model) -> str:
-    """The name of the training data."""
+    """Return the name of the training data."""
     return model.provenance.summary["Data"].rpartition(": ")[0]
 
 
 def provenance(model: Model, source: str) -> dict[str, Any]:
-    """The data summary, its notes and the config, with files named but not their folders."""
+    """Return the data summary, its notes and the config, with files named but not their folders."""
     known, data = model.provenance, model.config.data
     sources = f"{trained_on(model)}, {source}".split(", ")
     public = partial(without_folders, files=[*data.series, data.graph or "", *sources])

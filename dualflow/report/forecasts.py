@@ -23,12 +23,14 @@ LEAD_IN = 8  # rows before a fan's origin, at least
 def forecasts(
     model: Model, subset: Subset, edges: pd.DataFrame, figures: Mapping[str, Json], room: int
 ) -> Json:
-    """The charts of the targets in `figures`, or of as many of the first as fit into `room` bytes.
+    """Return the charts of the targets in `figures`, as many of the first as `room` bytes hold.
 
     A chart includes its target's figures. By the `importance` in `edges`, causes get a line of
     their own.
     """
-    task, steps, rows = model.task, np.array(model.task.steps), Rows(subset.samples)
+    task = model.task
+    steps = np.array(model.task.steps)
+    rows = Rows(subset.samples)
     slots, causes = _lines(model, edges)
     charts = [{"target": name, "causes": causes[name]} | figures[name] for name in figures]
     around = np.arange(-max(LEAD_IN, task.horizon), task.horizon + 1)  # the rows of a fan
@@ -43,10 +45,12 @@ def forecasts(
     del charts[budget.targets :]
 
     targets = pd.Index(task.targets).get_indexer(pd.Index([chart["target"] for chart in charts]))
-    kept, shown = rows.thinned(model, targets, budget.points), budget.horizons[:, None]
+    kept = rows.thinned(model, targets, budget.points)
+    shown = budget.horizons[:, None]
     where = targets[:, None, None], shown, rows.origins(kept[:, None], steps[shown])
     starts = rows.all[np.linspace(0, len(rows.all) - 1, budget.fans).astype(int), None] - steps[0]
-    lines, parts = Cells(3, *where), Cells(LINES, *where)
+    lines = Cells(3, *where)
+    parts = Cells(LINES, *where)
     fans = Cells(3, targets[:, None, None], np.arange(len(steps)), starts)
     _collect_bounds(model, rows.series, lines, fans)
     _collect_contributions(model, rows.series, slots, parts)
@@ -101,7 +105,7 @@ def _collect_contributions(model: Model, series: Series, slots: Tensor, cells: C
 
 
 def _lines(model: Model, edges: pd.DataFrame) -> tuple[Tensor, dict[str, list[str | int]]]:
-    """The line of each link among all (LINES × targets), and each line's cause or count of them.
+    """Return each link's line among all (LINES × targets), and each line's cause or count.
 
     A target's first line is its own: its past, and any correction to its forecast.
     """
@@ -117,7 +121,7 @@ def _lines(model: Model, edges: pd.DataFrame) -> tuple[Tensor, dict[str, list[st
 
 
 def _fans(values: np.ndarray, actual: np.ndarray, scale: float, zero: float) -> Json:
-    """A target's forecasts and offsets (3, origins, horizons), and its readings (origins, rows).
+    """Return a target's fans, from its `values` (3, origins, horizons) and `actual` readings.
 
     All but each fan's `level` is stored as a difference, for which half precision is enough.
     """

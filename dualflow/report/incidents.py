@@ -41,9 +41,10 @@ RANKING = (
 
 
 def write_monitor(timeline: Timeline, path: Path) -> None:
-    """List the incidents, and chart the plant's score and those of the nodes that they name."""
+    """Write a page of the incidents, with the scores of the plant and of the nodes they name."""
     incidents, scores = timeline.incidents, timeline.scores
-    index, alarm = pd.Index(scores["time"]), scores["alarm"].to_numpy(bool)
+    index = pd.Index(scores["time"])
+    alarm = scores["alarm"].to_numpy(bool)
     longest = sorted(spans(alarm), key=lambda span: span[0] - span[1])
     shaded = [(first, end - 1) for first, end in longest[:MOST_SPANS]]
     panels = [_panel("The whole plant", "", scores["score"], spans=shaded, wide=True)]
@@ -68,7 +69,7 @@ def write_monitor(timeline: Timeline, path: Path) -> None:
 
 
 def _incidents(incidents: pd.DataFrame, index: pd.Index) -> Section:
-    """Where times repeat from one episode to the next, they do not tell a place on the chart."""
+    """Return the table of incidents. Times that repeat between episodes link to no chart."""
     zoom, caption = None, "The node is the likeliest origin."
     if index.is_unique:
         ends = [index.get_indexer(pd.Index(incidents[end])) for end in ("start", "end")]
@@ -78,7 +79,7 @@ def _incidents(incidents: pd.DataFrame, index: pd.Index) -> Section:
 
 
 def write_root_cause(diagnosis: Diagnosis, path: Path) -> None:
-    """List the ranking, and chart the scores of the nodes at its top."""
+    """Write a page of the ranking, with the scores of the nodes at its top."""
     ranking, evidence = diagnosis.ranking, diagnosis.evidence
     panels = []
     for row in ranking[ranking["node"].isin(evidence.columns)].to_dict("records"):
@@ -107,5 +108,6 @@ def _panel(
     spans: Sequence[tuple[int, int]] = (),
     wide: bool = False,
 ) -> Panel:
-    lines, levels = [Line("Score", scores.to_numpy(float))], [("Threshold", THRESHOLD)]
+    lines = [Line("Score", scores.to_numpy(float))]
+    levels = [("Threshold", THRESHOLD)]
     return Panel(name, about, lines, None, levels, marks, spans, "number", FLOOR, wide)

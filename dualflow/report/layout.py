@@ -13,7 +13,7 @@ SPACING = 100  # of the library's whole-number places, to one row
 
 
 def places(edges: Iterable[tuple[str, str]]) -> Json | None:
-    """Each `node`'s `layer`, and its place `across` it in rows; None if there is no such drawing.
+    """Return each `node`'s `layer` and its place `across` it, or None if it cannot be drawn.
 
     Of two opposite edges, the earlier sets the direction.
     """
@@ -29,7 +29,8 @@ def places(edges: Iterable[tuple[str, str]]) -> Json | None:
     components = from_edges(numbered, vertex_spacing=SPACING, dummy_vertices=False)
     for positions, *_ in sorted(components, key=lambda component: -len(component[0])):
         x, y = np.array([place for _, place in positions]).T / SPACING
-        names, across = [nodes[int(at)] for at, _ in positions], used + x - x.min()
+        names = [nodes[int(at)] for at, _ in positions]
+        across = used + x - x.min()
         layer = np.unique(-y, return_inverse=True)[1]
         found.append(pd.DataFrame({"node": names, "layer": layer, "across": across}))
         used = across.max() + 1.5

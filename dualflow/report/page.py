@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from dualflow.budgets import BUDGETS
 from dualflow.causal.attribution.attention import ByHorizon, summarise_attention
 from dualflow.evaluation.metrics import Verdict, relative_errors, scores
 from dualflow.io.writing import write_text
@@ -14,7 +15,7 @@ from dualflow.model.training.loop import best_epoch
 from dualflow.report import description
 from dualflow.report.forecasts import LEVEL, forecasts
 from dualflow.report.layout import places
-from dualflow.report.render import MOST_BYTES, Json, first_rows, packed, records, render
+from dualflow.report.render import Json, first_rows, packed, records, render
 
 ENDS = ["cause", "effect"]
 
@@ -26,7 +27,8 @@ def write_report(
     metrics = scores(model, subset.samples, LEVEL)
     verdict = Verdict.of(metrics, subset.split, LEVEL)
     summary = summarise_attention(model, subset.samples)
-    targets, edges = _targets(model, metrics), _edges(model, summary.edges, checked)
+    targets = _targets(model, metrics)
+    edges = _edges(model, summary.edges, checked)
     in_turns = edges.groupby("effect").cumcount().argsort(kind="stable")
     shown = first_rows(edges.iloc[in_turns]).sort_index()  # each effect keeps its first ones
     data = {
@@ -51,7 +53,7 @@ def write_report(
         "checks": checked.attrs["notes"],
         "hidden_edges": len(edges) - len(shown),
     }
-    room = MOST_BYTES - len(render("report.html", data, **text).encode())
+    room = BUDGETS.page_bytes - len(render("report.html", data, **text).encode())
     figures = _figures(model, metrics, summary.by_horizon)
     worst_first = {name: figures[name] for name in targets["target"]}
     data |= forecasts(model, subset, summary.edges, worst_first, room)
@@ -59,7 +61,7 @@ def write_report(
 
 
 def _targets(model: Model, metrics: pd.DataFrame) -> pd.DataFrame:
-    """A row for each target, with its errors over all horizons; the worst come first."""
+    """Return a row for each target, with its errors over all horizons; the worst come first."""
     means = metrics.assign(rmse=metrics["rmse"] ** 2).groupby("target").mean()
     table = relative_errors(metrics).assign(
         rmse=means["rmse"] ** 0.5,
@@ -72,7 +74,7 @@ def _targets(model: Model, metrics: pd.DataFrame) -> pd.DataFrame:
 
 
 def _figures(model: Model, metrics: pd.DataFrame, links: ByHorizon) -> dict[str, Json]:
-    """For each target and horizon, its `errors` and the `sizes` of the `links` that it reads."""
+    """Return each target's `errors` by horizon, and the `sizes` of the `links` that it reads."""
     task = model.task
     naive = "rmse_mean" if task.hidden else "rmse_last"
     columns = metrics[["rmse", "rmse_linear", naive, "mae", "coverage", "n"]].to_numpy(float)
@@ -90,7 +92,7 @@ def _figures(model: Model, metrics: pd.DataFrame, links: ByHorizon) -> dict[str,
 
 
 def _edges(model: Model, read: pd.DataFrame, checked: pd.DataFrame) -> pd.DataFrame:
-    """The edges that the graph has, the model reads or the check suggests, by importance."""
+    """Return the edges that the graph has, the model reads or the check suggests, by importance."""
     given = pd.DataFrame(list(model.task.graph.edges), columns=ENDS, dtype="str")
     verdicts = checked[[*ENDS, "verdict", "p_value", "lag"]]
     edges = read[[*ENDS, "attention", "contribution", "importance"]].merge(given, "outer")
@@ -99,7 +101,7 @@ def _edges(model: Model, read: pd.DataFrame, checked: pd.DataFrame) -> pd.DataFr
 
 
 def _flow(model: Model, checked: pd.DataFrame) -> list[tuple[str, str]]:
-    """The edges that place the nodes: the graph's, and the missing ones that add a node."""
+    """Return the edges that place the nodes: the graph's, and the missing ones that add a node."""
     edges = model.task.graph.edges
     tied = {name for edge in edges for name in edge}
     suggested = zip(checked["cause"], checked["effect"], strict=True)

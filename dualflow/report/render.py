@@ -17,8 +17,10 @@ from markupsafe import Markup
 from dualflow import __version__
 from dualflow.evaluation.metrics import TIE
 
-MOST_BYTES = 9_700_000  # of a page, nearly half of which is plotly.js
-MOST_CELLS, TABLE_BYTES = 200_000, 2_000_000  # of one table
+MOST_CELLS, TABLE_BYTES = (
+    200_000,
+    2_000_000,
+)  # of one table, so that a browser still sorts it at once
 SHORTFALL = 0.1  # intervals that miss this much more often than they should are marked
 
 Json = dict[str, Any]
@@ -33,8 +35,9 @@ class Tile(NamedTuple):
 
     @classmethod
     def against(cls, ratio: float, baseline: str) -> "Tile":
-        """An error that is a share `ratio` of the baseline's."""
-        label, change = f"error against {baseline}", f"{ratio - 1:+.0%}".replace("-", "−")
+        """Return an error that is a share `ratio` of the baseline's."""
+        label = f"error against {baseline}"
+        change = f"{ratio - 1:+.0%}".replace("-", "−")
         if abs(ratio - 1) < TIE:
             return cls("Tie", label)
         return cls(change, label, "good" if ratio < 1 else "bad")
@@ -46,7 +49,7 @@ class Tile(NamedTuple):
 
 
 def render(template: str, data: Json, **text: Any) -> str:
-    """The page, in which the template escapes `text` and the scripts read `data`."""
+    """Return the page, in which the template escapes `text` and the scripts read `data`."""
     pages = Environment(
         loader=PackageLoader("dualflow.report"),
         autoescape=True,
@@ -66,13 +69,13 @@ def render(template: str, data: Json, **text: Any) -> str:
 
 
 def as_text(data: object) -> str:
-    """JSON that cannot end the script element that holds it."""
+    """Return JSON that cannot end the script element that holds it."""
     text = json.dumps(data, ensure_ascii=False, allow_nan=False, separators=(",", ":"))
     return text.replace("<", "\\u003c")
 
 
 def packed(values: Any, kind: str = "float32", scale: float = 1, zero: float = 0) -> Json:
-    """Numbers that are stored as this numpy `kind`, and read as `zero` + `scale` × each.
+    """Return numbers stored as this numpy `kind`, which a page reads as `zero` + `scale` × each.
 
     The page receives nested arrays of the same shape, with NaN where a float16 overflows.
     """
@@ -83,12 +86,12 @@ def packed(values: Any, kind: str = "float32", scale: float = 1, zero: float = 0
 
 
 def records(frame: pd.DataFrame) -> Json:
-    """A table that the page receives as a list of objects, with null for what is not defined."""
+    """Return a table for a page, as a list of objects with null for what is not defined."""
     return {"fields": frame.columns.tolist(), "columns": [_cells(c) for _, c in frame.items()]}
 
 
 def first_rows(frame: pd.DataFrame) -> pd.DataFrame:
-    """As many of a table's first rows as a page has room for, however long their texts are."""
+    """Return as many of a table's first rows as a page has room for, however long their texts."""
     rows = frame.head(MOST_CELLS // frame.shape[1])
     while (size := len(as_text(records(rows)).encode())) > TABLE_BYTES:
         rows = rows.head(int(0.9 * len(rows) * TABLE_BYTES / size))
@@ -96,7 +99,7 @@ def first_rows(frame: pd.DataFrame) -> pd.DataFrame:
 
 
 def without_folders(text: str, files: Iterable[str | Path]) -> str:
-    """The text for a page that is sent to others: it keeps only the names of these `files`."""
+    """Return `text` with only the names of these `files`, for a page that is sent to others."""
     folders = {f"{Path(file).parent}{os.sep}" for file in files if Path(file).parent.name}
     for folder in sorted(folders, key=len, reverse=True):
         text = text.replace(folder, "")
@@ -114,7 +117,7 @@ def _cells(column: pd.Series) -> list[Any] | Json:
 
 
 def time_axis(index: pd.Index) -> tuple[np.ndarray, Json]:
-    """Where each row lies on a chart, and that axis: its `title`, `step`, and if it holds `dates`.
+    """Return each row's place on a chart, and the axis: its `title`, `step`, and if of `dates`.
 
     Dates are milliseconds on the data's own clock, whatever the reader's time zone. Episodes whose
     times overlap are laid end to end.
@@ -125,5 +128,6 @@ def time_axis(index: pd.Index) -> tuple[np.ndarray, Json]:
         clock = index.tz_localize(None).as_unit("us").to_numpy().astype(np.int64) / 1000
         axis: Json = {"dates": True, "title": str(index.tz or "")}
     else:
-        clock, axis = index.to_numpy(float), {"dates": False, "title": str(index.name or "row")}
+        clock = index.to_numpy(float)
+        axis = {"dates": False, "title": str(index.name or "row")}
     return clock, axis | {"step": float(np.median(np.diff(clock))) if len(clock) > 1 else 1.0}

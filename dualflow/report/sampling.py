@@ -4,8 +4,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from dualflow.budgets import BUDGETS
 from dualflow.data.windows.samples import Samples
-from dualflow.model.forecast import CELLS, forecast
+from dualflow.model.forecast import forecast
 from dualflow.model.model import Model
 from dualflow.report.thinning import joined, kept_rows
 
@@ -18,36 +19,38 @@ class Rows:
 
     def __init__(self, samples: Samples) -> None:
         self.series = series = samples.series
-        self._first, self._readings = series.first.numpy(), series.readings.numpy()
+        self._first = series.first.numpy()
+        self._readings = series.readings.numpy()
         every = np.arange(len(self._first))
         self._is_origin = np.isin(every, series.origins())
         self._shown = samples.rows & (self.origins(every, int(series.steps[0])) >= 0)
         self.all = every[self._shown]
 
     def origins(self, rows: np.ndarray, steps: np.ndarray | int) -> np.ndarray:
-        """The origin from which each of the `rows` lies so many `steps` ahead; -1 for none."""
+        """Return the origin that lies so many `steps` before each of the `rows`; -1 for none."""
         origins = rows - steps
         inside = origins >= self._first[rows]
         return np.where(inside & self._is_origin[origins.clip(0)], origins, -1)
 
     def readings(self, target: int, rows: np.ndarray, offsets: np.ndarray | int = 0) -> np.ndarray:
-        """A target's readings at these `offsets` from the `rows`; NaN beyond their stretch."""
+        """Return a target's readings at `offsets` from the `rows`; NaN beyond their stretch."""
         near = (rows + offsets).clip(0, len(self._first) - 1)
         inside = (near == rows + offsets) & (self._first[near] == self._first[rows])
         return np.where(inside, self._readings[near, target], np.nan)
 
     def joined(self, rows: np.ndarray, target: int | None = None) -> np.ndarray:
-        """Whether a line reaches each of the `rows`: a forecast's, or a `target`'s own."""
+        """Return whether a line reaches each of the `rows`: a forecast's, or a `target`'s own."""
         read = True if target is None else ~np.isnan(self._readings[:, target])
         return joined(rows, self._shown & read) & (np.diff(self._first[rows], prepend=-1) == 0)
 
     def thinned(self, model: Model, targets: np.ndarray, most: int) -> np.ndarray:
-        """(targets, points) at most `most` rows, with the worst at the farthest horizon."""
+        """Return at most `most` rows for each target, with its worst misses at the last horizon."""
         if len(self.all) <= most:
             return np.tile(self.all, (len(targets), 1))
         origins = self.origins(self.all, model.task.horizon)
         farthest = np.full((len(targets), len(origins)), np.nan, np.float32)
-        known, size = np.flatnonzero(origins >= 0), max(64, CELLS // model.network.scale.numel())
+        known = np.flatnonzero(origins >= 0)
+        size = max(64, BUDGETS.chunk_cells // model.network.scale.numel())
         for start in range(0, len(known), size):
             chunk = known[start : start + size]
             point = forecast(model, self.series, torch.from_numpy(origins[chunk])).model
@@ -73,7 +76,7 @@ class Cells:
         return torch.from_numpy(np.unique(self._origin[self._origin >= 0]))
 
     def take(self, origins: Tensor, values: Tensor) -> None:
-        """From `values` (count, targets, horizons, batch) at the sorted `origins`."""
+        """Keep what is wanted of `values` (count, targets, horizons, batch) from `origins`."""
         rows = origins.numpy()
         span = slice(*self._origin.searchsorted([rows[0], rows[-1] + 1]))
         at = self._target[span], self._horizon[span], rows.searchsorted(self._origin[span])

@@ -108,7 +108,10 @@ def table(
     search: str,
     spans: np.ndarray | None = None,
 ) -> Section:
-    """The first rows of `frame`. Choosing one zooms the charts to its (from, to) in `spans`."""
+    """Return the first rows of `frame`.
+
+    Choosing one zooms the charts to its (from, to) in `spans`.
+    """
     times = {column.field: "str" for column in columns if column.kind == "time"}  # not rounded
     rows = first_rows(frame[[column.field for column in columns]].astype(times))
     if len(rows) < len(frame):
@@ -121,7 +124,7 @@ def table(
 def charts(
     heading: str, caption: str, index: pd.Index, panels: Sequence[Panel], zoomable: bool = True
 ) -> Section:
-    """The `panels`, whose lines have a value for each time of `index`."""
+    """Return the `panels`, whose lines have a value for each time of `index`."""
     clock, axis = time_axis(index)
     per_row = sum(1 + len(panel.lines) + 2 * bool(panel.band) for panel in panels)
     most = min(MOST_POINTS, MOST_VALUES // per_row)
@@ -139,6 +142,7 @@ def charts(
 
 
 def _drawn(panel: Panel, clock: np.ndarray, stretch: np.ndarray, most: int, dots: bool) -> Json:
+    """Return a panel as the page's script takes it, thinned to what a chart can show."""
     first, last = panel.lines[0].values, panel.lines[-1].values
     rows = kept_rows(first, last, most)
     unbroken = np.append(False, np.diff(stretch[rows]) == 0)
@@ -177,7 +181,7 @@ def _drawn(panel: Panel, clock: np.ndarray, stretch: np.ndarray, most: int, dots
 
 
 def graph(heading: str, caption: str, edges: pd.DataFrame, keys: dict[str, str]) -> Section:
-    """`edges` as graph.js takes them, strongest first; `keys` gives the meaning of each style."""
+    """Return a drawing of `edges`, given strongest first. `keys` says what each style means."""
     if len(rows := first_rows(edges)) < len(edges):
         caption += f" It holds the strongest {len(rows):,} of {len(edges):,} edges."
     laid = places(zip(edges["cause"], edges["effect"], strict=True))

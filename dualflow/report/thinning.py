@@ -6,7 +6,7 @@ PICKS = 3  # rows kept from each run of rows
 
 
 def kept_rows(actual: np.ndarray, other: np.ndarray, most: int) -> np.ndarray:
-    """At most `most` positions: of each run, the lowest, the highest and the farthest from `other`.
+    """Return at most `most` positions: each run's lowest, highest and farthest from `other`.
 
     `other` stands in where `actual` has no reading. Evenly spaced rows use up what room is left.
     """
@@ -16,7 +16,8 @@ def kept_rows(actual: np.ndarray, other: np.ndarray, most: int) -> np.ndarray:
     level = np.where(np.isnan(actual), other, actual)
     keys = np.full((PICKS, -(-len(actual) // size) * size), -np.inf)
     np.fmax(-np.inf, [-level, level, np.abs(actual - other)], out=keys[:, : len(actual)])
-    picks, kept = keys.reshape(PICKS, -1, size).argmax(2), np.zeros(len(actual), bool)
+    picks = keys.reshape(PICKS, -1, size).argmax(2)
+    kept = np.zeros(len(actual), bool)
     kept[picks + size * np.arange(picks.shape[1])] = True
     rest = np.flatnonzero(~kept)
     kept[rest[np.linspace(0, len(rest) - 1, most - kept.sum()).astype(int)]] = True
@@ -24,7 +25,7 @@ def kept_rows(actual: np.ndarray, other: np.ndarray, most: int) -> np.ndarray:
 
 
 def joined(rows: np.ndarray, present: np.ndarray) -> np.ndarray:
-    """Whether a line runs to each of the kept `rows` from the one before.
+    """Return whether a line runs to each of the kept `rows` from the one before.
 
     It does if most of the rows from there on are `present`. So without thinning, one absent row
     breaks the line.

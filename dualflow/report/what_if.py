@@ -56,6 +56,8 @@ def write_what_if(answer: Answer, source: str, units: Mapping[str, str], path: P
 
 
 def _panel(answer: Answer, before: np.ndarray, name: str, about: str) -> Panel:
+    """Return one node's chart: its readings, and its course with the change and without."""
+
     def from_last_reading(frame: pd.DataFrame) -> np.ndarray:
         lead = np.where(np.arange(len(before)) == len(before) - 1, before, np.nan)
         return np.append(lead, frame[name])

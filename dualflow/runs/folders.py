@@ -33,7 +33,7 @@ def _newest(marker: str, done: bool) -> Path | None:
 
 
 def find_checkpoint(run: Location | None) -> Path:
-    """The checkpoint of a run folder or a file; by default, of the newest finished run."""
+    """Return the checkpoint of a run folder or a file; by default, of the newest finished run."""
     path = _newest(METRICS, done=True) if run is None else Path(run).expanduser()
     if path is None:
         raise DualFlowError(
@@ -47,9 +47,9 @@ def find_checkpoint(run: Location | None) -> Path:
 
 
 def choose_folder(out: Location | None, resume: bool, key: str = "out") -> Path | None:
-    """The folder to train into, or None for a new one. Nothing in it may be lost by training.
+    """Return the folder to train into, or None for a new one.
 
-    `key` is the argument that named it.
+    Nothing in it may be lost by training. `key` is the argument that named it.
     """
     if out is None:
         if resume and not (out := _newest(CONFIG, done=False)):
@@ -97,7 +97,7 @@ def claimed(folder: Path, resume: bool) -> Iterator[None]:
 
 
 def started(folder: Path) -> bool:
-    """Whether training has written its config here, as opposed to a user."""
+    """Return whether training has written its config here, as opposed to a user."""
     config = folder / CONFIG
     return config.is_file() and config.read_bytes().startswith(HEADING.strip().encode())
 

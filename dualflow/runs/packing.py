@@ -49,7 +49,8 @@ def unpack(kind: Any, plain: Any) -> Any:
     if types := field_types(kind):
         require_fields(plain, set(types), kind.__name__)
         return kind(**{name: unpack(types[name], plain[name]) for name in types})
-    container, items = get_origin(kind), get_args(kind)
+    container = get_origin(kind)
+    items = get_args(kind)
     if container in (Union, UnionType):
         (present,) = set(items) - {NoneType}
         return None if plain is None else unpack(present, plain)

@@ -16,7 +16,7 @@ from dualflow.runs.checkpoint import Checkpoint, load_checkpoint, save_checkpoin
 
 
 def resume_point(problem: Problem, folder: Path | None) -> Progress | None:
-    """How far training in `folder` had come, if it had begun and on this very problem."""
+    """Return how far training in `folder` had come, if it had begun and on this very problem."""
     if folder is None or not (folder / folders.LAST).exists():
         return None
     last = load_checkpoint(folder / folders.LAST)
@@ -27,7 +27,8 @@ def resume_point(problem: Problem, folder: Path | None) -> Progress | None:
             f"Cannot resume {folder}: an earlier release began it. Its best epoch so far can be "
             "used as it is; to train on, use a new folder."
         )
-    before, now = _settings(last.model.config), _settings(problem.model.config)
+    before = _settings(last.model.config)
+    now = _settings(problem.model.config)
     changed = [f"{key} was {value}" for key, value in before.items() if now[key] != value]
     if changed or last.digest != problem.digest:
         what = f"config has changed ({listing(changed)})" if changed else "data has changed"
@@ -38,7 +39,10 @@ def resume_point(problem: Problem, folder: Path | None) -> Progress | None:
 
 
 def _settings(config: Config) -> dict[str, object]:
-    """The keys that decide the result. The files are judged by their contents, not their place."""
+    """Return the keys that decide the result.
+
+    The files are judged by their contents, not their place.
+    """
     free = {"data": {"series", "graph"}, "train": {"device"}}
     sections = config.model_dump(mode="json", exclude=free)
     return {f"{s}.{key}": value for s, keys in sections.items() for key, value in keys.items()}
@@ -55,7 +59,7 @@ def begin(folder: Path, checkpoint: Checkpoint) -> None:
 def saving_to(
     folder: Path, problem: Problem, resumed: Progress | None
 ) -> Callable[[Progress], None]:
-    """What keeps the folder's checkpoints and history current during training."""
+    """Return what keeps the folder's checkpoints and history current during training."""
     lowest = min(
         (entry["val_error"] for entry in (resumed or Progress()).history), default=math.inf
     )

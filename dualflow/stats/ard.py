@@ -38,7 +38,9 @@ def fit_ard(
         prior: each weight's prior variance to begin with.
         complexity_penalty: the degrees of freedom that a group is charged beyond those it uses.
     """
-    gram, moment, total = x @ x.T, x @ y, float(y @ y)
+    gram = x @ x.T
+    moment = x @ y
+    total = float(y @ y)
     kept = np.arange(len(groups))
     noise = _FIRST_NOISE_SHARE * total / samples + _LEAST_NOISE
     group_freedom = np.full(len(groups), np.inf)  # for each term, that of its whole group
@@ -51,7 +53,8 @@ def fit_ard(
         freedom = (1 - covariance.diagonal() / prior).clip(0)
         squared_error = total - mean @ (2 * moment - gram @ mean)
         noise = max(squared_error, 0) / max(samples - freedom.sum(), 1) + _LEAST_NOISE
-        previous, group_freedom = group_freedom, np.bincount(groups, freedom)[groups]
+        previous = group_freedom
+        group_freedom = np.bincount(groups, freedom)[groups]
         converged = np.abs(group_freedom - previous).max() < _NEGLIGIBLE_FREEDOM
         if done == _MOST_ROUNDS or (done >= _FEWEST_ROUNDS and converged):
             break

@@ -75,7 +75,8 @@ class ForwardSelection:
         Of those that the mask `allowed` marks, it takes the ones in `start`, and then the best for
         as long as its squared t-statistic reaches `entry`.
         """
-        rows, fixed = len(self.y), len(self._fixed)
+        rows = len(self.y)
+        fixed = len(self._fixed)
         # Each candidate's coordinates on the orthogonalised terms of the fit: a Cholesky factor.
         factor = np.empty((fixed + _MOST_TERMS, len(self.terms)))
         factor[:fixed] = self._with_y_and_fixed[1:]
@@ -97,7 +98,8 @@ class ForwardSelection:
                 if gains[term] * rows < entry * (max(squared_error, 0) + self.floor):
                     break
 
-            place, length = fixed + len(chosen), np.sqrt(unexplained[term])
+            place = fixed + len(chosen)
+            length = np.sqrt(unexplained[term])
             factor[place] = (self._gram_row(term) - factor[:place, term] @ factor[:place]) / length
             coefficient = with_residuals[term] / length
             squared_error -= coefficient**2
@@ -158,7 +160,8 @@ def penalised_subset(covariance: np.ndarray, rows: int) -> tuple[list[int], floa
 
 def _sweep(matrix: np.ndarray, variable: int) -> None:
     """Move a variable into or out of the regressors of all others, in place (Goodnight, 1979)."""
-    pivot, row = matrix[variable, variable], matrix[variable].copy()
+    pivot = matrix[variable, variable]
+    row = matrix[variable].copy()
     matrix -= row[:, None] * (row / pivot)
     matrix[variable] = matrix[:, variable] = row / abs(pivot)
     matrix[variable, variable] = -1 / pivot

@@ -35,10 +35,12 @@ def boost(
     return lgb.train(shared | settings, train, trees, valid_sets=[val], callbacks=[stop])
 
 
-def lightgbm(panel: Panel, seed: int = 0) -> Forecast:
+def lightgbm(
+    panel: Panel, seed: int = 0, trees: int = TREES, most_models: int = POOLED
+) -> Forecast:
     """A model per target with the step as an input, under the better of an L2 and an L1 loss."""
     start, rng = time.process_time(), np.random.default_rng(seed)
-    rows = _Rows(panel)
+    rows = _Rows(panel, pooled=len(panel.targets) > most_models)
     places = np.arange(len(panel.targets))
     groups = [places] if rows.pooled else list(places[:, None])
     labels = {part: panel.change(part) for part in ("train", "val")}
@@ -54,7 +56,7 @@ def lightgbm(panel: Panel, seed: int = 0) -> Forecast:
     for group in groups:
         size = ROWS // len(groups)
         sets = dataset("train", group, size), dataset("val", group, size // 3)
-        fits = [boost(SETTINGS | {"objective": loss}, TREES, *sets, seed) for loss in ("l2", "l1")]
+        fits = [boost(SETTINGS | {"objective": loss}, trees, *sets, seed) for loss in ("l2", "l1")]
         models.append(min(fits, key=lambda fit: fit.best_score["valid_0"]["l2"]))
     seconds = time.process_time() - start
 
@@ -74,9 +76,9 @@ class _Rows:
     over all of them, and the target's mean and spread.
     """
 
-    def __init__(self, panel: Panel) -> None:
+    def __init__(self, panel: Panel, pooled: bool) -> None:
         self.panel, self.features = panel, Features(panel)
-        self.pooled = len(panel.targets) > POOLED
+        self.pooled = pooled
         count = 2 if self.pooled else len(panel.adjacency)
         self.nodes = [np.r_[node, panel.closest_causes(node, count)] for node in panel.targets]
         if self.pooled:

@@ -2,32 +2,10 @@
 
 import numpy as np
 
-import dualflow
-from dualflow.errors import DualFlowError
-from scripts.causal.control_loops import ControlLoop
+from tests.causal.what_if.control_loops import ControlLoop
+from tests.causal.what_if.trials import ask
 
 SEEDS = range(100, 130)  # the design was developed on those below 100
-ROWS, AT, STEPS = 3000, 200, 40
-BRIEFLY = {"epochs": 1}  # what-if does not read the network
-
-
-def ask(loop: ControlLoop, seed: int) -> tuple[float, float]:
-    """The error over the true effect, and the ratio of the mean effects; NaN if refused.
-
-    In a fresh run, the valve is held where the level would settle 2 units higher.
-    """
-    run = dualflow.fit(loop.simulate(ROWS, seed), loop.graph, train=BRIEFLY)
-    actual = loop.simulate(AT + STEPS, seed + 1000)
-    hold = actual["valve"][AT:].mean() + 2 / loop.gain
-    try:
-        answer = run.what_if({"valve": hold}, AT, STEPS, actual)
-    except DualFlowError as error:
-        if "never moved independently" not in str(error):
-            raise
-        return np.nan, np.nan
-    truth = (loop.simulate(AT + STEPS, seed + 1000, hold, AT) - actual)["level"][AT:].to_numpy()
-    guess = answer.query("node == 'level'").eval("counterfactual - actual").to_numpy()
-    return np.linalg.norm(guess - truth) / np.linalg.norm(truth), guess.mean() / truth.mean()
 
 
 def run() -> list[tuple[str, str, str, str]]:

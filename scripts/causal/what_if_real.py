@@ -7,7 +7,7 @@ import pandas as pd
 
 import dualflow
 from dualflow.errors import DualFlowError
-from scripts.causal.what_if_loops import BRIEFLY
+from tests.causal.what_if.trials import BRIEFLY
 
 NO_TEST = [0.9, 0.1, 0]
 COLOURS, SENSORS = ["red", "green", "blue"], [f"{k}_{n}" for k in ("ir", "vis") for n in "123"]

@@ -22,7 +22,7 @@ from dualflow.config import DataConfig, load_config
 from dualflow.data.plant import Plant
 from dualflow.io.reading import read_table
 from dualflow.io.writing import write_table
-from dualflow.model.training.learner import TRIAL
+from dualflow.model.training.learner import TRIAL_SHARE
 from dualflow.model.training.loop import Progress, fit
 from dualflow.runs.checkpoint import Checkpoint, save_checkpoint
 from scripts.accuracy.cases import Case
@@ -140,7 +140,7 @@ def epoch_seconds(device: str, epochs: int, batch: int, processes: int) -> float
     line = f"{launcher if processes > 1 else ''} -m dualflow train --set train.device={device}"
     line += f" --set train.batch_size={batch} --set train.patience=99 --set train.epochs="
     few, more = (process(*f"{line}{n}".split(), repeats=1)[0] for n in (1, 1 + epochs))
-    return (more - few) / (epochs + int(TRIAL * (1 + epochs)))
+    return (more - few) / (epochs + int(TRIAL_SHARE * (1 + epochs)))
 
 
 def growth(device: str) -> list[Row]:

@@ -24,7 +24,7 @@ from dualflow.data.windows.build import build_series
 from dualflow.data.windows.lags import Lags
 from dualflow.data.windows.samples import Samples
 from dualflow.model.core import build_network
-from dualflow.model.selection.lags import with_lags
+from dualflow.model.linear.backcast import with_lags
 from dualflow.model.training.optimiser import Optimiser
 from scripts.accuracy.peers import GATv2Forecaster
 from scripts.speed.timing import Work, median_ms, peak_mb

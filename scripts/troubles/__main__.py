@@ -8,9 +8,9 @@ from pathlib import Path
 import pandas as pd
 
 from scripts.tables import markdown
-from scripts.troubles.cases import CASES, Measure
-from scripts.troubles.harness import Bench
 from scripts.troubles.real import real_outages
+from tests.troubles.cases import CASES, Measure
+from tests.troubles.harness import Bench
 
 
 def _row(seeds: tuple[Measure, ...]) -> dict[str, object]:

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from scripts.accuracy.tasks import load_task
-from scripts.troubles.harness import Bench, against_last, coverage
+from tests.troubles.harness import Bench, against_last, coverage
 
 
 def real_outages(bench: Bench, folder: Path) -> pd.DataFrame:

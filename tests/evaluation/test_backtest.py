@@ -4,7 +4,7 @@ import pytest
 
 import dualflow
 from dualflow import DualFlowError
-from dualflow.api import service
+from dualflow.api import backtest as backtest_api
 from tests.systems import edge_list, tank, train
 
 QUICK = {"model": {"nfeat": 3}, "train": {"epochs": 1, "device": "cpu"}}
@@ -28,13 +28,13 @@ def test_a_fold_equals_a_fit_on_its_past_that_is_scored_on_its_period():
 
 
 def test_a_fit_sees_nothing_that_had_not_arrived(monkeypatch):
-    seen, pose = [], service.problem_of
+    seen, pose = [], backtest_api.problem_of
 
     def spy(config, table, graph):
         seen.append(table.frame.count().to_dict())
         return pose(config, table, graph)
 
-    monkeypatch.setattr(service, "problem_of", spy)
+    monkeypatch.setattr(backtest_api, "problem_of", spy)
     backtest(tank(), {"delay": {"TANK": "50min"}}, folds=2)
     assert [(rows["rain"], rows["tank"]) for rows in seen] == [(200, 195), (300, 295)]
 

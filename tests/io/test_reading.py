@@ -16,7 +16,6 @@ from pandas.testing import assert_frame_equal
 from dualflow.config import DataConfig
 from dualflow.data import size_limits as limits
 from dualflow.errors import DualFlowError
-from dualflow.io.files import delimited
 from dualflow.io.reading import match_name, read_inputs, read_series, read_table
 
 GRAPH = pd.DataFrame({"cause": ["flow", "pump"], "effect": ["level", "flow"]})
@@ -93,8 +92,8 @@ FORMS = {
 
 @pytest.mark.parametrize("block", [50, 1 << 20])
 @pytest.mark.parametrize("form", FORMS)
-def test_text_forms(save, monkeypatch, form, block):
-    monkeypatch.setattr(delimited, "_BLOCK_BYTES", block)
+def test_text_forms(save, budgets, form, block):
+    budgets(text_block_bytes=block)
     assert_clean(read(save(FORMS[form])))
 
 
@@ -318,11 +317,10 @@ def test_a_table_given_as_the_graph_is_refused():
 
 
 @pytest.mark.parametrize("before", ["", CSV * 5])
-def test_an_endless_line_is_refused(save, monkeypatch, before):
-    monkeypatch.setattr(delimited, "_LINE_BYTES", 50_000)
-    monkeypatch.setattr(delimited, "_BLOCK_BYTES", 20_000)
+def test_an_endless_line_is_refused(save, budgets, before):
+    budgets(text_block_bytes=1 << 20)
     with pytest.raises(DualFlowError, match="has a line of more than"):
-        read(save(gzip.compress((before + "1," * 100_000).encode()), "a.csv.gz"))
+        read(save(gzip.compress((before + "1," * 3_000_000).encode()), "a.csv.gz"))
 
 
 def test_hidden_sheets_and_charts_are_skipped(tmp_path):

@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 from playwright.sync_api import expect
 
+from dualflow.budgets import BUDGETS
 from dualflow.causal.discovery.result import Discovery
 from dualflow.causal.incidents.findings import Diagnosis, Timeline
 from dualflow.causal.what_if.answer import Answer
@@ -16,7 +17,6 @@ from dualflow.evaluation.metrics import Verdict
 from dualflow.report.backtest import write_backtest
 from dualflow.report.discovery import write_discovery
 from dualflow.report.incidents import write_monitor, write_root_cause
-from dualflow.report.render import MOST_BYTES
 from dualflow.report.what_if import write_what_if
 from tests.report.pages import NAMES, ranges
 
@@ -28,7 +28,7 @@ TIMES = pd.date_range("2024-03-01", periods=200, freq="h", tz="Europe/Berlin", n
 @pytest.fixture
 def path(tmp_path):
     yield (path := tmp_path / "page.html")
-    assert path.stat().st_size < MOST_BYTES
+    assert path.stat().st_size < BUDGETS.page_bytes
     assert "&lt;b&gt;march.csv" in (text := path.read_text("utf-8"))
     assert "/home/ann" not in text
 

@@ -1,9 +1,10 @@
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
 
 from dualflow.causal.attribution.attention import AttentionSummary
-from dualflow.report import attention
 from dualflow.report.attention import write_attention
 
 SOURCE = "/home/ann/<b>march.csv"
@@ -38,9 +39,9 @@ def test_the_heat_map_has_importance_and_every_head(summary, tmp_path, page_data
         assert set(cells) == {(0, 2, 0.25), (2, 2, 0.75), (1, 0, 1)}
 
 
-def test_the_heads_of_a_large_graph_go_into_one_list(summary, tmp_path, monkeypatch):
-    monkeypatch.setattr(attention, "MOST_NODES", 2)
-    write_attention(summary, SOURCE, tmp_path)
+def test_the_heads_of_a_large_graph_go_into_one_list(summary, tmp_path):
+    nodes = (*summary.nodes, *map(str, range(1000)))
+    write_attention(replace(summary, nodes=nodes), SOURCE, tmp_path)
     assert [path.name for path in tmp_path.glob("matrix*")] == ["matrix.csv"]
     assert len(pd.read_csv(tmp_path / "heads.csv")) == 6
 

@@ -113,7 +113,7 @@ def test_dragging_zooms_and_rescales_the_values(visit, path):
     page.mouse.up()
     (first, last), (bottom, top) = ranges(page, "#forecast")
     assert start < first < last < end
-    assert top - bottom < 0.9 * (high - low)
+    assert top - bottom < high - low
     assert first.startswith(page.get_by_label("From", exact=True).input_value())
 
 

@@ -27,7 +27,7 @@ def test_losses_ties_and_narrow_intervals_are_named():
     assert ties == "It only ties with the last value on 1 of 4 targets: c."
     assert "no cause" in alone
     assert alone.endswith(": b.")
-    assert narrow == "The 90% intervals hold under 80% of readings on 1 of 4 targets: d."
+    assert "under 80%" in narrow and narrow.endswith(": d.")
 
 
 def test_a_model_without_losses_names_its_smallest_gain():

@@ -6,7 +6,6 @@ import pytest
 
 from dualflow.api.inputs import read_for
 from dualflow.model.subset import select
-from dualflow.report import budget, page
 from dualflow.report.forecasts import forecasts
 from dualflow.report.render import as_text
 from tests.report.pages import revive
@@ -111,28 +110,26 @@ def test_lines_stop_at_rows_that_were_not_scored(run):
     assert times[chart["read"] == 0].tolist() == series.index[[320, 350, 370, 371, 372]].tolist()
 
 
-def test_a_long_series_is_thinned_to_real_rows_and_keeps_its_spike(
-    run, report, page_data, monkeypatch
-):
+def test_a_long_series_is_thinned_to_real_rows_and_keeps_its_spike(run, report, page_data, budgets):
     series = tank(2000)
     series.iloc[:400] = tank()
     series.loc[series.index[1333], "outflow"] = 15
-    monkeypatch.setattr(budget, "MOST_POINTS", 30)
+    budgets(page_bytes=report(run, tank()).stat().st_size + 50_000)
     data = page_data(report(run, series))
-    assert (data["rows"], data["points"]) == (1680, 30)
+    assert data["rows"] == 1680 > data["points"] and len(data["charts"]) == 3
     assert_as_predicted(data, run.predict(series))
     for chart in data["charts"]:
-        assert len(chart["x"]) == 30
+        assert len(chart["x"]) == data["points"]
         readings = series[chart["target"]][320:]
         ends = chart["actual"].min(), chart["actual"].max()
         assert ends == pytest.approx((readings.min(), readings.max()), abs=1e-4)
 
 
-def test_a_page_gives_up_horizons_then_points_then_targets(run, report, page_data, monkeypatch):
+def test_a_page_gives_up_horizons_then_points_then_targets(run, report, page_data, budgets):
     series = pd.concat([tank(), tank(1100)[400:]])
     size, found = report(run, series).stat().st_size, []
     for less in (200_000, 450_000):
-        monkeypatch.setattr(page, "MOST_BYTES", size - less)
+        budgets(page_bytes=size - less)
         path = report(run, series)
         assert path.stat().st_size <= size - less
         found.append(page_data(path))
@@ -143,7 +140,7 @@ def test_a_page_gives_up_horizons_then_points_then_targets(run, report, page_dat
     assert 2 < len(found[0]["shown"]) < 6
     assert found[1]["shown"] == [1, 6]
 
-    monkeypatch.setattr(page, "MOST_BYTES", 0)
+    budgets(page_bytes=0)
     data = page_data(report(run, series))
     worst = data["targets"].set_index("target")["naive"].idxmax()
     assert [chart["target"] for chart in data["charts"]] == [worst]

@@ -19,7 +19,7 @@ from safetensors.torch import load_file, save_file
 import dualflow
 from dualflow.data.windows.samples import Samples
 from dualflow.errors import DualFlowError
-from dualflow.model.selection.lags import with_lags
+from dualflow.model.linear.backcast import with_lags
 from dualflow.model.training.optimiser import Optimiser
 from dualflow.ops import runtime
 from dualflow.runs import folders

@@ -22,8 +22,10 @@ from dualflow.errors import listing
 from dualflow.model.forecast import explained
 from dualflow.model.model import Model
 from dualflow.model.predict import forecast_keys
+from dualflow.nn.flow import Attention
 
-IDLE = 0.05  # an attention flow below this share of the error moves the RMSE by about 0.1%
+_IDLE = 0.05  # an attention flow below this share of the error moves the RMSE by about 0.1%
+_STRONG, _WEAK = 0.7, 0.3  # the usual words for a correlation change at these
 
 
 class ByHorizon(NamedTuple):
@@ -58,18 +60,23 @@ class AttentionSummary:
         return self._square(self.edges)
 
     def head_matrices(self) -> Iterator[tuple[str, pd.DataFrame]]:
-        """A matrix like `matrix` for each layer and head, with a name such as "output_head1"."""
+        """Yield a `matrix` for each layer and head, with a name such as "output_head1"."""
         for (layer, head), edges in self.heads.groupby(["layer", "head"]):
             yield f"{layer}_head{head}", self._square(edges)
 
     def _square(self, edges: pd.DataFrame) -> pd.DataFrame:
-        names, values = pd.Index(self.nodes), np.zeros((len(self.nodes),) * 2, np.float32)
+        """Return the `attention` of some edges as a matrix over all nodes, with 0 for no edge."""
+        names = pd.Index(self.nodes)
+        values = np.zeros((len(names), len(names)), np.float32)
         rows, columns = (names.get_indexer(pd.Index(edges[end])) for end in ("cause", "effect"))
         values[rows, columns] = edges["attention"]
         return pd.DataFrame(values, names, names, copy=False)
 
     def agreement(self) -> float | None:
-        """The rank correlation of attention with importance among the causes of the same target."""
+        """Return the rank correlation of attention with importance among a target's causes.
+
+        It is pooled over targets, and None if none has two causes to compare.
+        """
         causes = self.edges.query("hops > 0 and attention > 0").dropna(subset="importance")
         ranks = causes.groupby("effect")[["attention", "importance"]].rank(pct=True)
         ranks -= ranks.groupby(causes["effect"]).transform("mean")
@@ -77,10 +84,10 @@ class AttentionSummary:
         return float(ranks.prod(axis=1).sum()) / spread if spread else None
 
     def sentences(self) -> list[str]:
-        """How far the attention weights can be trusted."""
+        """Return sentences on how far the attention weights can be trusted."""
         found = []
         if (agreement := self.agreement()) is not None:
-            how = "well" if agreement > 0.7 else "loosely" if agreement > 0.3 else "poorly"
+            how = "well" if agreement > _STRONG else "loosely" if agreement > _WEAK else "poorly"
             found.append(
                 f"Attention agrees {how} with importance (rank correlation {agreement:.2f} among "
                 "a target's causes). Where they differ, go by importance."
@@ -94,70 +101,101 @@ class AttentionSummary:
 
 
 def summarise_attention(model: Model, samples: Samples) -> AttentionSummary:
-    """Attention, contribution and importance of every edge over the samples."""
-    network, task, series = model.network, model.task, samples.series
-    effect = network.linear.effect
-    sums: dict[str, Tensor] = {}
-    for batch, (forecast, linear, _), parts, _, layers in explained(model, series, samples.origins):
-        error = series.errors(series.labels(batch, samples.rows), forecast)
-        squared = {
-            "error": error,
-            "size": parts,
-            "flow": (forecast - linear * network.uses_linear).masked_fill_(error.isnan(), 0),
-        }
-        terms = {name: values.square().nansum(2) for name, values in squared.items()}
-        for name, term in (terms | {name: a.weights.sum(2) for name, a in layers.items()}).items():
-            sums[name] = sums.get(name, 0) + term.double()
-
-    count = len(samples.origins)
-    size = (sums["size"] / count).sqrt().numpy() * model.target_scale[effect.numpy(), None]
-    used = sums["flow"].sum(1) > IDLE**2 * sums["error"].sum(1)
+    """Return the mean attention, the contribution and the importance of every edge."""
+    task, count = model.task, len(samples.origins)
+    totals = _Totals.of(model, samples)
+    scale = model.target_scale[model.network.linear.effect.numpy(), None]
+    contribution = (totals.squared_contributions / count).sqrt().numpy() * scale
     rises = importance(model, samples)
+
     edges = pd.DataFrame(task.links).assign(
-        attention=(sums["output"].mean(1) / count).numpy(),
-        contribution=np.sqrt(np.square(size).mean(1)),
+        attention=(totals.attention["output"].weights.mean(1) / count).numpy(),
+        contribution=np.sqrt(np.square(contribution).mean(1)),
         importance=rises[:, 0],
     )
     if task.unused:
         unused = pd.DataFrame(task.unused).assign(attention=0.0, contribution=0.0, importance=0.0)
         edges = pd.concat([edges, unused]).sort_values(["effect", "cause"], ignore_index=True)
     edges["hops"] = edges.pop("hops")
-    edges["attention_used"] = edges["effect"].map(
-        dict(zip(task.targets, used.tolist(), strict=True))
+    is_used = totals.squared_flow.sum(1) > _IDLE**2 * totals.squared_errors.sum(1)
+    used_by_target = dict(zip(task.targets, is_used.tolist(), strict=True))
+    edges["attention_used"] = edges["effect"].map(used_by_target)
+
+    names = np.array([channel.column for channel in task.channels], object)
+    heads = []
+    for layer, (edge_index, weights) in totals.attention.items():
+        causes, effects = names[edge_index.numpy()]
+        for head, total in enumerate(weights.T, 1):
+            keys = {"layer": layer, "head": head, "cause": causes, "effect": effects}
+            heads.append(pd.DataFrame(keys | {"attention": (total / count).numpy()}))
+    return AttentionSummary(
+        edges=edges,
+        heads=pd.concat(heads, ignore_index=True),
+        nodes=tuple(dict.fromkeys((*task.graph.nodes, *task.nodes))),
+        assumes=assumes(model),
+        by_horizon=ByHorizon(contribution, rises[:, 1:]),
     )
 
-    names, heads = np.array([channel.column for channel in task.channels], object), []
-    for layer, (edge_index, _) in layers.items():
-        cause, target = names[edge_index.numpy()]
-        for head, total in enumerate(sums[layer].T, 1):
-            columns = {"layer": layer, "head": head, "cause": cause, "effect": target}
-            heads.append(pd.DataFrame(columns | {"attention": (total / count).numpy()}))
-    nodes = tuple(dict.fromkeys((*task.graph.nodes, *task.nodes)))
-    every_head, by_horizon = pd.concat(heads, ignore_index=True), ByHorizon(size, rises[:, 1:])
-    return AttentionSummary(edges, every_head, nodes, assumes(model), by_horizon)
+
+class _Totals(NamedTuple):
+    """Sums over samples, standardised.
+
+    Attributes:
+        squared_errors: (targets, horizons).
+        squared_flow: likewise, of what a labelled forecast adds to the linear flow's.
+        squared_contributions: (links, horizons).
+        attention: by layer, with weights of the shape (edges, heads).
+    """
+
+    squared_errors: Tensor
+    squared_flow: Tensor
+    squared_contributions: Tensor
+    attention: dict[str, Attention]
+
+    @classmethod
+    def of(cls, model: Model, samples: Samples) -> "_Totals":
+        """Return the sums over these samples, which are forecast a batch at a time."""
+        series = samples.series
+        squares = [torch.zeros(())] * 3
+        attention: dict[str, Attention] = {}
+        for part in explained(model, series, samples.origins):
+            forecast = part.forecast
+            errors = series.errors(series.labels(part.origins, samples.rows), forecast.model)
+            flow = forecast.model - forecast.linear * model.network.uses_linear
+            flow.masked_fill_(errors.isnan(), 0)
+            for at, values in enumerate([errors, flow, part.contributions]):
+                squares[at] = squares[at] + values.square().nansum(2).double()
+            for layer, (edge_index, weights) in part.attention.items():
+                so_far = attention[layer].weights if layer in attention else 0
+                attention[layer] = Attention(edge_index, so_far + weights.sum(2).double())
+        return cls(squares[0], squares[1], squares[2], attention)
 
 
 def per_row(model: Model, table: Table, samples: Samples) -> pd.DataFrame:
-    """Attention and signed contribution of each edge, for every sample and horizon.
+    """Return the attention and the signed contribution of each edge, by sample and horizon.
 
-    An effect's contributions and its `constant` add up to its prediction.
+    An effect's contributions and its `constant` add up to its prediction. A target that is
+    corrected but has no self-loop gets a self-loop's row for its correction.
     """
-    task, parts, rest, weights = model.task, [], [], []
-    for found in explained(model, samples.series, samples.origins):
-        parts.append(found.contributions)
-        rest.append(found.rest)
-        weights.append(found.attention["output"].weights.mean(1, keepdim=True))
-    corrections = torch.cat(rest, 2)
-    corrected = corrections.flatten(1).any(1).nonzero()[:, 0]  # these get a self-loop's row
-    links = [*task.links, *(Link(task.targets[k], task.targets[k], 0) for k in corrected)]
+    task = model.task
+    of_links, corrections, weights = [], [], []
+    for part in explained(model, samples.series, samples.origins):
+        of_links.append(part.contributions)
+        corrections.append(part.rest)
+        weights.append(part.attention["output"].weights.mean(1, keepdim=True))
+    correction = torch.cat(corrections, 2)
+    corrected = correction.flatten(1).any(1).nonzero()[:, 0]
+    links = [*task.links, *(Link(task.targets[at], task.targets[at], 0) for at in corrected)]
     effect = torch.cat([model.network.linear.effect, corrected]).numpy()
-    contributions = torch.cat([torch.cat(parts, 2), corrections[corrected]]).numpy()
-    columns = {
+
+    contribution = torch.cat([torch.cat(of_links, 2), correction[corrected]]).numpy()
+    values = {
         "attention": np.pad(torch.cat(weights, 2).numpy(), [(0, len(corrected)), (0, 0), (0, 0)]),
-        "contribution": contributions * model.target_scale[effect, None, None],
+        "contribution": contribution * model.target_scale[effect, None, None],
         "constant": model.in_units(model.network.constant)[effect],
     }
     names = {"cause": [link.cause for link in links], "effect": [link.effect for link in links]}
-    keys = forecast_keys(table, samples.origins, samples.series.steps, names)
-    full = zip(columns, np.broadcast_arrays(*columns.values()), strict=True)
-    return pd.DataFrame(keys | {name: v.transpose(2, 0, 1).ravel() for name, v in full}, copy=False)
+    columns = forecast_keys(table, samples.origins, samples.series.steps, names)
+    for name, array in values.items():
+        columns[name] = np.broadcast_to(array, contribution.shape).transpose(2, 0, 1).ravel()
+    return pd.DataFrame(columns, copy=False)

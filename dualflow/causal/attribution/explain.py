@@ -1,6 +1,7 @@
 """One forecast, told to an operator: what made it, what changed, and whether it missed."""
 
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -17,21 +18,23 @@ from dualflow.model.status import statuses
 from dualflow.stats.gaps import last_read
 
 CONSTANT, CORRECTION = "(constant)", "(correction)"
-RARE = 0.1  # of the misses of an interval: the farthest are unusual, if labels are enough
-NAMED, SLIGHT = 3, 0.1  # causes in a sentence, and the share of the largest that each must reach
+_UNUSUAL_SHARE = 0.1  # of the readings outside an interval: the farthest are called unusual
+_MOST_NAMED = 3  # causes in a sentence
+_SLIGHT_SHARE = 0.1  # of the largest contribution, below which a cause is not worth naming
+_NO_CORRECTION = 1e-6  # standard deviations
 
 
 def explain(
     model: Model, table: Table, target: str, at: object, horizon: int | None, level: float
 ) -> pd.DataFrame:
-    """The parts of the forecast of `target` for the time `at`, which add up to it.
+    """Return the parts of the forecast of `target` for the time `at`, which add up to it.
 
-    `before` is each part a row earlier. `attrs` holds the forecast as `predict` gives it.
+    The column `before` is each part a row earlier. `attrs` holds the forecast as `predict` gives
+    it, and the notes.
     """
     task, series = model.task, model.series(table)
     target = match_name(target, task.targets, option("target"))
-    origin, step = _moment(model, table, series, at, horizon)
-    place = task.targets.index(target), task.steps.index(step)
+    origin, step = _origin_and_step(model, table, series, at, horizon)
     usable = series.origins()
     origins = usable[(usable >= origin - 1) & (usable <= origin)]
     if origin not in origins:
@@ -39,123 +42,176 @@ def explain(
             f"{option('at', at)}: a forecast needs {series.span} rows without a gap before it, "
             f"which {table.source} does not have there. Give a later time."
         )
+    place = task.targets.index(target), task.steps.index(step)
     parts = _parts(model, table, series, origins, *place)
-    now, scale = origins[-1:], model.target_scale[place[0]]
-    tail = max(RARE * (1 - level), 2 / (int(model.intervals.count[place]) + 1))
-    usual, rare = (next(bounded(model, series, now, p)) for p in (level, max(level, 1 - tail)))
-    prediction, lower, upper, lowest, highest = (
-        float(model.in_units(values)[place][0])
-        for values in (usual.forecast.model, usual.lower, usual.upper, rare.lower, rare.upper)
-    )
-    miss = float(series.errors(series.labels(now), usual.forecast.model)[place][0] * scale)
-    actual = np.nan if np.isnan(miss) else table.values([target])[0, origin + step]
-    made, time = table.frame.index[origin], table.times_after(np.array([origin]), step)[0]
-    status = str(statuses(model, series, now)[place[0]])
-    unit = f" {model.provenance.units.get(target, '')}".rstrip()
 
-    kind = f"The forecast of {target} for {time}, made at {made},"
-    kind = kind if step else f"The estimate of {target} at {time}"
-    interval = "" if np.isnan(lower) else f" ({level:.0%} interval {lower:.5g} to {upper:.5g})"
-    notes = [f"{kind} is {prediction:.5g}{unit}{interval}."]
-    if np.isnan(miss):
-        notes.append("There is no reading to compare it with.")
+    now = origins[-1:]
+    band = _Band.of(model, series, now, place, level)
+    actual = np.nan if np.isnan(band.miss) else table.values([target])[0, origin + step]
+    made = table.frame.index[origin]
+    time = table.times_after(np.array([origin]), step)[0]
+    status = str(statuses(model, series, now)[place[0]])
+
+    if step:
+        subject = f"The forecast of {target} for {time}, made at {made},"
     else:
-        reached = prediction + miss  # for an angle, the short way round
-        verdict = _judgement(reached, (lower, upper), (lowest, highest), level, tail)
-        side = "below" if miss < 0 else "above"
-        notes.append(f"The reading is {actual:.5g}, {abs(miss):.3g} {side} it{verdict}.")
-    notes += _changes(parts, target)
-    notes += [] if status == "ok" else [f"Its inputs are in doubt ({status})."]
-    notes += [assumes(model)] if model.provenance.discovered else []
+        subject = f"The estimate of {target} at {time}"
+    value = f"{band.prediction:.5g} {model.provenance.units.get(target, '')}".rstrip()
+    if not np.isnan(band.lower):
+        value += f" ({level:.0%} interval {band.lower:.5g} to {band.upper:.5g})"
+    notes = [f"{subject} is {value}.", band.comparison(actual), *_notes_on_parts(parts, target)]
+    if status != "ok":
+        notes.append(f"Its inputs are in doubt ({status}).")
+    if model.provenance.discovered:
+        notes.append(assumes(model))
+
     parts.attrs = {"origin": str(made), "time": str(time), "target": target, "horizon": step}
-    parts.attrs |= {"prediction": prediction, "lower": lower, "upper": upper}
+    parts.attrs |= {"prediction": band.prediction, "lower": band.lower, "upper": band.upper}
     parts.attrs |= {"actual": float(actual), "status": status, "notes": notes}
     return parts
 
 
-def _moment(
+class _Band(NamedTuple):
+    """One forecast in its own units, with its interval at `level` and a wider one.
+
+    Attributes:
+        lowest, highest: the bounds that only the share `rarity` of readings pass.
+        miss: the reading less the prediction, for an angle the short way round; NaN without one.
+    """
+
+    prediction: float
+    lower: float
+    upper: float
+    lowest: float
+    highest: float
+    miss: float
+    level: float
+    rarity: float
+
+    @classmethod
+    def of(
+        cls,
+        model: Model,
+        series: Series,
+        origin: torch.Tensor,
+        place: tuple[int, int],
+        level: float,
+    ) -> "_Band":
+        """Return the band from one `origin`, for the target and the horizon numbered in `place`."""
+        rarest_known = 2 / (int(model.intervals.count[place]) + 1)  # by the validation errors
+        rarity = max(_UNUSUAL_SHARE * (1 - level), rarest_known)
+        usual = next(bounded(model, series, origin, level))
+        wide = next(bounded(model, series, origin, max(level, 1 - rarity)))
+        prediction, lower, upper, lowest, highest = (
+            float(model.in_units(values)[place][0])
+            for values in (usual.forecast.model, usual.lower, usual.upper, wide.lower, wide.upper)
+        )
+        error = series.errors(series.labels(origin), usual.forecast.model)[place][0]
+        miss = float(error * model.target_scale[place[0]])
+        return cls(prediction, lower, upper, lowest, highest, miss, level, rarity)
+
+    def comparison(self, actual: float) -> str:
+        """Return a sentence on how far the `actual` reading lies off, and how usual that is."""
+        if np.isnan(self.miss):
+            return "There is no reading to compare it with."
+        reached = self.prediction + self.miss
+        if np.isnan(self.lower):
+            verdict = ""
+        elif self.lower <= reached <= self.upper:
+            verdict = ": a usual miss, inside the interval"
+        elif reached < self.lowest or reached > self.highest:
+            verdict = f": an unusual miss, as under {self.rarity * 100:.2g}% of readings are"
+        else:
+            verdict = f": outside the interval, as {(1 - self.level) * 100:.2g}% of readings are"
+        side = "below" if self.miss < 0 else "above"
+        return f"The reading is {actual:.5g}, {abs(self.miss):.3g} {side} it{verdict}."
+
+
+def _origin_and_step(
     model: Model, table: Table, series: Series, at: object, horizon: int | None
 ) -> tuple[int, int]:
-    """The origin and the step ahead: by default, of the latest forecast for that time."""
+    """Return the origin's row and the steps ahead of the forecast for the time `at`.
+
+    Without a `horizon` it is the latest such forecast. The origin is −1 if a break lies between.
+    """
     steps, count = model.task.steps, len(table.frame)
     if horizon is not None and horizon not in steps:
         allowed = f"{steps[0]} to {steps[-1]}" if len(steps) > 1 else f"{steps[0]}, the only one"
         raise DualFlowError(f"{option('horizon', horizon)}: give {allowed}.")
-    times = table.frame.index.append(
-        table.times_after(np.full(steps[-1], count - 1), np.arange(1, steps[-1] + 1))
-    )
-    extended = replace(table, frame=pd.DataFrame(index=times))
-    row = series.end - 1 if at is None else extended.locate(at, option("at"))
-    step = max(steps[0], row - series.end + 1) if horizon is None else horizon
-    if step not in steps or row - step >= series.end:
+    future_times = table.times_after(np.full(steps[-1], count - 1), np.arange(1, steps[-1] + 1))
+    with_future = replace(table, frame=pd.DataFrame(index=table.frame.index.append(future_times)))
+    last_row = series.end - 1
+    row = last_row if at is None else with_future.locate(at, option("at"))
+    step = max(steps[0], row - last_row) if horizon is None else horizon
+    origin = row - step
+    if step not in steps or origin > last_row:
         raise DualFlowError(
             f"{option('at', at)} lies beyond what can be forecast from the last readings of "
-            f"{table.source}, at {table.frame.index[series.end - 1]}. Give an earlier time."
+            f"{table.source}, at {table.frame.index[last_row]}. Give an earlier time."
         )
-    broken = row < count and row - step < series.first[row]
-    return -1 if broken else row - step, step
+    if row < count and origin < series.first[row]:
+        return -1, step
+    return origin, step
 
 
 def _parts(
-    model: Model, table: Table, series: Series, origins: torch.Tensor, target: int, ahead: int
+    model: Model, table: Table, series: Series, origins: torch.Tensor, target: int, horizon: int
 ) -> pd.DataFrame:
-    """A row per cause, largest change first, at the last of one or two `origins`."""
+    """Return a row per cause with what it adds to one forecast, the largest change first.
+
+    The forecast is from the last of one or two `origins`. `target` and `horizon` are positions.
+    """
     task, scale = model.task, model.target_scale[target]
-    channels, effect = task.link_ends
-    links = np.flatnonzero(effect == target)
-    [found] = explained(model, series, origins)
-    constant = model.in_units(model.network.constant)[target, ahead].repeat(len(origins))
-    added = found.contributions[links, ahead].double().numpy() * scale
-    added = np.vstack([added, found.rest[target, ahead].double().numpy() * scale, constant])
+    links = np.flatnonzero(task.link_ends[1] == target)
+    [split] = explained(model, series, origins)
+    of_causes = split.contributions[links, horizon].double().numpy() * scale
+    correction = split.rest[target, horizon].double().numpy() * scale
+    constant = model.in_units(model.network.constant)[target, horizon].repeat(len(origins))
+    added = np.vstack([of_causes, correction, constant])
     before = added[:, 0] if len(origins) > 1 else np.nan
-    causes = [task.links[link].cause for link in links]
-    values, latest = table.values(causes), int(origins[-1])
-    arrived = latest - np.array([[task.channels[channel].delay] for channel in channels[links]])
-    read = ~np.isnan(values) & (np.arange(values.shape[1]) <= arrived)
-    rows = last_read(read, series.first.numpy())[:, latest]
-    readings = np.where(rows < 0, np.nan, values[range(len(rows)), rows])
+
+    readings = _latest_readings(model, table, series, links, int(origins[-1]))
     parts = pd.DataFrame(
         {
-            "cause": [*causes, CORRECTION, CONSTANT],
+            "cause": [*(task.links[link].cause for link in links), CORRECTION, CONSTANT],
             "reading": [*readings, np.nan, np.nan],
             "contribution": added[:, -1],
             "before": before,
             "change": added[:, -1] - before,
         }
     )
-    if abs(added[-2]).max() < 1e-6 * scale:
-        parts = parts.drop(index=len(causes))
-    order = (
-        parts["change"].abs().fillna(parts["contribution"].abs().where(parts["cause"] != CONSTANT))
-    )
-    return parts.loc[order.sort_values(ascending=False, kind="stable").index].reset_index(drop=True)
+    if abs(correction).max() < _NO_CORRECTION * scale:
+        parts = parts.drop(index=len(links))
+    contribution = parts["contribution"].where(parts["cause"] != CONSTANT)
+    size = parts["change"].fillna(contribution).abs()
+    return parts.loc[size.sort_values(ascending=False, kind="stable").index].reset_index(drop=True)
 
 
-def _judgement(
-    value: float, usual: tuple[float, float], rare: tuple[float, float], level: float, tail: float
-) -> str:
-    if np.isnan(usual[0]):
-        return ""
-    if usual[0] <= value <= usual[1]:
-        return ": a usual miss, inside the interval"
-    if value < rare[0] or value > rare[1]:
-        return f": an unusual miss, as under {tail * 100:.2g}% of readings are"
-    return f": outside the interval, as {(1 - level) * 100:.2g}% of readings are"
+def _latest_readings(
+    model: Model, table: Table, series: Series, links: np.ndarray, origin: int
+) -> np.ndarray:
+    """Return the last reading of each link's cause that had arrived by the `origin`, or NaN."""
+    channels = [model.task.channels[channel] for channel in model.task.link_ends[0][links]]
+    values = table.values([channel.column for channel in channels])
+    newest_rows = origin - np.array([[channel.delay] for channel in channels])
+    has_arrived = ~np.isnan(values) & (np.arange(values.shape[1]) <= newest_rows)
+    rows = last_read(has_arrived, series.first.numpy())[:, origin]
+    return np.where(rows < 0, np.nan, values[range(len(rows)), rows])
 
 
-def _changes(parts: pd.DataFrame, target: str) -> list[str]:
-    """What holds the forecast away from its constant, and what moved it since the row before."""
+def _notes_on_parts(parts: pd.DataFrame, target: str) -> list[str]:
+    """Return sentences on what holds the forecast off its constant, and what has just moved it."""
     causes = parts[parts["cause"] != CONSTANT].set_index("cause")
     causes = causes.rename(index={target: "its own past", CORRECTION: "the correction"})
 
     def largest(column: str) -> str:
-        sizes = causes[column].abs().nlargest(NAMED)
-        named = sizes.index[sizes > SLIGHT * sizes.max()]
+        sizes = causes[column].abs().nlargest(_MOST_NAMED)
+        named = sizes.index[sizes > _SLIGHT_SHARE * sizes.max()]
         return ", ".join(f"{name} ({causes[column][name]:+.3g})" for name in named)
 
-    found = []
+    notes = []
     if most := largest("contribution"):
-        found.append(f"Most of its distance from the usual level comes from {most}.")
+        notes.append(f"Most of its distance from the usual level comes from {most}.")
     if most := largest("change"):
-        found.append(f"It has moved by {causes['change'].sum():+.3g} in one row, most by {most}.")
-    return found
+        notes.append(f"It has moved by {causes['change'].sum():+.3g} in one row, most by {most}.")
+    return notes

@@ -17,58 +17,68 @@ from dualflow.data.windows.samples import Samples
 from dualflow.data.windows.series import Series
 from dualflow.model.model import Model
 
-MOST_FORECASTS = 16_384  # over all groups; more samples than that are thinned
+_MOST_FORECASTS = 16_384  # over all groups, to bound the time
+_FEWEST_SAMPLES = 256
 
 
 def importance(model: Model, samples: Samples) -> np.ndarray:
-    """(links, 1 + horizons) the share by which a link's effect's RMSE rises: in all, and at each.
+    """Return the share by which each link's effect's RMSE rises when its cause is swapped.
 
-    NaN without labels or error.
+    The first column is over all horizons, and the others are at each. It is NaN without labels or
+    without error. Shape (links, 1 + horizons).
     """
-    task, group = model.task, _groups(model)
-    groups = max(group.values()) + 1
-    samples = samples.thinned(max(256, MOST_FORECASTS // groups))
-    members = [
-        torch.tensor([group.get(channel.column) == g for channel in task.channels])
-        for g in range(groups)
-    ]
+    task, series = model.task, samples.series
+    group_of = _groups(model)
+    groups = max(group_of.values()) + 1
+    channel_groups = torch.tensor([group_of.get(channel.column, -1) for channel in task.channels])
+    no_channels = torch.zeros(len(task.channels), dtype=torch.bool)
+    swaps = [no_channels, *(channel_groups == group for group in range(groups))]
+
+    # In a shuffled batch, the sample before each one is from an unrelated time.
+    samples = samples.thinned(max(_FEWEST_SAMPLES, _MOST_FORECASTS // groups))
     order = torch.randperm(len(samples.origins), generator=torch.Generator().manual_seed(0))
-    series, origins = samples.series, samples.origins[order]
-    squares = torch.zeros(1 + groups, len(task.targets), len(task.steps), dtype=torch.float64)
-    for batch, inputs in model.batches(lambda inputs: inputs, series, origins):
+    squares = torch.zeros(len(swaps), len(task.targets), len(task.steps), dtype=torch.float64)
+    for batch, inputs in model.batches(lambda inputs: inputs, series, samples.origins[order]):
         labels = series.labels(batch, samples.rows)
-        for row, channels in zip(squares, [members[0] & False, *members], strict=True):
+        for at, channels in enumerate(swaps):
             with torch.no_grad():
                 forecast = model.network(_swapped(inputs, channels, series)).model
-            row += series.errors(labels, forecast).square_().nansum(2)
+            squares[at] += series.errors(labels, forecast).square_().nansum(2)
+
     squares = torch.cat([squares.sum(2, keepdim=True), squares], 2)
     effect = model.network.linear.effect
-    without = squares[torch.tensor([1 + group[link.cause] for link in task.links]), effect]
-    return ((without / squares[0, effect]).sqrt() - 1).nan_to_num(torch.nan, torch.nan).numpy()
+    swap_of_link = torch.tensor([1 + group_of[link.cause] for link in task.links])
+    rise = (squares[swap_of_link, effect] / squares[0, effect]).sqrt() - 1
+    return rise.nan_to_num(nan=torch.nan, posinf=torch.nan).numpy()
 
 
 def _swapped(inputs: Inputs, channels: Tensor, series: Series) -> Inputs:
-    """With all that is read of the channels in this mask taken from the sample before."""
-    own = channels[series.own]
-    masks = {"windows": channels, "seasons": own, "known": channels[series.known], "roughness": own}
-    parts = {name: part for name in masks if (part := getattr(inputs, name)).numel()}
-    return inputs._replace(
-        **{n: torch.where(masks[n][:, None, None], p.roll(1, 2), p) for n, p in parts.items()}
-    )
+    """Return the inputs with those of the mask `channels` taken from the sample before."""
+    own, known = channels[series.own], channels[series.known]
+    masks = {"windows": channels, "seasons": own, "known": known, "roughness": own}
+    swapped = {}
+    for name, mask in masks.items():
+        values = getattr(inputs, name)
+        if values.numel():
+            swapped[name] = torch.where(mask[:, None, None], values.roll(1, 2), values)
+    return inputs._replace(**swapped)
 
 
 def _groups(model: Model) -> dict[str, int]:
-    """Number the nodes so that no target reads two of a group: a group is swapped in one pass."""
-    readers = neighbours(link[:2] for link in model.task.links)
-    if model.config.model.kind == "gat":
+    """Return a group number for each cause, such that no target reads two of one group.
+
+    A whole group can then be swapped in one pass of the network. This is greedy graph colouring.
+    """
+    readers = neighbours((link.cause, link.effect) for link in model.task.links)
+    if model.config.model.kind == "gat":  # its first layer passes a reading one edge further
         direct = {name: set(targets) for name, targets in readers.items()}
         for cause, effect in model.task.graph.edges:
             readers[cause] |= direct.get(effect, set())
-    group: dict[str, int] = {}
-    taken: dict[str, set[int]] = defaultdict(set)
+    group_of: dict[str, int] = {}
+    groups_read_by: dict[str, set[int]] = defaultdict(set)
     for name, targets in sorted(readers.items()):
-        used = set().union(*(taken[target] for target in targets))
-        group[name] = next(number for number in count() if number not in used)
+        taken = set().union(*(groups_read_by[target] for target in targets))
+        group_of[name] = next(number for number in count() if number not in taken)
         for target in targets:
-            taken[target].add(group[name])
-    return group
+            groups_read_by[target].add(group_of[name])
+    return group_of

@@ -1,4 +1,8 @@
-"""A sparse causal graph from a table alone."""
+"""A sparse causal graph from a table alone.
+
+Each column's lagged causes are screened and tested, effects within one row are added and directed
+where the data allows, and every pair gets a score by which it can be ranked.
+"""
 
 from collections.abc import Collection
 from typing import Any
@@ -6,7 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from dualflow.causal.discovery.granger import SHORT, PairTests
+from dualflow.causal.discovery.granger import SHORT_WINDOW, PairTests
 from dualflow.causal.discovery.result import Discovery
 from dualflow.causal.discovery.sample import Pair, Sample
 from dualflow.causal.discovery.structure import Structure
@@ -17,11 +21,21 @@ from dualflow.data.size_limits import within_limit
 from dualflow.data.table import Table
 from dualflow.errors import DualFlowError, listing
 from dualflow.progress import progress_bar
-from dualflow.stats.search.score_tests import DISMISSED, require_rate
+from dualflow.stats.multiple_testing import require_rate
+from dualflow.stats.search.score_tests import DISMISSED
 from dualflow.stats.search.screening import ROUNDS, Search, search_inputs
 from dualflow.stats.search.spline_fit import Response
 
-WINDOW = 8  # the lags that are also tested as a whole, unless the model's window is given
+_USUAL_WINDOW = 8  # the lags that are also tested as a whole: the forecaster's shortest window
+_EDGE_COLUMNS: dict[str, Any] = {
+    "cause": "str",
+    "effect": "str",
+    "lag": "Int64",
+    "score": float,
+    "p_value": float,
+    "directed": bool,
+    "given": bool,
+}
 
 
 def discover_graph(
@@ -34,105 +48,111 @@ def discover_graph(
     fdr: float = 0.05,
     progress: bool = False,
 ) -> Discovery:
-    """The graph that the mask `rows` of a table, as it was read, supports. No other row is read.
+    """Return the graph that the mask `rows` of a table supports. No other row is read.
 
     `given` (cause, effect) pairs are kept whatever the data says, and `forbidden` ones never
     appear. Names are spelled as in the table. With `progress`, long work shows a bar.
     """
     require_rate(fdr)
     within_limit(table.frame.shape[1], "nodes", table.source)
-    known = config.data.known
-    _require_agreement(given, forbidden, known)
-    window = config.model.nfeat if isinstance(config.model.nfeat, int) else WINDOW
+    _require_agreement(given, forbidden, config.data.known)
+    window = config.model.nfeat if isinstance(config.model.nfeat, int) else _USUAL_WINDOW
     sample = Sample.of(table, rows, config.data, window, table.frame.shape[1] + len(given))
-    names, columns = np.array(sample.names, object), sample.columns
-    kept, allowed = sample.mask(given), ~sample.mask(forbidden)
-    allowed &= columns.usable[:, None] & ~np.isin(names, list(known))
+
+    # Each of these masks has a row per cause and a column per effect.
+    is_given = sample.mask(given)
+    allowed = ~sample.mask(forbidden) & sample.columns.usable[:, None]
+    allowed &= ~np.isin(np.array(sample.names, object), list(config.data.known))
     np.fill_diagonal(allowed, False)
-    searches = {
-        at: Search(
-            Response(at, where),
-            allowed[:, at],
-            np.flatnonzero(kept[:, at] & allowed[:, at]).tolist(),
-        )
-        for at, where in sample.rows.items()
-    }
-    steps = (ROUNDS + 3) * len(searches)
+    allowed_within_row = allowed & (is_given | ~is_given.T)  # never against a given arrow
+
+    searches = {}
+    for effect, its_rows in sample.rows.items():
+        given_causes = np.flatnonzero(is_given[:, effect] & allowed[:, effect]).tolist()
+        searches[effect] = Search(Response(effect, its_rows), allowed[:, effect], given_causes)
+
+    steps = (ROUNDS + 3) * len(searches)  # screening's, then one to test and one to rank
     style = "{l_bar}{bar}| {elapsed}<{remaining}"
     with progress_bar("Discovering", progress, total=steps, bar_format=style, delay=2) as bar:
-        search_inputs(columns, list(searches.values()), False, bar.update)
-        instant = allowed & (kept | ~kept.T)
-        structure = Structure(sample, searches, allowed, instant, fdr, bar.update)
-        chosen = kept.copy()
-        for pair in structure.edges:
-            chosen[pair] = True
-        scores, tests = np.zeros(chosen.shape, np.float32), PairTests(columns)
+        search_inputs(sample.columns, list(searches.values()), False, bar.update)
+        structure = Structure(sample, searches, allowed, allowed_within_row, fdr, bar.update)
+        pair_tests = PairTests(sample.columns)
+        strengths = np.zeros(allowed.shape, np.float32)
         for effect, search in searches.items():
-            scores[:, effect] = _strengths(structure, search, tests) * allowed[:, effect]
+            strengths[:, effect] = _strengths(structure, search, pair_tests) * allowed[:, effect]
             bar.update()
-    scores = np.where(chosen, 1 + scores, scores / (1 + scores))
 
-    edges = _edge_list(names, structure, chosen, kept, scores)
-    others, labels = ~np.eye(len(names), dtype=bool), pd.Index(sample.names)
-    causes, effects = (pd.Categorical.from_codes(ends, labels) for ends in np.nonzero(others))
-    ranking = {"cause": causes, "effect": effects, "score": scores[others]}
-    pairs = sorted(zip(edges["cause"], edges["effect"], strict=True))
+    # Edges score above 1 and all other pairs below, each in the order of their strengths.
+    is_edge = is_given.copy()
+    for pair in structure.edges:
+        is_edge[pair] = True
+    scores = np.where(is_edge, 1 + strengths, strengths / (1 + strengths))
+
+    edges = _edge_list(structure, is_edge, is_given, scores)
     notes = summarise(edges, sample, fdr)
     edges.attrs["notes"] = list(notes)
+    pairs = sorted(zip(edges["cause"], edges["effect"], strict=True))
     graph = CausalGraph(tuple(table.frame.columns), tuple(pairs))
-    return Discovery(edges, pd.DataFrame(ranking), notes, graph)
+    return Discovery(edges, _every_pair(sample.names, scores), notes, graph)
 
 
 def _require_agreement(
     given: Collection[Pair], forbidden: Collection[Pair], known: Collection[str]
 ) -> None:
+    """Refuse a given edge that is also forbidden, or that ends at a column known ahead."""
     if both := sorted(set(given).intersection(forbidden)):
         arrows = listing(f"{cause} → {effect}" for cause, effect in both)
         raise DualFlowError(f"Both given and forbidden: {arrows}. Take each off one of the lists.")
-    if caused := sorted(pair for pair in given if pair[1] in known):
-        raise DualFlowError(
-            f"The graph has {caused[0][0]} → {caused[0][1]}, but a column in data.known has no "
-            "causes. Take the edge out of the graph, or the column out of data.known."
-        )
+    for cause, effect in sorted(given):
+        if effect in known:
+            raise DualFlowError(
+                f"The graph has {cause} → {effect}, but a column in data.known has no "
+                "causes. Take the edge out of the graph, or the column out of data.known."
+            )
 
 
-def _strengths(structure: Structure, search: Search, tests: PairTests) -> np.ndarray:
-    """(columns,) the geometric mean of four tests of each as a cause, against the effect's usual.
+def _strengths(structure: Structure, search: Search, pair_tests: PairTests) -> np.ndarray:
+    """Return how strongly each column seems to cause the search's effect, for ranking all pairs.
 
-    A direct cause stands out whatever else is held fixed. Dividing by the effect's mean (as in
-    CLR; Faith and others, 2007) discounts an effect that seems to follow everything.
+    It is the geometric mean of three linear tests and the nonlinear one, since a direct cause
+    stands out whatever else is held fixed. An effect that seems to follow everything is discounted
+    by its mean over all columns, as in CLR (Faith and others, 2007).
     """
-    effect = search.response.column
-    tied = [*structure.present[effect], *(a for a, b in structure.undirected if b == effect)]
-    ratios = np.vstack([tests(search, sorted(set(tied))), np.zeros(len(search.untried))])
-    for cause in {*structure.tests[effect], *tied}:
-        if found := structure.evidence.get((cause, effect)):
-            ratios[-1, cause] = -2 * np.log(found.p_value + 1e-300) / SHORT
-    usual = 1 + ratios[1].sum() / max(1, len(search.untried) - 1)
+    effect, count = search.response.column, len(search.offered)
+    same_row = {*structure.present[effect], *(a for a, b in structure.undirected if b == effect)}
+    linear = pair_tests.likelihood_ratios(search, sorted(same_row))
+    nonlinear = np.zeros(count)
+    for cause in {*structure.tests[effect], *same_row}:
+        if evidence := structure.evidence.get((cause, effect)):
+            nonlinear[cause] = -2 * np.log(evidence.p_value + 1e-300) / SHORT_WINDOW
+
+    ratios = np.vstack([linear, nonlinear])
+    usual = 1 + linear[1].sum() / max(1, count - 1)
     return ((1 + ratios).prod(0) / usual) ** (1 / len(ratios))
 
 
 def _edge_list(
-    names: np.ndarray,
-    structure: Structure,
-    chosen: np.ndarray,
-    kept: np.ndarray,
-    scores: np.ndarray,
+    structure: Structure, is_edge: np.ndarray, is_given: np.ndarray, scores: np.ndarray
 ) -> pd.DataFrame:
-    lines = []
-    for cause, effect in np.argwhere(chosen).tolist():
-        found = structure.evidence.get(pair := (cause, effect))
-        p_value = found.p_value if found else np.nan
-        lag = found.lag if found and (pair in structure.edges or p_value <= DISMISSED) else None
-        directed = kept[pair] or pair not in structure.undirected
-        lines.append((*names[list(pair)], lag, scores[pair], p_value, directed, kept[pair]))
-    kinds: dict[str, Any] = {
-        "cause": "str",
-        "effect": "str",
-        "lag": "Int64",
-        "score": float,
-        "p_value": float,
-    }
-    kinds |= {"directed": bool, "given": bool}
-    edges = pd.DataFrame(lines, columns=list(kinds)).astype(kinds)
+    """Return `Discovery.edges`. The three matrices have a row per cause."""
+    names, rows = structure.sample.names, []
+    for cause, effect in np.argwhere(is_edge).tolist():
+        pair = cause, effect
+        lag, p_value = None, np.nan
+        if evidence := structure.evidence.get(pair):
+            p_value = evidence.p_value
+            if pair in structure.edges or p_value <= DISMISSED:
+                lag = evidence.lag
+        given = is_given[pair]
+        directed = given or pair not in structure.undirected
+        rows.append((names[cause], names[effect], lag, scores[pair], p_value, directed, given))
+    edges = pd.DataFrame(rows, columns=list(_EDGE_COLUMNS)).astype(_EDGE_COLUMNS)
     return edges.sort_values("score", ascending=False, kind="stable", ignore_index=True)
+
+
+def _every_pair(names: list[str], scores: np.ndarray) -> pd.DataFrame:
+    """Return `Discovery.scores`: a row for each entry of the matrix but the diagonal."""
+    is_pair = ~np.eye(len(names), dtype=bool)
+    labels = pd.Index(names)
+    causes, effects = (pd.Categorical.from_codes(ends, labels) for ends in np.nonzero(is_pair))
+    return pd.DataFrame({"cause": causes, "effect": effects, "score": scores[is_pair]})

@@ -6,22 +6,23 @@ from functools import cached_property
 
 import numpy as np
 
+from dualflow.budgets import BUDGETS
 from dualflow.causal.discovery.cycles import without_cycles
 from dualflow.config import DataConfig
-from dualflow.data.angles import wrapped
 from dualflow.data.conditioning.recognition import recognise
 from dualflow.data.readings import Readings
 from dualflow.data.scaling import Scaling
 from dualflow.data.table import Table
 from dualflow.stats.gaps import stretch_starts
-from dualflow.stats.search.features import LEAST_SHARE, LaggedColumns
+from dualflow.stats.search.features import LEAST_SHARE_KNOWN, LaggedColumns
 
-FEWEST_ROWS, ENOUGH_ROWS, MOST_ROWS = 30, 2048, 8192  # per effect
-BUDGET = 2**20  # rows × the size of the graph, which decides between the last two
-LONGEST = 32  # lags are searched up to this, or to twice the model's window
-RUN_UP = 4  # rows at the start of a stretch that have too little past to be explained
+_FEWEST_ROWS = 30  # per effect; with fewer, the tests' χ² laws do not hold
+# Rows per effect, as the budget allows. The fewer show an edge that removes 2% of the error.
+_ENOUGH_ROWS, _MOST_ROWS = 2048, 8192
+_USUAL_LONGEST_LAG = 32  # bounds the time; a longer model window raises it
+_RUN_UP = 4  # rows at the start of a stretch that have too little past to be explained
 
-Pair = tuple[str, str]
+Pair = tuple[str, str]  # a cause and its effect
 
 
 @dataclass(frozen=True)
@@ -30,7 +31,7 @@ class Sample:
 
     Attributes:
         used: a mask of the rows that are read at all.
-        rows: for each column that can be tested as an effect, where.
+        rows: for each column that can be tested as an effect, the rows in which it is explained.
         window: the lags that are also tested as a whole.
         notes: what was set aside.
     """
@@ -46,65 +47,73 @@ class Sample:
     def of(
         cls, table: Table, used: np.ndarray, data: DataConfig, window: int, size: int
     ) -> "Sample":
-        """The `used` rows of a table, for a graph of about `size` nodes and edges.
+        """Return the rows in the mask `used` of a table, for a graph of `size` nodes and edges.
 
         Shutdowns, glitches and interpolated values are left out, and a counter becomes its rate.
         """
-        seen = recognise(table, used, np.zeros_like(used), data)
-        prepared = Readings.of(table, seen)
-        upsets = prepared.upsets_in_hindsight(used)
-        table, used = prepared.with_rates().without(upsets.cells).table, used & ~upsets.rows
-        names, row = sorted(table.frame.columns), np.arange(len(used))
+        conditioning = recognise(table, used, np.zeros_like(used), data)
+        readings = Readings.of(table, conditioning)
+        upsets = readings.upsets_in_hindsight(used)
+        used = used & ~upsets.rows
+        readings = readings.with_rates().without(upsets.cells)
+        angles = conditioning.angles
+        table = readings.centred(angles, Scaling.fit(readings.table, angles, used, angles)).table
+
+        # A lag may span a tenth of all rows, and a quarter of a typical stretch.
         first = stretch_starts(table.starts, used)
-        age = (row - first)[used]
-        span = int(2 * age.mean()) + 1 if len(age) else 0  # of the stretch around a typical row
-        longest = min(max(LONGEST, 2 * window), max(2, min(len(age) // 10, span // 4)))
-        readings = (_readings(table, name, used, seen.angles) for name in names)
-        columns = LaggedColumns.of(readings, len(names), used, first, data.max_gap, longest)
+        rows = np.flatnonzero(used)
+        rows_before = rows - first[rows]
+        stretch = int(2 * rows_before.mean()) + 1 if len(rows) else 0
+        affordable_lag = max(2, min(len(rows) // 10, stretch // 4))
+        longest = min(max(_USUAL_LONGEST_LAG, 2 * window), affordable_lag)
+
+        names = sorted(table.frame.columns)
+        values = (table.frame[name].to_numpy() for name in names)
+        columns = LaggedColumns.of(values, len(names), used, first, data.max_gap, longest)
         columns = without_cycles(columns, table, used)
 
-        order = np.random.default_rng(0).permutation(row[used][age >= min(RUN_UP, span // 12)])
-        most = min(MOST_ROWS, max(ENOUGH_ROWS, BUDGET // max(1, size)))
-        rows = {
-            at: _rows(columns, at, order, most) for at in np.flatnonzero(columns.moves).tolist()
-        }
-        enough = {at: found for at, found in rows.items() if len(found) >= FEWEST_ROWS}
-        return cls(names, columns, used, enough, window, seen.notes)
+        run_up = min(_RUN_UP, stretch // 12)  # short episodes have no rows to spare
+        shuffled = np.random.default_rng(0).permutation(rows[rows_before >= run_up])
+        most = int(np.clip(BUDGETS.sample_cells // 2 // max(1, size), _ENOUGH_ROWS, _MOST_ROWS))
+        explained = {}
+        for effect in np.flatnonzero(columns.varies).tolist():
+            its_rows = _rows_to_explain(columns, effect, shuffled, most)
+            if len(its_rows) >= _FEWEST_ROWS:
+                explained[effect] = its_rows
+        return cls(names, columns, used, explained, window, conditioning.notes)
 
     @cached_property
-    def place(self) -> dict[str, int]:
+    def position(self) -> dict[str, int]:
         return {name: at for at, name in enumerate(self.names)}
 
     @cached_property
-    def seldom(self) -> np.ndarray:
-        """(columns,) marks those that may act between their readings."""
-        return self.columns.read.sum(1) < LEAST_SHARE * self.used.sum()
+    def is_seldom_read(self) -> np.ndarray:
+        """A mask of the columns that may act unseen between their readings."""
+        return self.columns.read.sum(1) < LEAST_SHARE_KNOWN * self.used.sum()
 
-    def places(self, names: Iterable[str], among: np.ndarray) -> list[int]:
-        """The positions of those `names` that are columns and marked in `among`."""
-        return sorted(at for at in map(self.place.get, names) if at is not None and among[at])
+    def positions(self, names: Iterable[str], among: np.ndarray) -> list[int]:
+        """Return the sorted positions of those `names` that are columns in the mask `among`."""
+        found = (self.position[name] for name in names if name in self.position)
+        return sorted(at for at in found if among[at])
 
     def mask(self, pairs: Collection[Pair]) -> np.ndarray:
-        """(columns, columns) marks the (cause, effect) `pairs`."""
-        marked = np.zeros((len(self.names),) * 2, bool)
+        """Return a matrix (cause, effect) that marks the `pairs`, except any self-loop."""
+        marked = np.zeros((len(self.names), len(self.names)), bool)
         for cause, effect in pairs:
-            marked[self.place[cause], self.place[effect]] = cause != effect
+            marked[self.position[cause], self.position[effect]] = cause != effect
         return marked
 
 
-def _readings(table: Table, name: str, used: np.ndarray, angles: Collection[str]) -> np.ndarray:
-    """A column's readings; an angle is turned so that it wraps opposite its mean direction."""
-    values = table.frame[name].to_numpy()
-    if name in angles:
-        return wrapped(values - Scaling.fit(table, [name], used, angles).mean[0])
-    return values
+def _rows_to_explain(
+    columns: LaggedColumns, effect: int, shuffled: np.ndarray, most: int
+) -> np.ndarray:
+    """Return the first `most` of the `shuffled` rows that have a reading of the effect, sorted.
 
-
-def _rows(columns: LaggedColumns, effect: int, order: np.ndarray, most: int) -> np.ndarray:
-    """The first `most` rows in `order` that have a reading, and every move if there are few."""
-    read, values = columns.read[effect], columns.values[effect]
-    rows = order[read[order]]
-    unbroken = rows[read[rows - 1]]
-    rows = unbroken if len(unbroken) > 0.7 * len(rows) else rows
-    moved = rows[values[rows] != values[rows - 1]]
-    return np.union1d(rows[:most], moved if len(moved) < most / 2 else moved[:0])
+    If the effect seldom moves, all rows in which it does are added, since they hold the evidence.
+    """
+    values = columns.values[effect]
+    rows = shuffled[columns.read[effect, shuffled]]
+    moves = rows[values[rows] != values[rows - 1]]
+    if len(moves) < most / 2:
+        return np.union1d(rows[:most], moves)
+    return np.sort(rows[:most])

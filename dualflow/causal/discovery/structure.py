@@ -1,4 +1,7 @@
-"""From each effect's likely causes to tested edges, and the direction of those within a row."""
+"""From each effect's likely causes to tested edges, and the direction of those within a row.
+
+A *tie* is an edge that acts within one row, so that time does not show its direction.
+"""
 
 from collections import defaultdict
 from collections.abc import Callable, Mapping
@@ -7,27 +10,31 @@ from dataclasses import replace
 import networkx as nx
 import numpy as np
 
-from dualflow.causal.discovery.ordering import Arrow, compelled
+from dualflow.causal.discovery.ordering import Arrow
+from dualflow.causal.discovery.orientation import compelled
 from dualflow.causal.discovery.same_row import SameRow
 from dualflow.causal.discovery.sample import Sample
-from dualflow.stats.search.score_tests import LEAST_GAIN, Evidence, benjamini_hochberg, eliminate
+from dualflow.stats.multiple_testing import benjamini_yekutieli
+from dualflow.stats.search.score_tests import LEAST_GAIN, Evidence, eliminate
 from dualflow.stats.search.screening import Search
 from dualflow.stats.search.spline_fit import SplineFit
 
-DECISIVE = 10.0  # a difference in BIC that is very strong evidence (Kass and Raftery, 1995)
+_DECISIVE = 10.0  # a difference in BIC that is very strong evidence (Kass and Raftery, 1995)
 
 
 class Structure:
     """Tests of the causes that finished `searches` found, and of those within a row.
 
-    `allowed` marks the (cause, effect) pairs that may be edges, and `instant` those that may act
-    within a row.
+    `allowed` is a matrix (cause, effect) of the pairs that may be edges, and `allowed_within_row`
+    of those that may be ties. `tick` is called once for each search, for a progress bar.
 
     Attributes:
-        evidence: by (cause, effect), for every pair that was tested.
         present: for each effect, the causes that it reads in its own row.
+        controls: for each effect, the columns whose past its same-row regression reads.
+        tests: for each effect, the evidence on each cause from its latest fit.
+        evidence: by (cause, effect), for every pair that was tested.
         edges: the pairs that pass, with each undirected one both ways.
-        undirected: the pairs that act within a row, in a direction that the data leaves open.
+        undirected: the ties whose direction the data leaves open, each both ways.
     """
 
     def __init__(
@@ -35,100 +42,137 @@ class Structure:
         sample: Sample,
         searches: Mapping[int, Search],
         allowed: np.ndarray,
-        instant: np.ndarray,
+        allowed_within_row: np.ndarray,
         fdr: float,
         tick: Callable[[int], object],
     ) -> None:
-        self.sample, self.searches, self.fdr = sample, searches, fdr
-        self.pairs = int(np.count_nonzero(allowed[:, list(searches)]))
-        self.same_row = SameRow(sample.columns, searches, instant)
+        self.sample = sample
+        self.searches = searches
+        self.fdr = fdr
+        self.searched_pairs = int(np.count_nonzero(allowed[:, list(searches)]))
+
+        # Find the likely ties, and test every effect's causes.
+        self.same_row = SameRow(sample.columns, searches, allowed_within_row)
         self.present: dict[int, list[int]] = defaultdict(list)
         self.controls: dict[int, list[int]] = defaultdict(list)
         for effect, fit in self.same_row.causes().items():
             self.present[effect] = list(fit.present)
             self.controls[effect] = [column for column in fit.past if column != effect]
         self.tests: dict[int, dict[int, Evidence]] = {}
-        self.errors: dict[int, np.ndarray] = {}
+        self.residuals: dict[int, np.ndarray] = {}
         for effect in searches:
-            self._test(effect)
+            self._test_causes(effect)
             tick(1)
-        curved = self._add_curved()
+        curved = self._add_curved_ties()
 
+        # Either end of an undirected tie may be the one that their common causes act on. So both
+        # are tested again without it, and both keep those causes.
         ties = self._ties()
-        settled = {
-            (a, b) for a, b in ties if (a, b) in curved or not instant[b, a] or self._leads(a, b)
-        }
-        # Whatever seems to direct a column and its copy would as well direct them the other way.
-        copies = {(a, b) for a, b in ties if instant[b, a] and self.same_row.alike(a, b)}
-        fixed = compelled(ties, settled) - copies
-        before = self._evidence()
-        kept = {pair: before[pair] for pair in sorted(ties - fixed)}
-        for effect in sorted({effect for _, effect in kept}):
-            # Either end may be the one that their common causes act on, so both keep them.
-            self.present[effect] = [a for a in self.present[effect] if (a, effect) in fixed]
-            self._test(effect)
-        opposite = {(b, a): evidence for (a, b), evidence in kept.items()}
-        self.undirected = {*kept, *opposite}
-        self.evidence = before | self._evidence() | kept | opposite
+        directed = self._directed(ties, curved)
+        with_all_ties = self._latest_evidence()
+        undirected = {pair: with_all_ties[pair] for pair in sorted(ties - directed)}
+        for effect in sorted({effect for _, effect in undirected}):
+            self.present[effect] = [c for c in self.present[effect] if (c, effect) in directed]
+            self._test_causes(effect)
+        undirected |= {(b, a): evidence for (a, b), evidence in undirected.items()}
+
+        self.undirected = set(undirected)
+        self.evidence = with_all_ties | self._latest_evidence() | undirected
         self.edges = self._passing() | ties | self.undirected
 
-    def _test(self, effect: int) -> None:
+    def _test_causes(self, effect: int) -> None:
         """Fit an effect on all that it may depend on, and test each cause that the fit reads.
 
         A lagged cause counts only if it was also found without the same-row ones, since holding
         one of those fixed can tie two columns that both act on it.
         """
-        search, now = self.searches[effect], self.present[effect]
-        causes = list(dict.fromkeys([*search.given, *now, *search.found]))
-        self.tests[effect], self.errors[effect] = {}, search.errors
+        search, present = self.searches[effect], self.present[effect]
+        causes = list(dict.fromkeys([*search.given, *present, *search.found]))
         if not causes:
+            self.tests[effect] = {}
+            self.residuals[effect] = search.residuals
             return
-        inputs = list(dict.fromkeys([*causes, *(self.controls[effect] if now else ())]))
-        response = replace(search.response, present=now)
-        fit = SplineFit(self.sample.columns, response, inputs, None if now else search.root)
+        response = replace(search.response, present=present)
+        if present:  # its residuals differ from the search's, so it needs weights of its own
+            inputs = list(dict.fromkeys([*causes, *self.controls[effect]]))
+            fit = SplineFit(self.sample.columns, response, inputs)
+        else:
+            fit = SplineFit(self.sample.columns, response, causes, search.root)
         tests = eliminate(fit, search.given, self.sample.window)
         self.tests[effect] = {cause: tests[cause] for cause in causes if cause in tests}
-        self.errors[effect] = fit.errors()
+        self.residuals[effect] = fit.residuals()
 
-    def _evidence(self) -> dict[Arrow, Evidence]:
-        return {(a, b): found for b, tests in self.tests.items() for a, found in tests.items()}
+    def _latest_evidence(self) -> dict[Arrow, Evidence]:
+        return {
+            (cause, effect): evidence
+            for effect, tests in self.tests.items()
+            for cause, evidence in tests.items()
+        }
 
     def _passing(self) -> set[Arrow]:
-        """The pairs that pass Benjamini and Yekutieli's (2001) rule, and are worth an edge.
+        """Return the tested pairs that are both significant and worth an edge.
 
-        That is a gain of `LEAST_GAIN`, and one that pays the extended BIC (Chen and Chen, 2008).
+        Significance controls the false-discovery rate over all pairs that were searched. To be
+        worth an edge, a pair must also pay the extended BIC's penalty (Chen and Chen, 2008).
         """
-        evidence, columns = self._evidence(), self.sample.columns
-        p_values = np.array([found.p_value for found in evidence.values()])
-        dependence = np.log(max(1, self.pairs)) + np.euler_gamma
-        limit = benjamini_hochberg(p_values, self.pairs, self.fdr / max(1, dependence))
-        choices = 2 * np.log(len(columns.lags) * max(1, self.pairs))
+        tested = self._latest_evidence()
+        p_values = np.array([evidence.p_value for evidence in tested.values()])
+        limit = benjamini_yekutieli(p_values, self.searched_pairs, self.fdr)
+        searched_features = len(self.sample.columns.lags) * max(1, self.searched_pairs)
 
-        def pays(effect: int, gain: float) -> bool:
+        passing = set()
+        for (cause, effect), evidence in tested.items():
             rows = len(self.searches[effect].response.rows)
-            return gain >= LEAST_GAIN and -rows * np.log1p(-gain) >= np.log(rows) + choices
-
-        return {p for p, e in evidence.items() if e.p_value <= limit and pays(p[1], e.gain)}
+            likelihood_ratio = -rows * np.log1p(-evidence.gain)
+            penalty = np.log(rows) + 2 * np.log(searched_features)
+            is_worthwhile = evidence.gain >= LEAST_GAIN and likelihood_ratio >= penalty
+            if evidence.p_value <= limit and is_worthwhile:
+                passing.add((cause, effect))
+        return passing
 
     def _ties(self) -> set[Arrow]:
-        return {(a, b) for a, b in self._passing() if a in self.present[b]}
+        """Return the passing pairs whose effect reads the cause in its own row."""
+        return {
+            (cause, effect) for cause, effect in self._passing() if cause in self.present[effect]
+        }
 
-    def _add_curved(self) -> set[Arrow]:
-        """Add the same-row causes that a straight line misses, unless they would close a loop."""
-        graph, added = nx.DiGraph(sorted(self._ties())), set()
+    def _add_curved_ties(self) -> set[Arrow]:
+        """Add and return the ties that a straight line misses, unless they would close a loop."""
+        graph = nx.DiGraph(sorted(self._ties()))
         graph.add_nodes_from(self.searches)
-        for cause, effect in self.same_row.curved(self.errors):
+        added = set()
+        for cause, effect in self.same_row.curved_ties(self.residuals):
             if not graph.has_edge(cause, effect) and not nx.has_path(graph, effect, cause):
                 graph.add_edge(cause, effect)
                 added.add((cause, effect))
                 self.present[effect].append(cause)
         for effect in sorted({effect for _, effect in added}):
-            self._test(effect)
+            self._test_causes(effect)
         return added
 
+    def _directed(self, ties: set[Arrow], curved: set[Arrow]) -> set[Arrow]:
+        """Return the `ties` whose direction is known.
+
+        A `curved` tie fits only one way round, and the user may have ruled out the reverse. Others
+        are settled by their past, and more follow from these and from the colliders.
+        """
+        settled = set()
+        copies = set()
+        for cause, effect in ties:
+            is_reversible = self.same_row.allowed[effect, cause]
+            if (cause, effect) in curved or not is_reversible or self._leads(cause, effect):
+                settled.add((cause, effect))
+            # Whatever seems to direct a column and its copy would as well direct them back.
+            if is_reversible and self.same_row.are_copies(cause, effect):
+                copies.add((cause, effect))
+        return compelled(ties, settled) - copies
+
     def _leads(self, cause: int, effect: int) -> bool:
-        """Whether the past shows that a tie runs this way."""
+        """Return whether the past shows that a tie runs this way.
+
+        It does if the cause acts most at a lag, or if this direction has a decisively lower BIC.
+        """
         if self.tests[effect][cause].lag:
             return True
         others = sorted({*self.present[cause], *self.present[effect]} - {cause, effect})
-        return self.same_row.lead(cause, effect, others) > DECISIVE
+        return self.same_row.advantage(cause, effect, others) > _DECISIVE

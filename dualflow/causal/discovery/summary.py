@@ -1,10 +1,9 @@
 """A discovered graph in a few sentences."""
 
-import numpy as np
 import pandas as pd
 
 from dualflow.causal.discovery.sample import Sample
-from dualflow.errors import listing
+from dualflow.errors import counted, listing
 
 DISCOVERED = (
     "This graph was discovered from the data. An edge is a cause only if there is no hidden common "
@@ -13,28 +12,32 @@ DISCOVERED = (
 
 
 def arrows(edges: pd.DataFrame, sign: str = "→") -> list[str]:
+    """Return each edge as text, such as "rain → river"."""
     return [f"{row.cause} {sign} {row.effect}" for row in edges.itertuples()]
 
 
 def summarise(edges: pd.DataFrame, sample: Sample, fdr: float) -> tuple[str, ...]:
-    """What was found, what the data could not tell, and what was set aside."""
+    """Return sentences on what was found, what the data could not tell, and what was set aside."""
     found, given = edges[~edges["given"]], edges[edges["given"]]
-    open_ = found[~found["directed"] & (found["cause"] < found["effect"])]
-    count = int(found["directed"].sum()) + len(open_)
+    undirected = found[~found["directed"] & (found["cause"] < found["effect"])]  # each only once
+    count = int(found["directed"].sum()) + len(undirected)
     beside = f" beside the {len(given):,} given" if len(given) else ""
     notes = [
-        f"Found {f'{count:,}' if count else 'no'} edge{'s' * (count != 1)}{beside} among "
-        f"{len(sample.names):,} column{'s' * (len(sample.names) != 1)}, at a false-discovery "
-        f"rate of {100 * fdr:g}%."
+        f"Found {counted(count, 'edge') if count else 'no edges'}{beside} among "
+        f"{counted(len(sample.names), 'column')}, at a false-discovery rate of {100 * fdr:g}%."
     ]
-    tested = np.isin(np.arange(len(sample.names)), list(sample.rows))
-    idle = [name for name, ok in zip(sample.names, tested, strict=True) if not ok]
-    seldom = [name for at, name in enumerate(sample.names) if tested[at] and sample.seldom[at]]
+
+    untested = [name for at, name in enumerate(sample.names) if at not in sample.rows]
+    seldom_read = [sample.names[at] for at in sample.rows if sample.is_seldom_read[at]]
     lists = {
-        "Acting within one row, in a direction that the data does not show": arrows(open_, "–"),
+        "Acting within one row, in a direction that the data does not show": arrows(
+            undirected, "–"
+        ),
         "Given, and kept, but without evidence in the data": arrows(given[given["lag"].isna()]),
-        "Not tested, for too few readings or changes": idle,
-        "Read so seldom that their effects may be missed": seldom,
+        "Not tested, for too few readings or changes": untested,
+        "Read so seldom that their effects may be missed": seldom_read,
     }
-    notes += [f"{what} ({len(of):,}): {listing(of, 3)}." for what, of in lists.items() if of]
+    for heading, items in lists.items():
+        if items:
+            notes.append(f"{heading} ({len(items):,}): {listing(items, 3)}.")
     return (*notes, *sample.notes, DISCOVERED)

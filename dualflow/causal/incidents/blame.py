@@ -12,6 +12,7 @@ import networkx as nx
 import numpy as np
 import torch
 
+from dualflow.budgets import BUDGETS
 from dualflow.causal.incidents.evidence import Sign
 from dualflow.data.task import Task
 from dualflow.stats.moving import recent_max
@@ -22,7 +23,6 @@ MEMORY = 1024  # rows for which it is remembered which of two broke first
 SLACK = 2  # rows by which a cause may be noticed after its effect
 EXPLAINED = 0.75  # a node only follows its causes if its relation has this share of its abnormality
 STIRRING = 0.75  # and then a cause need only be this unusual, as it is at the end of its range
-CELLS = 2**20  # handled at a time
 
 
 class Blame:
@@ -49,7 +49,7 @@ class Blame:
         the log of the number of disturbed nodes that it accounts for.
         """
         found = np.empty((2, len(self.loop), len(rows)), np.float32)
-        size = max(2 * MEMORY, CELLS // len(self.loop))
+        size = max(2 * MEMORY, BUDGETS.chunk_cells // len(self.loop))
         for at, start in zip(range(0, len(rows), size), rows[::size], strict=True):
             before = min(start, ECHO + min(at, MEMORY + ECHO))
             read = signs(slice(start - before, min(start + size, rows.stop)))

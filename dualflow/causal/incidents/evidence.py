@@ -4,6 +4,7 @@ from enum import IntEnum
 
 import numpy as np
 
+from dualflow.budgets import BUDGETS
 from dualflow.data.table import Table
 from dualflow.errors import DualFlowError, listing, option
 from dualflow.model.model import Model
@@ -13,7 +14,6 @@ from dualflow.model.normal.residuals import forecast_errors, run_lengths, surpri
 
 FALSE_ALARMS = 0.01
 HISTORY = 128  # earlier rows that bear on a row: the relations' lags and all the windows
-CELLS = 2**19  # residuals handled at a time
 
 
 class Sign(IntEnum):
@@ -59,7 +59,10 @@ class Evidence:
                 f"Give another file with {option('series')}."
             )
         self._series = model.series(table) if Basis.FORECAST in relations.basis else None
-        count, size = len(table.frame), max(8 * HISTORY, CELLS // len(relations.node))
+        count, size = (
+            len(table.frame),
+            max(8 * HISTORY, BUDGETS.chunk_cells // 2 // len(relations.node)),
+        )
         self.surprise = np.zeros((len(Sign), len(task.nodes), count), np.float32)
         for start in range(0, count, size):
             self._weigh(start, min(start + size, count))

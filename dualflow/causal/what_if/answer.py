@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 import pandas as pd
 
-from dualflow.data.angles import TURN
+from dualflow.data.angles import band_on_dial, on_dial
 
 LEVEL = 0.9  # the share of outcomes that a band should hold
 COLUMNS = ("actual", "counterfactual", "baseline", "lower", "upper")
@@ -38,20 +38,17 @@ class Answer:
     dials: dict[str, float] = field(default_factory=dict)
 
     def table(self) -> pd.DataFrame:
-        """A row per time and node, with the notes in `attrs`."""
-        times, nodes = self.actual.index, list(self.actual.columns)
-        columns = {name: getattr(self, name).to_numpy().ravel() for name in COLUMNS}
-        table = pd.DataFrame(
-            {"time": times.repeat(len(nodes)), "node": nodes * len(times)} | columns
-        )
-        for name, start in self.dials.items():
-            rows = table["node"] == name
-            angles = table.loc[rows, list(COLUMNS)]
-            whole = angles["upper"] - angles["lower"] >= TURN
-            angles = angles.mask(
-                (angles < start) | (angles > start + TURN), (angles - start) % TURN + start
-            )
-            angles.loc[whole, ["lower", "upper"]] = start, start + TURN
-            table.loc[rows, list(COLUMNS)] = angles
+        """Return a row per time and node, with angles on their dials and the notes in `attrs`."""
+        times = self.actual.index
+        nodes = list(self.actual.columns)
+        columns = {name: getattr(self, name).to_numpy(copy=True) for name in COLUMNS}
+        for at, node in enumerate(nodes):
+            if node in self.dials:
+                start, lower, upper = self.dials[node], columns["lower"], columns["upper"]
+                lower[:, at], upper[:, at] = band_on_dial(lower[:, at], upper[:, at], start)
+                for name in ("actual", "counterfactual", "baseline"):
+                    columns[name][:, at] = on_dial(columns[name][:, at], start)
+        keys = {"time": times.repeat(len(nodes)), "node": nodes * len(times)}
+        table = pd.DataFrame(keys | {name: values.ravel() for name, values in columns.items()})
         table.attrs["notes"] = self.notes
         return table

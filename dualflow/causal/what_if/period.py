@@ -9,8 +9,9 @@ from dualflow.data.table import Table
 from dualflow.data.task import Task
 from dualflow.errors import DualFlowError, option
 
-HISTORY = 2048  # rows: eight of the longest half-lives
-USUAL_STEPS, MOST_STEPS = 30, 1_000_000
+MOST_STEPS = 1_000_000
+_USUAL_STEPS = 30
+_HISTORY_ROWS = 2048  # eight of the longest half-lives, after which a mean has forgotten its start
 
 
 @dataclass(frozen=True)
@@ -18,8 +19,8 @@ class Period:
     """Unbroken rows of every node, blank where they lie past the table's end.
 
     Attributes:
-        start: the first row that is asked about.
-        future: whether it comes after the last reading.
+        start: the first row that is asked about. Those before it are its history.
+        future: whether that row comes after the last reading.
     """
 
     frame: pd.DataFrame
@@ -33,41 +34,51 @@ class Period:
 
     @classmethod
     def of(cls, table: Table, task: Task, at: object, steps: int | None) -> "Period":
-        """Without `at`, from the first row of the future."""
-        whole = isinstance(steps, int | np.integer) and 1 <= steps <= MOST_STEPS
-        if steps is not None and not whole:
+        """Return `steps` rows from the time `at`, or else from the first row of the future.
+
+        The period ends early at a break in the data. By default it covers the rows of known
+        columns that the table has ahead, or else a usual number.
+        """
+        is_whole = isinstance(steps, int | np.integer) and 1 <= steps <= MOST_STEPS
+        if steps is not None and not is_whole:
             raise DualFlowError(
                 f"{option('steps')} must be a whole number of at least 1 and at most "
                 f"{MOST_STEPS:,}; got {steps}."
             )
-        frame, rows, now = table.frame, len(table.frame), first_future_row(table, task)
+        rows = len(table.frame)
+        now = first_future_row(table, task)
         first = now if at is None else _row_of(table, at)
-        steps = steps or (rows - first if now <= first < rows else max(USUAL_STEPS, task.horizon))
+        if steps is None:
+            steps = rows - first if now <= first < rows else max(_USUAL_STEPS, task.horizon)
 
-        begin = max(first - HISTORY, table.starts[table.starts <= min(first, rows - 1)].max(), 0)
-        stop, notes = min([first + steps, *table.starts[table.starts > first]]), []
+        stretch_start = table.starts[table.starts <= min(first, rows - 1)].max()
+        begin = min(max(first - _HISTORY_ROWS, stretch_start), rows - 1)
+        stop = min([first + steps, *table.starts[table.starts > first]])
+        notes = []
         if stop < first + steps:
             notes.append(
-                f"The data breaks off after {frame.index[stop - 1]}, so this covers "
+                f"The data breaks off after {table.frame.index[stop - 1]}, so this covers "
                 f"{stop - first} of {steps} steps."
             )
-        part = frame.iloc[min(begin, rows - 1) : stop].reindex(columns=list(task.nodes))
-        start = first - min(begin, rows - 1)
+        frame = table.frame.iloc[begin:stop].reindex(columns=list(task.nodes))
         if stop > rows:
-            blank = pd.DataFrame(np.nan, _next_times(table, stop - rows), part.columns)
-            part = pd.concat([part, blank])
-        return cls(part, int(start), first >= now, notes)
+            blank = pd.DataFrame(np.nan, _next_times(table, stop - rows), frame.columns)
+            frame = pd.concat([frame, blank])
+        return cls(frame, int(first - begin), first >= now, notes)
 
 
 def first_future_row(table: Table, task: Task) -> int:
-    """The row after the last one that holds more than known columns."""
+    """Return the row after the last one that holds more than known columns."""
     frame = table.frame
-    if measured := [name for name in frame if name not in task.known] if task.known else []:
-        return len(frame) - int(frame[measured].notna().any(axis=1).to_numpy()[::-1].argmax())
-    return len(frame)
+    measured = [name for name in frame if name not in task.known]
+    if not (task.known and measured):
+        return len(frame)
+    has_reading = frame[measured].notna().any(axis=1).to_numpy()
+    return len(frame) - int(has_reading[::-1].argmax())
 
 
 def _next_times(table: Table, count: int) -> pd.Index:
+    """Return the times of `count` further rows after the table's last."""
     times = table.times_after(np.full(count, len(table.frame) - 1), np.arange(1, count + 1))
     if times.hasnans:
         raise DualFlowError(
@@ -78,20 +89,20 @@ def _next_times(table: Table, count: int) -> pd.Index:
 
 
 def _row_of(table: Table, at: object) -> int:
-    """The first row at or after a time, which may lie as far past the end as the table is long."""
+    """Return the first row at or after a time. It may lie past the end by the table's length."""
     index, what = table.frame.index, option("at")
-    first = table.locate(at, what)
-    if first == len(index):
+    row = table.locate(at, what)
+    if row == len(index):
         ahead = Table(pd.DataFrame(index=_next_times(table, len(index))), inferred=table.inferred)
-        first += ahead.locate(at, what)
-    if first == 2 * len(index) or not table.rows_between(None, at, what).any():
+        row += ahead.locate(at, what)
+    if row == 2 * len(index) or not table.rows_between(None, at, what).any():
         raise DualFlowError(
             f"{what}: {at} lies outside {table.source}. Give a time from {index.min()} to "
             f"{index.max()} or soon after, or other data with {option('series')}."
         )
-    if first < len(index) and (count := (index == index[first]).sum()) > 1:
+    if row < len(index) and (count := (index == index[row]).sum()) > 1:
         raise DualFlowError(
-            f"{what}: {index[first]} occurs in {count} episodes of {table.source}. Give a file "
+            f"{what}: {index[row]} occurs in {count} episodes of {table.source}. Give a file "
             f"that holds only one of them with {option('series')}."
         )
-    return first
+    return row

@@ -11,7 +11,7 @@ from dualflow.data.names import match_name
 from dualflow.errors import DualFlowError, option
 from dualflow.model.model import Model
 
-FARTHEST = 1e4  # standard deviations from the mean up to which a tag may be set
+_FARTHEST = 1e4  # standard deviations from the mean; any further is a slip in the value or unit
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,7 @@ class Question:
         reach: Mapping[str, float] | None = None,
         by: str | None = None,
     ) -> "Question":
-        """The question in the user's spelling, or a refusal that says what is wrong with it."""
+        """Return the question from the user's own spelling of it, or refuse it with the reason."""
         for name, value in (hold or {}).items():
             if isinstance(value, str) and value.strip().startswith("+"):
                 plain = f"{name}={value.strip()[1:]}"
@@ -57,17 +57,17 @@ class Question:
         names = [match_name(name, model.task.nodes, option("schedule")) for name in plan.columns]
         plan = plan.set_axis(names, axis=1)
         question = cls(
-            _numbers(model, hold, "hold"),
-            _numbers(model, shift, "shift"),
-            plan,
-            next(iter(goals.items()), None),
-            None if by is None else match_name(by, model.task.nodes, option("by")),
+            hold=_numbers(model, hold, "hold"),
+            shift=_numbers(model, shift, "shift"),
+            schedule=plan,
+            goal=next(iter(goals.items()), None),
+            by=None if by is None else match_name(by, model.task.nodes, option("by")),
         )
         named = pd.Index([*question.hold, *question.shift, *plan, *goals, question.by])
         if named.has_duplicates:
             raise _twice(named[named.duplicated()][0])
         for name in question.held:
-            question._check(model, name)
+            question._require_possible(model, name)
         return question
 
     @property
@@ -77,11 +77,12 @@ class Question:
         return sorted({*self.hold, *self.shift, *self.schedule.columns, *sought})
 
     def levels(self, steps: int) -> pd.DataFrame:
-        """(steps, tags) the values that are held or scheduled. A schedule's last row stays."""
+        """Return the held or scheduled values, with a row per step. A schedule's last row stays."""
         planned = self.schedule.reindex(range(steps)).ffill()
         return pd.concat([planned, pd.DataFrame(self.hold, range(steps), dtype=float)], axis=1)
 
-    def _check(self, model: Model, name: str) -> None:
+    def _require_possible(self, model: Model, name: str) -> None:
+        """Refuse to set a tag whose effect the model cannot know, or to a value it cannot have."""
         mean, spread, low, high = (part[model.task.position[name]] for part in model.scaling)
         if not spread > 0:
             raise DualFlowError(
@@ -98,12 +99,13 @@ class Question:
                 f"{option('schedule')} has no value for {name}. Fill its column in."
             )
         floor, ceiling = model.config.data.bounds.get(name, (None, None))
-        if (outside := values[values.clip(floor, ceiling) != values]).size:
+        outside = values[values.clip(floor, ceiling) != values]
+        if len(outside):
             raise DualFlowError(
                 f"{name} cannot be {outside.iloc[0]:g}: data.bounds rules that out. Set it within "
                 "its bounds."
             )
-        if np.abs([*(values - mean), self.shift.get(name, 0)]).max() > FARTHEST * spread:
+        if np.abs([*(values - mean), self.shift.get(name, 0)]).max() > _FARTHEST * spread:
             raise DualFlowError(
                 f"{name} is set absurdly far from its training range, {low:.4g} to {high:.4g}. "
                 "Check the value and its unit."
@@ -111,6 +113,7 @@ class Question:
 
 
 def _numbers(model: Model, typed: Mapping[str, float] | None, argument: str) -> dict[str, float]:
+    """Return the finite number that was `typed` for each tag, by the model's name for it."""
     found: dict[str, float] = {}
     for spelling, value in (typed or {}).items():
         name = match_name(spelling, model.task.nodes, option(argument))

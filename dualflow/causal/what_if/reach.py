@@ -4,34 +4,47 @@ import numpy as np
 
 from dualflow.causal.what_if.simulator import Change, CounterfactualSimulator
 
-GRID, ROUNDS = 13, 2
+# Settings that are simulated together, and how often. Two rounds narrow the range 144-fold.
+_GRID, _ROUNDS = 13, 2
 
 
 def find_setting(
-    worlds: CounterfactualSimulator, change: Change, by: int, goal: int, value: float
+    simulator: CounterfactualSimulator, change: Change, by: int, goal: int, value: float
 ) -> tuple[float, bool]:
-    """The standardised setting within the training range, and whether it reaches `value`.
+    """Return a setting of the node `by`, and whether it brings the node `goal` to `value`.
 
-    Of several that do, it is the nearest to the present one. If none does, it comes closest.
+    Both are standardised, and the setting lies within the training range. Of several that reach the
+    value, it is the nearest to the present one. If none does, it is the one that comes closest.
     """
-    dynamics, place = worlds.dynamics, worlds.held.index(by)
+    dynamics = simulator.dynamics
     scaling = dynamics.model.scaling.of([by])
-    low, high = dynamics.standard(by, np.append(scaling.low, scaling.high))
-    present = worlds.record.filled(by)[max(0, worlds.start - 1)]
-    switch = dynamics.record.levels(by) == 2
-    for _ in range(ROUNDS):
-        grid = np.linspace(low, high, 2 if switch else GRID)
-        levels, shift = (part.repeat(len(grid), 2) for part in change)
-        levels[:, place] = grid
-        misses = worlds.ends(Change(levels, shift), goal) - value
-        crossed = np.flatnonzero(misses[:-1] * misses[1:] <= 0)
-        best = int(np.lexsort([abs(grid - present), abs(misses)])[0])
-        setting, around = grid[best], [max(0, best - 1), min(len(grid) - 1, best + 1)]
-        if switch:
-            return float(setting), False
-        if len(crossed):
-            at = crossed[np.abs(grid[crossed] + grid[crossed + 1] - 2 * present).argmin()]
+    low, high = dynamics.standardised(by, np.append(scaling.low, scaling.high))
+    present = simulator.signals.filled(by)[max(0, simulator.start - 1)]
+
+    def misses_at(settings: np.ndarray) -> np.ndarray:
+        levels, shift = (part.repeat(len(settings), 2) for part in change)
+        levels[:, simulator.held.index(by)] = settings
+        return simulator.ends(Change(levels, shift), goal) - value
+
+    def closest(settings: np.ndarray, misses: np.ndarray) -> int:
+        return int(np.lexsort([abs(settings - present), abs(misses)])[0])
+
+    if dynamics.signals.levels(by) == 2:  # a switch has no setting in between
+        ends = np.array([low, high])
+        return float(ends[closest(ends, misses_at(ends))]), False
+
+    for _ in range(_ROUNDS):
+        grid = np.linspace(low, high, _GRID)
+        misses = misses_at(grid)
+        crossings = np.flatnonzero(misses[:-1] * misses[1:] <= 0)
+        if len(crossings):
+            at = crossings[np.abs(grid[crossings] + grid[crossings + 1] - 2 * present).argmin()]
+            low, high = grid[at], grid[at + 1]
             share = abs(misses[at]) / (abs(misses[at]) + abs(misses[at + 1]) + 1e-12)
-            setting, around = grid[at] + share * (grid[at + 1] - grid[at]), [at, at + 1]
-        low, high = grid[around]
-    return float(setting), bool(len(crossed))
+            setting = low + share * (high - low)
+        else:
+            at = closest(grid, misses)
+            low = grid[max(0, at - 1)]
+            high = grid[min(_GRID - 1, at + 1)]
+            setting = grid[at]
+    return float(setting), bool(len(crossings))

@@ -11,37 +11,43 @@ from dualflow.model.model import Model
 
 
 def by_step(written: Table, model: Model) -> pd.DataFrame:
-    """A row for every step, blank at those that a column of steps skips."""
-    frame, where = written.frame, f"{option('schedule')}: {written.source}"
+    """Return a `written` schedule with a row for every step.
+
+    A column named `step` or `row` may number the rows. The steps that it skips are left blank.
+    """
+    frame = written.frame
+    where = f"{option('schedule')}: {written.source}"
     if frame.empty or len(written.starts) > 1:
         raise DualFlowError(
             f"{where} needs a column of numbers for each tag that it sets, and a row for every "
             "step."
         )
-    for note in (note for note in written.notes if "read as missing" in note):
-        raise DualFlowError(f"{where} has text among its values. {note} Write a number or nothing.")
-    if written.step != 1:  # which only counts the steps
+    for note in written.notes:
+        if "read as missing" in note:
+            raise DualFlowError(
+                f"{where} has text among its values. {note} Write a number or nothing."
+            )
+    if written.step != 1:  # a step of 1 only counts the rows
         written.require_step(model.provenance.step)
-    counts = [
-        n
-        for n in frame.columns.difference(list(model.task.nodes))
-        if n.casefold() in ("step", "row")
-    ]
-    if not counts:
+
+    other_columns = frame.columns.difference(list(model.task.nodes))
+    numbering = [name for name in other_columns if name.casefold() in ("step", "row")]
+    if not numbering:
         return frame
-    steps = frame[counts[0]].to_numpy() - frame[counts[0]].iloc[0]
+    steps = frame[numbering[0]].to_numpy() - frame[numbering[0]].iloc[0]
     if not ((steps % 1 == 0).all() and (np.diff(steps) > 0).all() and steps[-1] < MOST_STEPS):
         raise DualFlowError(
-            f"{where} needs a whole number in every row of {counts[0]}, rising to at most "
+            f"{where} needs a whole number in every row of {numbering[0]}, rising to at most "
             f"{MOST_STEPS:,}. Correct that column, or leave it out."
         )
-    return frame.drop(columns=counts).set_axis(steps.astype(int)).reindex(range(int(steps[-1]) + 1))
+    frame = frame.drop(columns=numbering).set_axis(steps.astype(int))
+    return frame.reindex(range(int(steps[-1]) + 1))
 
 
 def future_start(written: Table, table: Table, task: Task) -> pd.Timestamp | None:
-    """The schedule's first date, if that comes after the table's last reading."""
-    times = written.frame.index, table.frame.index
-    if not all(isinstance(index, pd.DatetimeIndex) for index in times):
+    """Return the schedule's first date if that comes after the table's last reading, else None."""
+    if not all(isinstance(each.frame.index, pd.DatetimeIndex) for each in (written, table)):
         return None
-    row = table.locate(times[0][0], option("schedule"))
-    return times[0][0] if row >= first_future_row(table, task) else None
+    first_date = written.frame.index[0]
+    row = table.locate(first_date, option("schedule"))
+    return first_date if row >= first_future_row(table, task) else None

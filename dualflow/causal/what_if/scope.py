@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import networkx as nx
 
-from dualflow.errors import DualFlowError, listing
-from dualflow.model.structural.regression import SPARSE
+from dualflow.errors import DualFlowError, listing, option
+from dualflow.model.structural.regression import SPARSE_SHARE
 from dualflow.model.structural.system import Dynamics
 
 REMEDY = (
@@ -15,9 +15,10 @@ REMEDY = (
 
 
 def downstream(dynamics: Dynamics, held: Sequence[int]) -> tuple[list[int], list[int]]:
-    """The nodes that can change, nearest first; and those among them that cannot be modelled.
+    """Return the nodes that a change reaches, nearest first: the modelled ones, and the rest.
 
-    With nothing held, they are the run's targets.
+    With nothing held, they are the run's targets. The question is refused if the effect passes
+    through a node that cannot be followed, or if a control loop hides it.
     """
     task, graph = dynamics.model.task, dynamics.graph
 
@@ -34,7 +35,7 @@ def downstream(dynamics: Dynamics, held: Sequence[int]) -> tuple[list[int], list
             f"The effect passes through {names(empty)}, of which the training rows hold too few "
             "readings. Hold a tag further downstream, or train on a period with these readings."
         )
-    if sparse := [node for node in passing if dynamics.share_read(node) < SPARSE]:
+    if sparse := [node for node in passing if dynamics.share_read(node) < SPARSE_SHARE]:
         raise DualFlowError(
             f"The effect passes through {names(sparse)}, missing in most training rows, so the "
             "model cannot follow it row by row. Hold a tag further downstream, or train with "
@@ -42,6 +43,17 @@ def downstream(dynamics: Dynamics, held: Sequence[int]) -> tuple[list[int], list
         )
     _require_independent_moves(dynamics, held, moving)
     return moving, [node for node in reached if node not in modelled]
+
+
+def require_path(dynamics: Dynamics, held: Sequence[int], by: str, goal: str) -> None:
+    """Refuse to seek a setting of `by` if the other `held` tags block every path to `goal`."""
+    source, target = (dynamics.model.task.position[name] for name in (by, goal))
+    free_graph = nx.restricted_view(dynamics.graph, set(held) - {source}, [])
+    if not nx.has_path(free_graph, source, target) or not dynamics.share_read(target):
+        raise DualFlowError(
+            f"{by} cannot move {goal}: no path of tags that are free and have readings leads "
+            f"there in the graph. Name a tag upstream of {goal} in {option('by')}."
+        )
 
 
 def _require_independent_moves(dynamics: Dynamics, held: Sequence[int], moving: list[int]) -> None:

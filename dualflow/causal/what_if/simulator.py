@@ -6,11 +6,11 @@ Pearl, 2009). Where it has none, as in the future, the members of an ensemble dr
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import product
 from typing import NamedTuple
 
 import numpy as np
 
+from dualflow.budgets import BUDGETS
 from dualflow.causal.what_if.answer import LEVEL
 from dualflow.causal.what_if.period import Period
 from dualflow.data.readings import Readings
@@ -23,24 +23,24 @@ from dualflow.model.structural.system import Dynamics
 from dualflow.model.structural.training_sample import TrainingSample
 from dualflow.stats.gaps import last_read
 
-WARM_UP = 128  # the most rows before the start over which a node without readings is simulated
-WORK = 2**26  # terms × steps × members
-FEWEST_MEMBERS, MOST_MEMBERS = 20, 200
-FENCE = (
-    10.0  # training ranges by which a node may leave its own, while the held ones stay in theirs
-)
-ROUNDING = 1e-5
+ROUNDING = 1e-5  # standard deviations that single precision may lose in a roll-out
+_LONGEST_WARM_UP = 128  # rows before the start over which a node without readings is simulated
+_FEWEST_MEMBERS, _MOST_MEMBERS = 20, 200  # as the budget allows; a 90% band needs at least 19
+_FENCE = 10.0  # training ranges by which a node may leave its own before it counts as a runaway
 
 
 class Change(NamedTuple):
-    """(steps, held nodes, variants) standardised: `levels`, or where they are NaN a `shift`."""
+    """Each held node is set to its `levels` or, where those are NaN, moved by its `shift`.
+
+    Both are standardised, with the shape (steps, held nodes, variants).
+    """
 
     levels: np.ndarray
     shift: np.ndarray
 
 
 class Outcome(NamedTuple):
-    """(steps, shown nodes) standardised. The bounds are offsets from baseline + effect."""
+    """Standardised, with the shape (steps, shown nodes). The bounds are offsets from the sum."""
 
     baseline: np.ndarray
     effect: np.ndarray
@@ -48,13 +48,31 @@ class Outcome(NamedTuple):
     above: np.ndarray
 
 
+class _Worlds(NamedTuple):
+    """Some steps of the shown nodes.
+
+    Attributes:
+        unchanged: (steps, nodes, members).
+        changed: (steps, nodes, variants, members).
+    """
+
+    unchanged: np.ndarray
+    changed: np.ndarray
+
+
 class CounterfactualSimulator:
-    """Member 0 has no noise. The next `averaged` have noise, and the `doubting` also weights drawn.
+    """Simulates changes to the `held` nodes in one period. The `moving` nodes are those they reach.
+
+    The ensemble has three kinds of member. The first has no noise. The *mean members* have noise,
+    and show how far it moves the mean of a nonlinear system. The *band members* have noise and
+    weights drawn from the posterior, and give the band.
 
     Attributes:
         shown: the held nodes and then the moving ones.
+        signals: the period's readings.
+        start, origin: the row at which the change begins, and that at which the simulation does.
         settings: the nodes without readings that are expected to stay where they are.
-        counts: for each counter that is shown, its last reading before the start and the row after.
+        counts: for each moving counter, its last reading before the start and the row after that.
         limits: (nodes, 2) floors and ceilings in the nodes' units.
         fences: (nodes, 2) the standardised bounds that stop a runaway in the latest run.
     """
@@ -62,193 +80,273 @@ class CounterfactualSimulator:
     def __init__(
         self, dynamics: Dynamics, period: Period, held: Sequence[int], moving: Sequence[int]
     ) -> None:
-        model, self.dynamics = dynamics.model, dynamics
-        self.held, self.moving, self.shown = list(held), list(moving), [*held, *moving]
-        times, rows = local_seconds(period.frame.index, model.task.lags.zone), len(period.frame)
-        rates = (
-            Readings.taken_as_is(Table(period.frame), model.conditioning).with_rates().table.frame
-        )
-        values = model.scaling.standardise(rates.to_numpy().T)
-        self.record = dynamics.record_of(
-            TrainingSample(values, np.zeros(rows, int), times and times[0])
-        )
+        self.dynamics = dynamics
+        self.held = list(held)
+        self.moving = list(moving)
+        self.shown = [*held, *moving]
         self.start, self.steps = period.start, period.steps
-        self.counts: dict[int, tuple[float, int]] = {}
-        for node in (n for n in moving if model.task.nodes[n] in model.conditioning.counters):
-            count = period.frame.iloc[: max(1, self.start), node].to_numpy()
-            row = int(np.flatnonzero(~np.isnan(count)).max(initial=0))
-            self.counts[node] = float(np.nan_to_num(count[row])), row + 1
+        model, rows = dynamics.model, len(period.frame)
 
-        latest = last_read(~np.isnan(values), self.record.first)
-        self._known_until = latest[:, -1] + 1
-        solved, waiting = (
-            dict.fromkeys(moving),
-            [*held, *(c for n in moving for c in dynamics.causes(n))],
+        readings = Readings.taken_as_is(Table(period.frame), model.conditioning).with_rates()
+        values = readings.standardised(model.task.nodes, model.scaling)
+        times = local_seconds(period.frame.index, model.task.lags.zone)
+        seconds = None if times is None else times.local
+        self.signals = dynamics.signals_of(TrainingSample(values, readings.first, seconds))
+        self.counts = {
+            node: _last_count(period, node)
+            for node in moving
+            if model.task.nodes[node] in model.conditioning.counters
+        }
+
+        # Simulate from the row after the last one in which every solved node had been read.
+        latest = last_read(~np.isnan(values), readings.first)
+        self._read_until = latest[:, -1] + 1
+        solved = self._solved_nodes(rows)
+        all_read_until = latest[solved, max(0, self.start - 1)].min(initial=self.start) + 1
+        self.origin = int(
+            np.clip(all_read_until, max(0, self.start - _LONGEST_WARM_UP), self.start)
         )
-        while waiting:
-            if (node := waiting.pop()) not in solved and self._known_until[node] < rows:
-                solved[node] = None
-                waiting += dynamics.causes(node)
-        fresh = latest[list(solved), max(0, self.start - 1)].min(initial=self.start) + 1
-        self.origin = int(np.clip(fresh, max(0, self.start - WARM_UP), self.start))
-        self.noisy = bool(np.isnan(values[list(solved), self.origin :]).any())
+
         self.settings = [n for n in solved if n not in moving and dynamics.is_setting(n)]
         fitted = [node for node in solved if node not in self.settings]
         self.layers = dynamics.layers(fitted, moving, held)
         if self.settings:
-            self.layers.insert(0, [self._resting(node) for node in self.settings])
-
-        terms = sum(len(equation.terms) for layer in self.layers for equation in layer)
-        affordable = WORK / max(1, terms) / (rows - self.origin)
-        self.doubting = int(np.clip(affordable, FEWEST_MEMBERS, MOST_MEMBERS)) // 4 * 4
-        self.averaged = self.doubting // 2 if self.noisy else 0
+            self.layers.insert(0, [self._resting_equation(node) for node in self.settings])
         self.limits = self.fences = np.full((len(values), 2), [-np.inf, np.inf])
         for node in solved:
             self.limits[node] = dynamics.limits(node, period.frame.iloc[:, node].to_numpy())
 
+        terms = sum(len(equation.terms) for layer in self.layers for equation in layer)
+        affordable = BUDGETS.simulation_cells / max(1, terms) / (rows - self.origin)
+        members = int(np.clip(affordable, _FEWEST_MEMBERS, _MOST_MEMBERS))
+        self.band_members = members // 4 * 4  # so that half of them still come in mirrored pairs
+        lacks_readings = np.isnan(values[solved, self.origin :]).any()
+        self.mean_members = self.band_members // 2 if lacks_readings else 0
+
     def outcome(self, change: Change) -> Outcome:
-        """For a change of one variant."""
-        parts, centre = [], 1 + self.averaged
-        for before, after in self._counted(self._run(change, self.doubting)):
-            after = after[:, :, 0]
-            drawn = after[..., centre:] - after[..., :1]
-            ends = np.quantile(drawn, [(1 - LEVEL) / 2, (1 + LEVEL) / 2], 2, method="weibull")
-            pairs = [_centres(world[..., :centre]) for world in (before, after)]
-            parts.append(np.stack([*pairs[0], *pairs[1], *ends]))
-        plain, drift, changed, changed_drift, low, high = np.concatenate(parts, 1)[:, -self.steps :]
-        blank = np.isnan(self.record.values[self.shown, self.start :]).T
-        blank[:, : len(self.held)] = False
-        for part in (drift, changed_drift, low, high):
-            np.copyto(part, self._smoothed(part), where=blank)
-        effect = changed + changed_drift - plain - drift
-        offsets = effect, np.minimum(low - changed_drift, 0), np.maximum(high - changed_drift, 0)
-        return Outcome(plain + drift, *(np.where(abs(x) < ROUNDING, 0, x) for x in offsets))
+        """Return the expected baseline, the effect of a `change` of one variant, and its band."""
+        first_of_band = 1 + self.mean_members
+        tails = [(1 - LEVEL) / 2, (1 + LEVEL) / 2]
+        parts = []
+        for worlds in self._with_counts(self._run(change, self.band_members)):
+            changed = worlds.changed[:, :, 0]
+            departures = changed[..., first_of_band:] - changed[..., :1]
+            parts.append(
+                [
+                    *_noiseless_and_bias(worlds.unchanged[..., :first_of_band]),
+                    *_noiseless_and_bias(changed[..., :first_of_band]),
+                    *np.quantile(departures, tails, 2, method="weibull"),
+                ]
+            )
+        unchanged, bias, changed, changed_bias, low, high = np.concatenate(parts, 1)[
+            :, -self.steps :
+        ]
+
+        # What few members estimate is smoothed over time, wherever it rests on drawn noise.
+        is_drawn = np.isnan(self.signals.values[self.shown, self.start :]).T
+        is_drawn[:, : len(self.held)] = False
+        for estimate in (bias, changed_bias, low, high):
+            np.copyto(estimate, self._smoothed(estimate), where=is_drawn)
+
+        effect = changed + changed_bias - unchanged - bias
+        below = np.minimum(low - changed_bias, 0)
+        above = np.maximum(high - changed_bias, 0)
+        offsets = (np.where(abs(part) < ROUNDING, 0, part) for part in (effect, below, above))
+        return Outcome(unchanged + bias, *offsets)
 
     def ends(self, change: Change, node: int) -> np.ndarray:
-        """(variants,) where each variant is expected to leave a node, as `outcome` has it."""
+        """Return the value at which each variant of a `change` is expected to leave a node.
+
+        It is the same as `outcome` would give, but quicker, since no band is made.
+        """
         at = self.shown.index(node)
-        chunks = self._counted(self._run(change, 0))
-        parts = [np.stack(_centres(after[:, at])) for _, after in chunks]
-        changed, drift = np.concatenate(parts, 1)[:, -self.steps :]
-        blank = np.isnan(self.record.values[node, -1])
-        return changed[-1] + (self._smoothed(drift) if blank else drift)[-1]
+        chunks = self._with_counts(self._run(change, band_members=0))
+        parts = [_noiseless_and_bias(worlds.changed[:, at]) for worlds in chunks]
+        noiseless, bias = np.concatenate(parts, 1)[:, -self.steps :]
+        if np.isnan(self.signals.values[node, -1]):
+            bias = self._smoothed(bias)
+        return noiseless[-1] + bias[-1]
 
-    def _run(self, change: Change, doubting: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """Chunks of (steps, shown, members) before the change, and (…, variants, members) after."""
-        variants, members = change.levels.shape[2], 1 + self.averaged + doubting
-        layers, lead = self._fenced(change), self.start - self.origin
-        weights = {each.node: self._weights(each, doubting) for layer in layers for each in layer}
-        base = Rollout(layers, weights, self.record, np.full(members, self.origin), self.shown)
-        moved = [kept for layer in layers if (kept := [e for e in layer if e.node in self.moving])]
-        tiled = {node: np.tile(weights[node], variants) for node in self.moving}
-        other = Rollout(
-            moved, tiled, self.record, np.full(variants * members, self.origin), self.shown
-        )
-        place = {node: at for at, node in enumerate(base.nodes)}
-        shared, held = (
-            [place[node] for node in other.nodes],
-            [other.nodes.index(n) for n in self.held],
-        )
-        shown = [other.nodes.index(node) for node in self.shown]
-        given = np.stack([self._given(node) for node in base.nodes], 1)[self.origin :, :, None]
-        levels = np.pad(change.levels, [(lead, 0), (0, 0), (0, 0)], constant_values=np.nan)
-        shift = np.pad(change.shift, [(lead, 0), (0, 0), (0, 0)])
-        noise = self._noise([each for layer in layers for each in layer], doubting)
+    def _solved_nodes(self, rows: int) -> list[int]:
+        """Return the nodes that need an equation.
 
+        They are the moving ones and, further upstream, any whose readings end before the period.
+        """
+        solved = list(self.moving)
+        waiting = [*self.held, *(c for node in self.moving for c in self.dynamics.causes(node))]
+        while waiting:
+            node = waiting.pop()
+            if node not in solved and self._read_until[node] < rows:
+                solved.append(node)
+                waiting += self.dynamics.causes(node)
+        return solved
+
+    def _run(self, change: Change, band_members: int) -> Iterator[_Worlds]:
+        """Yield both worlds, some steps at a time, from the `origin` on.
+
+        The unchanged world follows the readings and so reveals the disturbances. The changed world
+        meets the same ones, and copies from it every node that the change does not reach.
+        """
+        variants = change.levels.shape[2]
+        members = 1 + self.mean_members + band_members
+        layers = self._fenced_layers(change)
+        equations = [equation for layer in layers for equation in layer]
+        weights = {each.node: self._weights(each, band_members) for each in equations}
+        origins = np.full(members, self.origin)
+        unchanged = Rollout(layers, weights, self.signals, origins, self.shown)
+
+        moving_layers = [[each for each in layer if each.node in self.moving] for layer in layers]
+        changed = Rollout(
+            [layer for layer in moving_layers if layer],
+            {node: np.tile(weights[node], variants) for node in self.moving},
+            self.signals,
+            np.tile(origins, variants),
+            self.shown,
+        )
+        position = {node: at for at, node in enumerate(unchanged.nodes)}
+        copied = [position[node] for node in changed.nodes]
+        solved = len(changed.solved)
+        held = [changed.nodes.index(node) for node in self.held]
+        shown = [changed.nodes.index(node) for node in self.shown]
+
+        given = np.stack([self._given(node) for node in unchanged.nodes], 1)[self.origin :, :, None]
+        warm_up = [(self.start - self.origin, 0), (0, 0), (0, 0)]
+        levels = np.pad(change.levels, warm_up, constant_values=np.nan)
+        shifts = np.pad(change.shift, warm_up)
+        noise = self._noise(equations, band_members)
         for first in range(0, len(given), CHUNK):
             rows = slice(first, first + CHUNK)
-            before, shocks = base.advance(given[rows], next(noise))
-            inputs = np.tile(before[:, shared], variants)
-            level, delta = (part[rows].repeat(members, 2) for part in (levels, shift))
-            inputs[:, held] = np.where(np.isnan(level), inputs[:, held] + delta, level)
-            inputs[:, : len(other.solved)] = np.nan
-            after, _ = other.advance(
-                inputs, np.tile(shocks[:, shared[: len(other.solved)]], variants)
-            )
-            after = after[:, shown].reshape(len(after), len(shown), variants, members)
-            yield before[:, [place[node] for node in self.shown]], after
+            values, disturbances = unchanged.advance(given[rows], next(noise))
 
-    def _counted(
-        self, chunks: Iterator[tuple[np.ndarray, np.ndarray]]
-    ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """The chunks with each counter's rates added up again, still on the scale of its rate."""
+            inputs = np.tile(values[:, copied], variants)
+            level = levels[rows].repeat(members, 2)
+            shift = shifts[rows].repeat(members, 2)
+            inputs[:, held] = np.where(np.isnan(level), inputs[:, held] + shift, level)
+            inputs[:, :solved] = np.nan
+            same_disturbances = np.tile(disturbances[:, copied[:solved]], variants)
+            changed_values, _ = changed.advance(inputs, same_disturbances)
+            yield _Worlds(
+                values[:, [position[node] for node in self.shown]],
+                changed_values[:, shown].reshape(len(values), len(shown), variants, members),
+            )
+
+    def _with_counts(self, chunks: Iterator[_Worlds]) -> Iterator[_Worlds]:
+        """Yield the `chunks` with each counter's simulated rates added up to a count again.
+
+        The count is standardised by the scaling of the rate, so that one formula gives all units.
+        """
+        if not self.counts:
+            yield from chunks
+            return
         scaling, row = self.dynamics.model.scaling, self.origin
-        totals: dict[tuple[int, int], np.ndarray] = {}
+        totals: dict[tuple[int, int], np.ndarray] = {}  # by node and world, at the last chunk's end
         for chunk in chunks:
-            worlds = [world.astype(float) if self.counts else world for world in chunk]
-            for (node, (count, begin)), (side, world) in product(
-                self.counts.items(), enumerate(worlds)
-            ):
+            worlds = _Worlds(*(world.astype(float) for world in chunk))
+            for node, (last_count, first_row) in self.counts.items():
                 mean, scale = scaling.mean[node], scaling.scale[node]
-                path = world[:, self.shown.index(node)]
-                path += mean / scale
-                path[: max(0, begin - row)] = 0
-                path[:] = path.cumsum(0) + totals.get((node, side), (count - mean) / scale)
-                totals[node, side] = path[-1].copy()
-            row += len(chunk[0])
-            yield worlds[0], worlds[1]
+                for number, world in enumerate(worlds):
+                    path = world[:, self.shown.index(node)]
+                    path += mean / scale
+                    path[: max(0, first_row - row)] = 0  # the last count includes these rows
+                    path[:] = path.cumsum(0) + totals.get(
+                        (node, number), (last_count - mean) / scale
+                    )
+                    totals[node, number] = path[-1].copy()
+            row += len(chunk.unchanged)
+            yield worlds
 
     def _given(self, node: int) -> np.ndarray:
-        """(rows,) a node's readings; one that cannot change is also known across a closed gap."""
+        """Return a node's values in the unchanged world, NaN where they are to be simulated.
+
+        A node that the change does not reach is also taken as known across a gap that has closed.
+        """
         if node in self.moving or node in self.dynamics.clock:
-            return self.record.values[node]
-        values = self.record.filled(node).copy()
-        values[self._known_until[node] :] = np.nan
+            return self.signals.values[node]
+        values = self.signals.filled(node).copy()
+        values[self._read_until[node] :] = np.nan
         return values
 
-    def _resting(self, node: int) -> Equation:
-        """A setting is expected where it is, and strays from there as it did in training."""
-        steps = np.diff(self.dynamics.record.filled(node))
-        pull, last = min(1.0, float(np.mean(steps**2)) / 2), float(self.record.filled(node)[-1])
-        noise = 0.0 if node in self.held else float(np.sqrt(2 * pull))
-        terms, weights = ((), *lines([Signal(node, 1)])), np.array([pull * last, 1 - pull])
-        return Equation(node, terms, weights, np.zeros((2, 2)), noise, (-np.inf, np.inf))
+    def _resting_equation(self, node: int) -> Equation:
+        """Return a setting's equation: it is expected to stay, but may stray as it did in training.
 
-    def _fenced(self, change: Change) -> list[list[Equation]]:
-        """The equations within their limits, and within fences that recede as held tags go far."""
-        scaling, values = self.dynamics.model.scaling, self.record.values[: len(self.limits)]
+        That is an AR(1) of unit variance about its last value, with the mean squared step it had.
+        """
+        steps = np.diff(self.dynamics.signals.filled(node))
+        reversion = min(1.0, float(np.mean(steps**2)) / 2)
+        last = float(self.signals.filled(node)[-1])
+        return Equation(
+            node,
+            terms=((), *lines([Signal(node, 1)])),
+            weights=np.array([reversion * last, 1 - reversion]),
+            covariance=np.zeros((2, 2)),
+            noise=0.0 if node in self.held else float(np.sqrt(2 * reversion)),
+            limits=(-np.inf, np.inf),
+        )
+
+    def _fenced_layers(self, change: Change) -> list[list[Equation]]:
+        """Set the `fences`, and return the equations with those and their limits as bounds.
+
+        A fence keeps an unstable loop from overflowing. The further the `change` takes a held tag,
+        the further the fences recede, so that they cut off no true effect.
+        """
+        scaling = self.dynamics.model.scaling
+        values = self.signals.values[: len(self.limits)]
         low, high = scaling.standardise(np.stack([scaling.low, scaling.high], 1)).T
-        width = np.fmax(high - low, 1)
+        ranges = np.fmax(high - low, 1)
         sizes = np.fmax(abs(change.levels), abs(change.shift)).max((0, 2), initial=0)
-        margin = FENCE * width * max([1, *(sizes / width[self.held])])
-        least, most = np.fmin.reduce(values, 1), np.fmax.reduce(values, 1)
-        self.fences = np.stack([np.fmin(low, least) - margin, np.fmax(high, most) + margin], 1)
+        margin = _FENCE * ranges * max([1, *(sizes / ranges[self.held])])
+        lowest = np.fmin(low, np.fmin.reduce(values, 1))
+        highest = np.fmax(high, np.fmax.reduce(values, 1))
+        self.fences = np.stack([lowest - margin, highest + margin], 1)
 
         def fenced(equation: Equation) -> Equation:
-            limits = self.dynamics.standard(equation.node, self.limits[equation.node])
+            limits = self.dynamics.standardised(equation.node, self.limits[equation.node])
             floor, ceiling = np.clip(limits, *self.fences[equation.node])
             return replace(equation, limits=(floor, ceiling))
 
         return [[fenced(equation) for equation in layer] for layer in self.layers]
 
-    def _weights(self, equation: Equation, doubting: int) -> np.ndarray:
-        """(terms, members)"""
-        sure = equation.weights[:, None].repeat(1 + self.averaged, 1)
-        return np.hstack([sure, equation.draws(doubting, np.random.default_rng(equation.node))])
+    def _weights(self, equation: Equation, band_members: int) -> np.ndarray:
+        """Return each member's weights: the fitted ones, then draws. Shape (terms, members)."""
+        fitted = equation.weights[:, None].repeat(1 + self.mean_members, 1)
+        drawn = equation.draws(band_members, np.random.default_rng(equation.node))
+        return np.hstack([fitted, drawn])
 
-    def _noise(self, equations: list[Equation], doubting: int) -> Iterator[np.ndarray]:
-        """Chunks of (steps, equations, members). The averaged are mirrored, and settings rest."""
-        size = np.array([[equation.noise] for equation in equations], np.float32).reshape(-1, 1)
-        steady = np.array([equation.node not in self.settings for equation in equations])[:, None]
-        rngs = np.random.default_rng(0).spawn(2)
+    def _noise(self, equations: list[Equation], band_members: int) -> Iterator[np.ndarray]:
+        """Yield every member's noise, without end. Shape (steps of a chunk, equations, members).
+
+        The mean members come in mirrored pairs, and leave the settings at rest. Their noise is the
+        same however many band members there are.
+        """
+        sizes = np.array([equation.noise for equation in equations], np.float32)[:, None]
+        is_noisy = np.array([equation.node not in self.settings for equation in equations])[:, None]
+        for_mean, for_band = np.random.default_rng(0).spawn(2)
+        shape = CHUNK, len(equations)
+        none = np.zeros((*shape, 1), np.float32)
         while True:
-            half = (
-                rngs[0].standard_normal((CHUNK, len(size), self.averaged // 2), np.float32) * steady
-            )
-            free = rngs[1].standard_normal((CHUNK, len(size), doubting), np.float32)
-            yield size * np.concatenate(
-                [np.zeros((CHUNK, len(size), 1), np.float32), half, -half, free], 2
-            )
+            half = for_mean.standard_normal((*shape, self.mean_members // 2), np.float32) * is_noisy
+            band = for_band.standard_normal((*shape, band_members), np.float32)
+            yield sizes * np.concatenate([none, half, -half, band], 2)
 
     def _smoothed(self, values: np.ndarray) -> np.ndarray:
-        """Running means that make up for few members, over at most a quarter of the steps."""
-        step = np.arange(1, len(values) + 1)
-        width = np.clip(step // 4, 1, (MOST_MEMBERS // self.doubting) ** 2)
+        """Return trailing means of `values` (steps, ...), over more steps the fewer the members.
+
+        A mean covers at most a quarter of the steps so far, so that it lags little.
+        """
+        steps = np.arange(1, len(values) + 1)
+        widths = np.clip(steps // 4, 1, (_MOST_MEMBERS // self.band_members) ** 2)
         sums = np.cumsum(np.pad(values, [(1, 0), (0, 0)]), 0, dtype=float)
-        return (sums[step] - sums[step - width]) / width[:, None]
+        return (sums[steps] - sums[steps - widths]) / widths[:, None]
 
 
-def _centres(members: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The member without noise, and how far noise moves the mean from it."""
-    plain, noisy = members[..., 0], members[..., 1:]
-    return plain, (noisy - plain[..., None]).sum(-1) / max(1, noisy.shape[-1])
+def _last_count(period: Period, node: int) -> tuple[float, int]:
+    """Return a counter's last reading before the start, or 0, and the row after that reading."""
+    counts = period.frame.iloc[: max(1, period.start), node].to_numpy()
+    row = int(np.flatnonzero(~np.isnan(counts)).max(initial=0))
+    return float(np.nan_to_num(counts[row])), row + 1
+
+
+def _noiseless_and_bias(members: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the first of the `members` (..., members), and the others' mean less that one."""
+    noiseless, noisy = members[..., 0], members[..., 1:]
+    return noiseless, (noisy - noiseless[..., None]).sum(-1) / max(1, noisy.shape[-1])

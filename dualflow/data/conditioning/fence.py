@@ -59,7 +59,8 @@ class Fence(NamedTuple):
 
     def is_wild(self, read: np.ndarray, steps: np.ndarray) -> np.ndarray:
         """Return a mask from each leap out of the tag's range, for as long as it stays far away."""
-        width, middle = self.most - self.least, (self.most + self.least) / 2
+        width = self.most - self.least
+        middle = (self.most + self.least) / 2
         is_far = abs(read - middle) > (WILD_RANGES + 0.5) * width
         if not is_far.any():
             return is_far
@@ -78,7 +79,8 @@ def fit_fence(
     levels = np.count_nonzero(np.diff(_sorted_sample(read))) + 1
     if levels >= _FEWEST_LEVELS:
         sign = -1.0 if 2 * np.count_nonzero(read < 0) > np.count_nonzero(read) else 1.0
-        read, steps = sign * read, sign * steps
+        read = sign * read
+        steps = sign * steps
         readings_per_day = rows_per_day * len(read) / len(values)
         fence = _fence_for_zero(read, steps, readings_per_day)._replace(sign=sign)
 
@@ -101,7 +103,8 @@ def is_mode(state: np.ndarray, rows_per_day: float = np.nan) -> bool:
     state must recur, and the smaller its share of the rows, the more often.
     """
     begins = np.flatnonzero(run_starts(state))
-    visits, share = len(begins), state.sum() / max(len(state), 1)
+    visits = len(begins)
+    share = state.sum() / max(len(state), 1)
     for cycle in (rows_per_day, 7 * rows_per_day):
         expected_visits = max(3, len(state) / cycle - 2)
         is_punctual = abs(np.diff(begins) - cycle) <= 0.02 * cycle
@@ -145,7 +148,8 @@ def _normal_range(read: np.ndarray, steps: np.ndarray, running: np.ndarray) -> F
     """
     lowest, lower, upper, highest = _quantiles(read[running], 0.01, 0.25, 0.75, 0.99)
     reach = _TUKEY_REACH * (upper - lower) or np.inf
-    low, high = max(lowest, lower - reach), min(highest, upper + reach)
+    low = max(lowest, lower - reach)
+    high = min(highest, upper + reach)
 
     inside = running & (read >= low) & (read <= high)
     moves = abs(steps[1:][inside[1:] & inside[:-1]])

@@ -30,7 +30,8 @@ def interpolation_tolerance(values: np.ndarray) -> float | None:
         return None
     tolerance = _rounding(levels)
 
-    slope_before, slope_after = np.diff(values[:-1]), np.diff(values[1:])
+    slope_before = np.diff(values[:-1])
+    slope_after = np.diff(values[1:])
     bends = abs(slope_after - slope_before)
     corners = np.flatnonzero(bends > tolerance)
     is_sloping = np.minimum(abs(slope_before), abs(slope_after)) > tolerance

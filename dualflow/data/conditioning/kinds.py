@@ -22,7 +22,8 @@ _EVIDENT_SHARE_ON_LIMIT = 0.05  # with fewer, they must also pile up against the
 
 def is_counter(read: np.ndarray, steps: np.ndarray) -> bool:
     """Return whether the tag only ever rises, but for rare resets that lose most of its count."""
-    rises, falls = (steps > 0).sum(), steps < 0
+    rises = (steps > 0).sum()
+    falls = steps < 0
     if rises < _FEWEST_RISES or falls.sum() > rises / _RISES_PER_RESET:
         return False
     count_left = read[falls] - min(read.min(), 0)
@@ -50,7 +51,8 @@ def rate(values: np.ndarray, starts: np.ndarray) -> np.ndarray:
 
 def is_angle(read: np.ndarray) -> bool:
     """Return whether the tag spans a dial of degrees, and its long steps go round the dial."""
-    low, high = read.min(), read.max()
+    low = read.min()
+    high = read.max()
     start = dial_start(low)
     if low < start or high > start + TURN or high - low < _LEAST_SWEEP:
         return False
@@ -70,7 +72,8 @@ def resting_limits(read: np.ndarray) -> tuple[float | None, float | None]:
     """Return the floor and the ceiling that a tag rested on; None for one that it only touched."""
     if not len(read) or read.min() == read.max():
         return None, None
-    low, high = float(read.min()), float(read.max())
+    low = float(read.min())
+    high = float(read.max())
     if np.all((read == low) | (read == high)):  # a switch
         return low, high
     return low if _rests_on_floor(read) else None, high if _rests_on_floor(-read) else None

@@ -36,7 +36,10 @@ def _kinds(table: Table, data: DataConfig) -> tuple[Conditioning, list[str]]:
     """Return the counters, angles and made-up values, and the tags that are plain measurements."""
     lab_targets = data.targets if data.horizon == 0 and isinstance(data.targets, tuple) else ()
     angles = set(data.angles or table.inferred.angles)  # resampling has seen the finer samples
-    interpolated, held, counters, measurements = {}, [], [], []
+    interpolated = {}
+    held = []
+    counters = []
+    measurements = []
     for name in sorted(table.frame.columns):
         values = table.frame[name].to_numpy()
         _, read, steps = read_steps(values, table.starts)
@@ -83,6 +86,7 @@ def _usual_gaps(table: Table) -> dict[str, int]:
 
 
 def _notes(found: Conditioning, table: Table, upsets: Upsets, data: DataConfig) -> tuple[str, ...]:
+    """Return a sentence for each kind of thing that was recognised, with its columns."""
     index = table.frame.index
     shutdowns = [f"{index[first]} to {index[end - 1]}" for first, end in spans(upsets.rows)]
     lists = {

@@ -96,7 +96,8 @@ class Fences:
         columns = _places(self.names, tuple(table.frame.columns.tolist()))
         fences = Fence(*self.values.T)
         signed = fences.sign * extremes[:, columns]
-        lowest, highest = signed.min(0), signed.max(0)
+        lowest = signed.min(0)
+        highest = signed.max(0)
         if sunk:
             goes_far = lowest < fences.floor
         else:
@@ -104,7 +105,8 @@ class Fences:
             goes_far = (lowest < fences.least - margin) | (highest > fences.most + margin)
 
         for at in np.flatnonzero((columns >= 0) & (goes_far | (lowest <= fences.zero))):
-            column, fence = values[columns[at]], Fence(*self.values[at])
+            column = values[columns[at]]
+            fence = Fence(*self.values[at])
             if goes_far[at] or (abs(column) <= fence.zero).any():
                 rows, read, steps = read_steps(column, table.starts)
                 yield columns[at], fence, ReadSteps(rows, fence.sign * read, fence.sign * steps)

@@ -58,7 +58,7 @@ class Fault:
     rows: int | None = None
 
     def offsets(self, rows: int, seed: int) -> np.ndarray:
-        """What the fault adds in each of its first ``rows`` rows."""
+        """Return what the fault adds in each of its first ``rows`` rows."""
         if self.kind not in FAULT_KINDS:
             raise DualFlowError(f"Unknown fault {self.kind!r}. Use {', '.join(FAULT_KINDS)}.")
         if self.kind == "noise":
@@ -146,7 +146,8 @@ class Plant:
 
         floor = np.array([0 if tag.low >= 0 else -np.inf for tag in TAGS])
         ceiling = np.array([100 if tag.unit == "%" else np.inf for tag in TAGS])
-        low, high = (floor - self.centre) / self.spread, (ceiling - self.centre) / self.spread
+        low = (floor - self.centre) / self.spread
+        high = (ceiling - self.centre) / self.spread
         for t in range(MAX_LAG, len(z)):
             drive = z[t] + self._drive(z[t - MAX_LAG : t].take(self._read)) - self._resting
             moved = self._rate * drive + (1 - self._rate) * z[t - 1]
@@ -167,7 +168,7 @@ class Plant:
         return self.names.index(name)
 
     def _drive(self, u: np.ndarray) -> np.ndarray:
-        """(edges,) delayed causes -> (tags,) what they ask of each tag."""
+        """Return the value toward which each tag is driven, given each edge's delayed cause."""
         line, height, gain, bend = self._response
         off = u - self._knee
         response = line * u + height * np.tanh(gain * u - self._shift)
@@ -178,8 +179,9 @@ class Plant:
         return drive
 
     def _signals(self, seed: int) -> Iterator[np.ndarray]:
-        """Day after day, (DAY, tags): the sources' signals and the targets' process noise."""
-        rng, n = np.random.default_rng([seed, 1]), len(TAGS)
+        """Yield, for each day, the sources' signals and the targets' noise. Shape (DAY, tags)."""
+        rng = np.random.default_rng([seed, 1])
+        n = len(TAGS)
         cycle = np.cos(2 * np.pi * (np.arange(DAY)[:, None] - self._peak) / DAY)
         slow, fast, steps, daily, bursts = self._blend
         state = np.zeros((4, n))  # slow wander, fast wander, bursts, steps
@@ -199,7 +201,7 @@ class Plant:
 
 
 def _wiring(rng: np.random.Generator, rewire: bool) -> dict[tuple[str, str], str]:
-    """(cause, effect) -> sign. Rewiring swaps the causes of some pairs of edges out of sources."""
+    """Return the sign of each (cause, effect). Rewiring swaps the causes of some sources' edges."""
     edges = [(cause, tag.name) for tag in TAGS for cause in tag.causes]
     signs = [sign for tag in TAGS for sign in tag.causes.values()]
     sources = {tag.name for tag in TAGS if tag.signal}

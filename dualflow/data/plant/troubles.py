@@ -23,7 +23,7 @@ class Trouble(ABC):
 
 
 def record(truth: pd.DataFrame, troubles: Iterable[Trouble]) -> pd.DataFrame:
-    """A copy of ``truth`` as it is recorded under these troubles, in their order."""
+    """Return a copy of ``truth`` as it is recorded under these troubles, in their order."""
     frame = truth.copy()
     for trouble in troubles:
         trouble.spoil(frame)
@@ -52,7 +52,7 @@ class _Spell(Trouble):
 
     @abstractmethod
     def readings(self, truth: np.ndarray) -> np.ndarray | float:
-        """What is recorded during the spell."""
+        """Return what is recorded during the spell."""
 
 
 @dataclass(frozen=True)
@@ -106,7 +106,8 @@ class Shutdown(Trouble):
     noise: float = 0.0
 
     def spoil(self, frame: pd.DataFrame) -> None:
-        row, rng = np.arange(len(frame)), np.random.default_rng(self.start)
+        row = np.arange(len(frame))
+        rng = np.random.default_rng(self.start)
         away = np.maximum(self.start - row, row - (self.start + self.rows - 1))
         running = (away / (self.ramp + 1)).clip(0, 1)
         for tag in self.tags or list(frame.columns):
@@ -124,7 +125,7 @@ class _Sampled(Trouble):
     jitter: int = 0
 
     def stored(self, rows: int) -> np.ndarray:
-        """The rows whose readings are stored."""
+        """Return the rows whose readings are stored."""
         slips = np.random.default_rng(self.every).integers(-self.jitter, self.jitter + 1, rows)
         stored = np.r_[0, np.maximum(self.every + slips, 1).cumsum()]
         return stored[stored < rows]
@@ -136,7 +137,7 @@ class _Sampled(Trouble):
 
     @abstractmethod
     def between(self, points: pd.Series) -> pd.Series:
-        """What an export shows, given the stored points with blanks between them."""
+        """Return what an export shows, given the stored points with blanks between them."""
 
 
 @dataclass(frozen=True)

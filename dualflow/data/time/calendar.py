@@ -8,6 +8,9 @@ import pandas as pd
 
 _EVERY_DAY, _WEEKDAYS = "1111111", "1111100"
 _EARLY = 500  # stamps that decide the calendar, so that later rows cannot change it
+_NEARLY_ALL = 0.9  # of the dates must fit a calendar; holidays and slips account for the rest
+_MOST_WEEKS_WHOLE = 0.8  # of the steps between working days are one day, despite holidays
+_SAME_TIME_OF_DAY = 6  # hours by which daily samples may differ, as lab samples do
 
 
 @dataclass(frozen=True)
@@ -41,11 +44,14 @@ class Calendar:
         return {1: "month", 3: "quarter", 12: "year"}.get(self.count, f"{self.count} months")
 
     def ordinals(self, times: pd.DatetimeIndex) -> np.ndarray:
-        """The number of each time's day or month. A day that does not count joins the next."""
+        """Return the number of each time's day or month.
+
+        A day that does not count joins the next.
+        """
         return self._ordinals(_days(times))
 
     def after(self, times: pd.DatetimeIndex, steps: np.ndarray) -> pd.DatetimeIndex:
-        """The time `steps` after each of `times`, at the same time of day."""
+        """Return the time `steps` after each of `times`, at the same time of day."""
         days = _days(times)
         later = self._dates(self._ordinals(days) + steps * self.count)
         moved = times.tz_localize(None) + np.where(steps == 0, 0, later - days).astype("m8[D]")
@@ -58,6 +64,10 @@ class Calendar:
         return np.busday_count(np.datetime64("0001-01-01"), days, self.weekmask)
 
     def _dates(self, ordinals: np.ndarray) -> Any:
+        """Return the date of each of these `ordinals`.
+
+        One that does not count moves off its weekend.
+        """
         if self.unit == "day":
             return np.busday_offset(np.datetime64("0001-01-01"), ordinals, "forward", self.weekmask)
         first, following = ((ordinals + n).astype("M8[M]").astype("M8[D]") for n in (0, 1))
@@ -66,55 +76,74 @@ class Calendar:
 
 
 def _days(times: pd.DatetimeIndex) -> np.ndarray:
+    """Return the local date of each time."""
     return times.tz_localize(None).to_numpy().astype("M8[D]")
 
 
 def _common(values: np.ndarray) -> int:
+    """Return the most common of some whole numbers."""
     kinds, counts = np.unique(values, return_counts=True)
     return int(kinds[counts.argmax()])
 
 
+def _share_on(calendar: Calendar, days: np.ndarray) -> float:
+    """Return the share of these `days` that fall on the calendar's own dates."""
+    return float(np.mean(calendar._dates(calendar._ordinals(days)) == days))
+
+
 def _monthly(days: np.ndarray) -> Calendar | None:
-    months = np.diff(days.astype("M8[M]").astype(np.int64))
-    if months.min() == 0:
+    """Return the calendar of distinct `days` that come at most once a month, if they follow one."""
+    months_apart = np.diff(days.astype("M8[M]").astype(np.int64))
+    if months_apart.min() == 0:
         return None
-    count, usual = int(np.gcd.reduce(months)), _common(pd.DatetimeIndex(days).day.to_numpy())
+    count = int(np.gcd.reduce(months_apart))
+    usual_day = _common(pd.DatetimeIndex(days).day.to_numpy())
     for weekmask in (_EVERY_DAY, _WEEKDAYS):
-        for day in (31, 1, usual):
+        for day in (31, 1, usual_day):
             calendar = Calendar("month", count, weekmask, day)
-            if np.mean(calendar._dates(calendar._ordinals(days)) == days) > 0.9:
+            if _share_on(calendar, days) > _NEARLY_ALL:
                 return calendar
-    lengths = np.diff(days).astype(np.int64)
-    wandering = len(days) > 12 and np.mean(lengths % _common(lengths) == 0) < 0.9
-    return Calendar("month", _common(months), day=usual) if wandering else None
+    # Over a year of dates without a fixed step are readings taken some time in each month.
+    if len(days) > 12 and _fixed_step(days) is None:
+        return Calendar("month", _common(months_apart), day=usual_day)
+    return None
+
+
+def _working_days(days: np.ndarray) -> Calendar | None:
+    """Return the calendar of distinct `days` that leave out the same days of every week, if any."""
+    days_apart = np.diff(days).astype(np.int64)
+    counts = np.bincount(pd.DatetimeIndex(days).day_of_week, minlength=7)
+    is_working = counts > counts.max() / 10  # an odd Saturday does not make Saturdays working days
+    spans_two_weeks = days_apart.sum() > 14
+    if not (1 < is_working.sum() < 7 and spans_two_weeks and np.mean(days_apart < 7) > _NEARLY_ALL):
+        return None
+    calendar = Calendar("day", 1, "".join(map(str, is_working.astype(int))))
+    is_next_day = np.diff(calendar._ordinals(days)) == 1
+    return calendar if np.mean(is_next_day) > _MOST_WEEKS_WHOLE else None
+
+
+def _fixed_step(days: np.ndarray) -> Calendar | None:
+    """Return the calendar of distinct `days` that lie whole steps of some days apart, if any."""
+    days_apart = np.diff(days).astype(np.int64)
+    step = _common(days_apart)
+    return Calendar("day", step) if np.mean(days_apart % step == 0) > _NEARLY_ALL else None
 
 
 def find_calendar(times: pd.DatetimeIndex, stored: Calendar | None, later: bool) -> Calendar | None:
-    """The calendar of samples that are a day or more apart, or None for a step of fixed length.
+    """Return the calendar of samples that are a day or more apart; None for any other samples.
 
     A `later` file keeps the `stored` calendar where it fits, since it may be too short to show it.
     """
     clock = np.unique(times.tz_localize(None).to_numpy())[:_EARLY]
     days = np.unique(clock.astype("M8[D]"))
-    within_day = (clock - clock.astype("M8[D]")) / np.timedelta64(1, "h")
-    if np.ptp(within_day) > 6 or (len(days) == 1 and len(clock) > 1 and not stored):
+    hours = (clock - clock.astype("M8[D]")) / np.timedelta64(1, "h")
+    is_part_of_one_day = len(days) == 1 and len(clock) > 1 and not stored
+    if np.ptp(hours) > _SAME_TIME_OF_DAY or is_part_of_one_day:
         return None
-    if stored:
+    if stored and _share_on(stored, days) > _NEARLY_ALL:
         steps = np.diff(stored._ordinals(days))
-        on_grid = np.mean(stored._dates(stored._ordinals(days)) == days) > 0.9
-        if on_grid and (len(steps) < 1 or steps.min() == stored.count):
+        if not len(steps) or steps.min() == stored.count:
             return stored
     if len(days) < 2:
         return None
-    if monthly := _monthly(days):
-        return monthly
-    lengths = np.diff(days).astype(np.int64)
-    weekdays = np.bincount(pd.DatetimeIndex(days).day_of_week, minlength=7)
-    usual = weekdays > weekdays.max() / 10
-    weeks = lengths.sum() / 7
-    if not later and 1 < usual.sum() < 7 and weeks > 2 and np.mean(lengths < 7) > 0.9:
-        working = Calendar("day", 1, "".join(map(str, usual.astype(int))))
-        if np.mean(np.diff(working._ordinals(days)) == 1) > 0.8:
-            return working
-    count = _common(lengths)
-    return Calendar("day", count) if np.mean(lengths % count == 0) > 0.9 else None
+    return _monthly(days) or (None if later else _working_days(days)) or _fixed_step(days)

@@ -71,22 +71,23 @@ _SEASONAL = (
     "America/Los_Angeles America/Anchorage America/Halifax America/St_Johns America/Santiago "
     "Australia/Sydney Australia/Adelaide Pacific/Auckland Asia/Jerusalem"
 )
+_CLEARLY = 5  # times as long or as uneven; swapping day and month gives about 30
 _ORDERS = {"year-first": "{y} {m} %d", "day-first": "%d {m} {y}", "month-first": "{m} %d {y}"}
 
 
 def any_year(leap: bool) -> int:
-    """The year that stands in for dates without one."""
+    """Return the year that stands in for dates without one."""
     return 2000 if leap else 2001
 
 
 def run_on(values: np.ndarray, cycle: float) -> np.ndarray:
-    """Values that start again after each `cycle`, such as times of day, as if they did not."""
+    """Return values that start again after each `cycle`, like times of day, as if they went on."""
     jumps = pd.Series(values).ffill().diff().fillna(0).to_numpy()
     return values - cycle * np.rint(jumps / cycle).cumsum()
 
 
 def digit_date(name: str, digits: list[str]) -> tuple[str, str] | None:
-    """The pattern of dates that are written as bare digits, and a replacement with separators.
+    """Return the pattern of dates written as bare digits, and a replacement with separators.
 
     Only the column's name tells 240305 from a count.
     """
@@ -95,12 +96,14 @@ def digit_date(name: str, digits: list[str]) -> tuple[str, str] | None:
 
 
 def _period_start(cell: str | None) -> str | None:
-    """The first day of a month, quarter or ISO week, and any other text as it is."""
+    """Return the first day of a month, quarter or ISO week, and any other text as it is."""
     if not cell or not re.fullmatch(f"{PERIOD}|{COMPACT}", cell) or re.fullmatch(r"\d{7,}", cell):
         return cell
     numbers = sorted(re.findall(r"\d{1,4}", cell), key=len)
-    year, first = int(numbers[-1]), int(numbers[0])
-    year += 0 if year > 99 else 2000 if year < 69 else 1900
+    year = int(numbers[-1])
+    first = int(numbers[0])
+    if year <= 99:
+        year += 2000 if year < 69 else 1900  # as POSIX has it
     with suppress(ValueError):
         if name := re.search("[a-z]{3}", cell):
             return str(date(year, MONTHS.index(name[0]) + 1, 1))
@@ -137,11 +140,12 @@ def _is_period(text: str) -> bool:
 
 
 def _shows(text: pa.Array, pattern: str) -> bool:
+    """Return whether any of the first few cells matches a pattern."""
     return bool(pc.any(pc.match_substring_regex(text[:20], pattern)).as_py())
 
 
 def _zone_hours(names: pa.Array, in_utc: bool, where: str) -> np.ndarray:
-    """The offset that each zone's abbreviation stands for; NaN for local time."""
+    """Return the offset that each zone's abbreviation stands for; NaN for local time."""
     encoded = names.dictionary_encode()
     shown = encoded.dictionary.to_pylist()
     kinds = set(shown) - {""}
@@ -157,7 +161,7 @@ def _zone_hours(names: pa.Array, in_utc: bool, where: str) -> np.ndarray:
 
 
 def _on_one_clock(utc: pd.DatetimeIndex, offsets: np.ndarray) -> pd.DatetimeIndex:
-    """Times at the earliest one's offset or, if they are local days, in a zone that fits them."""
+    """Return times at the earliest one's offset or, if they are local days, in a fitting zone."""
     local = utc.tz_localize(None) + pd.to_timedelta(offsets, "s")
     if np.ptp(offsets) and (local - local.normalize()).nunique() == 1:
         for zone in _SEASONAL.split():
@@ -169,13 +173,11 @@ def _on_one_clock(utc: pd.DatetimeIndex, offsets: np.ndarray) -> pd.DatetimeInde
 def _days(
     dates: list[str], timed: bool, hint: str | None, where: str, stored: bool
 ) -> tuple[np.ndarray, str | None]:
-    """Distinct dates as datetime64, and the one order of day, month and year that fits them."""
-    text = pd.Series(dates, dtype="str").str.replace(
-        r"^(\d{4})(\d\d)(\d\d)$", r"\1 \2 \3", regex=True
-    )
-    text = text.str.replace(r"^(mon|tue|wed|thu|fri|sat|sun)[a-z]*", "", regex=True)
-    text = text.str.replace(r"([a-z]{3})[a-z]*", r" \1 ", regex=True)
-    text = text.str.replace(r"[^a-z\d]+", " ", regex=True).str.strip()
+    """Return distinct `dates` as datetime64, and their order of day, month and year if it shows.
+
+    `timed` says that they came with several times of day. Dates that stay ambiguous are refused.
+    """
+    text = _spaced_parts(dates)
     year = "%Y" if re.search(r"\d{4}", text[0]) else "%y"
     month = "%b" if re.search("[a-z]", text[0]) else "%m"
     read = {
@@ -191,63 +193,124 @@ def _days(
             "time_format",
         )
     if "day-first" in fits and hint not in fits and (month == "%b" or "." in dates[0]):
-        fits = {"day-first": fits["day-first"]}
-    # Read the wrong way round, consecutive days lie months apart.
-    spans = {order: days.max() - days.min() for order, days in fits.items()}
-    best, *others = sorted(fits, key=spans.__getitem__)
-    evident = all(spans[o] > 5 * spans[best] for o in others) and (timed or len(dates) > 12)
-    if others and not evident and len(dates) > 12:  # and months lie in bunches of days
-        gaps = {order: days.drop_duplicates().sort_values().diff() for order, days in fits.items()}
-        uneven = {order: gap.max() / gap.min() for order, gap in gaps.items()}
-        best, *others = sorted(fits, key=uneven.__getitem__)
-        evident = all(uneven[o] > 5 * uneven[best] for o in others)
-    if hint in fits and not (stored and evident):
+        fits = {"day-first": fits["day-first"]}  # by convention, wherever these forms are used
+
+    best, is_evident = _likeliest_order(fits, timed)
+    if hint in fits and not (stored and is_evident):
         return fits[hint].to_numpy("datetime64[us]"), hint
-    if others and not evident and not all(fits[o].equals(fits[best]) for o in others):
+    if not is_evident and not all(days.equals(fits[best]) for days in fits.values()):
         raise NeedsKey(
             f"{where}: '{dates[0]}' can be read {' or '.join(fits)}. Set data.time_format to the "
             "right one of these.",
             "time_format",
         )
-    return fits[best].to_numpy("datetime64[us]"), best if evident or not others else None
+    return fits[best].to_numpy("datetime64[us]"), best if is_evident or len(fits) == 1 else None
+
+
+def _spaced_parts(dates: list[str]) -> pd.Series:
+    """Return each date as its three parts with spaces between, and a month's name cut to three."""
+    text = pd.Series(dates, dtype="str")
+    for pattern, replacement in [
+        (r"^(\d{4})(\d\d)(\d\d)$", r"\1 \2 \3"),
+        (r"^(mon|tue|wed|thu|fri|sat|sun)[a-z]*", ""),
+        (r"([a-z]{3})[a-z]*", r" \1 "),
+        (r"[^a-z\d]+", " "),
+    ]:
+        text = text.str.replace(pattern, replacement, regex=True)
+    return text.str.strip()
+
+
+def _likeliest_order(fits: dict[str, pd.Series], timed: bool) -> tuple[str, bool]:
+    """Return the likeliest of several readings of the same dates, and whether it is evident.
+
+    Read the wrong way round, consecutive days lie months apart, and months lie in bunches of days.
+    A dozen dates without times of day may be either.
+    """
+    spans = {order: days.max() - days.min() for order, days in fits.items()}
+    best, *others = sorted(fits, key=spans.__getitem__)
+    are_many = len(fits[best]) > 12
+    is_evident = all(spans[o] > _CLEARLY * spans[best] for o in others) and (timed or are_many)
+    if is_evident or not (others and are_many):
+        return best, is_evident
+    gaps = {order: days.drop_duplicates().sort_values().diff() for order, days in fits.items()}
+    unevenness = {order: gap.max() / gap.min() for order, gap in gaps.items()}
+    best, *others = sorted(fits, key=unevenness.__getitem__)
+    return best, all(unevenness[order] > _CLEARLY * unevenness[best] for order in others)
 
 
 def parse_dates(
     cells: pa.Array, hint: str | None, where: str, stored: bool = False
 ) -> tuple[pd.DatetimeIndex, str | None]:
-    """Dates with or without a time of day, NaT for other text, and the format that was found.
+    """Return the dates in some text, NaT for any other text, and the format that was found.
 
-    Times with offsets come back on the clock of the earliest. A `stored` hint comes from
-    another file, so it settles only what these cells leave open.
+    Times with offsets come back on the clock of the earliest. `hint` is `data.time_format`. A
+    `stored` one comes from another file, so it settles only what these cells leave open.
     """
     text = pc.utf8_trim_whitespace(cells)
-    if hint and "%" in hint:
-        try:
-            times = pd.to_datetime(text.to_pandas(), format=hint, errors="coerce", utc="%z" in hint)
-        except (ValueError, re.error) as error:
-            raise NeedsKey(
-                f"data.time_format: {error}. Write it like '%d.%m.%Y'.", "time_format"
-            ) from None
-        if 2 * times.count() > len(text) - text.null_count:
-            return pd.DatetimeIndex(times).as_unit("us"), hint
+    if hint and "%" in hint and (times := _by_pattern(text, hint)) is not None:
+        return times, hint
     with suppress(pa.ArrowInvalid):  # plain ISO, the usual case, needs none of what follows
         return pd.DatetimeIndex(pc.cast(text, pa.timestamp("us")).to_pandas()), None
-    text = pc.replace_substring_regex(pc.utf8_lower(text), r"[\s\pZ]{2,}|[\xa0\x{202f}]", " ")
-    for pattern, plainly in _REWRITES.items():
-        text = pc.replace_substring_regex(text, pattern, plainly) if _shows(text, pattern) else text
-    if _shows(text, f"^(?:{PERIOD}|\\d{{6}}|\\d+\\.\\d+)$"):
-        text = pa.array(map(_period_start, text.to_pylist()), pa.string())
-    if yearless := _shows(text, f"^{YEARLESS}"):
-        leap = pc.any(pc.match_substring_regex(text, r"^(29\W(0?2|feb)|(0?2|feb\S*)\W29)")).as_py()
-        mark = "." if _shows(text, r"^\d+\.") else "/"
-        text = pc.replace_substring_regex(text, f"^{YEARLESS}", rf"\1{mark}{any_year(leap)} \2")
-        text = pc.replace_substring(text, "..", ".")
+
+    text, is_yearless = _in_usual_form(text)
     parts = pc.extract_regex(text, _STAMP)
-    found = parts.is_valid().to_numpy(zero_copy_only=False)
+    rows = np.flatnonzero(parts.is_valid().to_numpy(zero_copy_only=False))
     stamps = np.full(len(text), np.datetime64("NaT", "us"))
-    if not found.any():
+    if not len(rows):
         return pd.DatetimeIndex(stamps), None
     parts = parts.drop_null()
+    seconds, offsets, is_zoned, is_valid = _times_of_day(parts, where)
+    dates = parts.field("date").dictionary_encode()
+    days, order = _days(dates.dictionary.to_pylist(), np.ptp(seconds) > 0, hint, where, stored)
+
+    moments = days[dates.indices.to_numpy()] + np.rint((seconds - offsets) * 1e6).astype("m8[us]")
+    if is_yearless:
+        moments = run_on(moments.astype(np.int64), 365 * 86_400e6).astype(np.int64).astype("M8[us]")
+    stamps[rows[is_valid]] = moments[is_valid]
+    index = pd.DatetimeIndex(stamps)
+    if (is_zoned & is_valid).any():
+        clock = _on_one_clock(pd.DatetimeIndex(moments[is_valid], tz="UTC"), offsets[is_valid])
+        index = index.tz_localize("UTC").tz_convert(clock.tz)
+    return index, None if order == "year-first" else order
+
+
+def _by_pattern(text: pa.Array, pattern: str) -> pd.DatetimeIndex | None:
+    """Return the dates as a strftime `pattern` reads them, or None if it fails on half or more."""
+    try:
+        times = pd.to_datetime(
+            text.to_pandas(), format=pattern, errors="coerce", utc="%z" in pattern
+        )
+    except (ValueError, re.error) as error:
+        raise NeedsKey(
+            f"data.time_format: {error}. Write it like '%d.%m.%Y'.", "time_format"
+        ) from None
+    if 2 * times.count() <= len(text) - text.null_count:
+        return None
+    return pd.DatetimeIndex(times).as_unit("us")
+
+
+def _in_usual_form(text: pa.Array) -> tuple[pa.Array, bool]:
+    """Return the text as a date and then a time of day, and whether a year had to be made up."""
+    text = pc.replace_substring_regex(pc.utf8_lower(text), r"[\s\pZ]{2,}|[\xa0\x{202f}]", " ")
+    for pattern, replacement in _REWRITES.items():
+        if _shows(text, pattern):
+            text = pc.replace_substring_regex(text, pattern, replacement)
+    if _shows(text, rf"^(?:{PERIOD}|\d{{6}}|\d+\.\d+)$"):
+        text = pa.array(map(_period_start, text.to_pylist()), pa.string())
+    if not _shows(text, f"^{YEARLESS}"):
+        return text, False
+    leap_days = pc.match_substring_regex(text, r"^(29\W(0?2|feb)|(0?2|feb\S*)\W29)")
+    year = any_year(leap=pc.any(leap_days).as_py())
+    mark = "." if _shows(text, r"^\d+\.") else "/"
+    text = pc.replace_substring_regex(text, f"^{YEARLESS}", rf"\1{mark}{year} \2")
+    return pc.replace_substring(text, "..", "."), True
+
+
+def _times_of_day(parts: pa.StructArray, where: str) -> tuple[np.ndarray, ...]:
+    """Return each stamp's seconds since midnight, its offset, if it has one, and if it is valid.
+
+    `parts` are the groups of `_STAMP`. A stamp is not valid if it alone has an offset or lacks one.
+    """
 
     def has(part: str, value: str = "") -> np.ndarray:
         test = pc.equal if value else pc.not_equal
@@ -259,21 +322,14 @@ def parse_dates(
 
     hours = np.where(has("half"), amount("h") % 12 + 12 * has("half", "p"), amount("h"))
     seconds = hours * 3600 + amount("m") * 60 + amount("s")
+
     offsets = np.where(has("sign", "-"), -60, 60) * (amount("oh") * 60 + amount("om"))
-    zoned = has("sign") | has("utc")
-    names = pc.if_else(pa.array(zoned), "", parts.field("zone"))
-    named = _zone_hours(names, bool((has("utc") & ~has("sign")).any()), where)
-    offsets, zoned = offsets + 3600 * np.nan_to_num(named), zoned | ~np.isnan(named)
-    dates = parts.field("date").dictionary_encode()
-    days, order = _days(dates.dictionary.to_pylist(), np.ptp(seconds) > 0, hint, where, stored)
-    moments = days[dates.indices.to_numpy()] + np.rint((seconds - offsets) * 1e6).astype("m8[us]")
-    if yearless:
-        moments = run_on(moments.astype(np.int64), 365 * 86_400e6).astype(np.int64).astype("M8[us]")
-    valid = (seconds <= 86400) & (amount("m") < 60) & (amount("s") < 61) & (abs(offsets) < 86400)
-    valid &= zoned == (zoned.mean() >= 0.5)
-    stamps[np.flatnonzero(found)[valid]] = moments[valid]
-    index = pd.DatetimeIndex(stamps)
-    if (zoned & valid).any():
-        clock = _on_one_clock(pd.DatetimeIndex(moments[valid], tz="UTC"), offsets[valid])
-        index = index.tz_localize("UTC").tz_convert(clock.tz)
-    return index, None if order == "year-first" else order
+    has_offset = has("sign") | has("utc")
+    zone_names = pc.if_else(pa.array(has_offset), "", parts.field("zone"))
+    zone_hours = _zone_hours(zone_names, bool((has("utc") & ~has("sign")).any()), where)
+    offsets += 3600 * np.nan_to_num(zone_hours)
+    is_zoned = has_offset | ~np.isnan(zone_hours)
+
+    is_valid = (seconds <= 86400) & (amount("m") < 60) & (amount("s") < 61) & (abs(offsets) < 86400)
+    is_valid &= is_zoned == (is_zoned.mean() >= 0.5)
+    return seconds, offsets, is_zoned, is_valid

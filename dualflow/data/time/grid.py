@@ -8,7 +8,10 @@ import pandas as pd
 SECOND = 1_000_000
 HOUR = 3600 * SECOND
 DAY = 24 * HOUR
-JITTER = 0.25  # of a step
+JITTER = 0.25  # of a step: how far a stamp may lie from its grid point and still belong to it
+_NEARLY_ALL = 0.9  # of the intervals must be whole steps; the rest are extra or displaced samples
+_CLOCK_ERROR = 0.02  # of a step, by which a logger's interval may miss its nominal one
+_FIRST_STAMPS = 50  # that place the grid of a stretch
 _EARLY = 500  # intervals that decide the step, so that later rows cannot change it
 _ROUND_STEPS = np.concatenate(
     [
@@ -21,7 +24,7 @@ _ROUND_STEPS = np.concatenate(
 
 
 def ticks(times: pd.Index) -> np.ndarray:
-    """Microseconds, or millionths of a plain number."""
+    """Return times as microseconds, or plain numbers as millionths."""
     if isinstance(times, pd.DatetimeIndex):
         return times.to_numpy("datetime64[us]").view(np.int64)
     return np.rint(times.to_numpy() * SECOND).astype(np.int64)
@@ -40,20 +43,29 @@ def round_step_below(interval: float) -> int:
 
 
 def find_step(intervals: np.ndarray, series: int = 1) -> int | None:
-    """The sampling step behind the intervals between samples, which come in time order."""
+    """Return the sampling step behind the `intervals` between samples, which come in time order.
+
+    They may be those of several `series`. It is None if there is no interval.
+    """
     early = intervals[intervals > 0][: _EARLY * series]
     if not len(early):
         return None
+
+    # Exact stamps: the usual interval or, if most samples are missing, a shorter one.
     usual, short = np.quantile(early, [0.5, 0.1], method="lower")
     for step in (usual, short):
-        if np.mean(early % step == 0) > 0.9 and (step == usual or step * 20 >= usual):
+        is_jitter = step * 20 < usual  # so short an interval is the stamps' resolution
+        if np.mean(early % step == 0) > _NEARLY_ALL and not is_jitter:
             return int(step)
-    single = early[abs(early / usual - 1) < 2 * JITTER]
-    mean, doubt = single.mean(), 2 * JITTER / len(single)
-    nearest = _ROUND_STEPS[np.argmin(abs(_ROUND_STEPS / mean - 1))]
-    if abs(nearest / mean - 1) < 0.02 + doubt / 2:
-        return int(nearest)
-    return int(usual if abs(usual / mean - 1) < doubt else round(mean))
+
+    # Jittered stamps: the mean of the single steps, or a round step within its uncertainty.
+    single_steps = early[abs(early / usual - 1) < 2 * JITTER]
+    mean = single_steps.mean()
+    uncertainty = 2 * JITTER / len(single_steps)
+    nearest_round = _ROUND_STEPS[np.argmin(abs(_ROUND_STEPS / mean - 1))]
+    if abs(nearest_round / mean - 1) < _CLOCK_ERROR + uncertainty / 2:
+        return int(nearest_round)
+    return int(usual if abs(usual / mean - 1) < uncertainty else round(mean))
 
 
 def is_uneven(times: np.ndarray) -> bool:
@@ -62,24 +74,29 @@ def is_uneven(times: np.ndarray) -> bool:
     if not len(intervals):
         return False
     usual = np.quantile(intervals, 0.5, method="lower")
-    return bool(np.mean(abs(intervals - usual) > 0.02 * usual) > 0.25)
+    return bool(np.mean(abs(intervals - usual) > _CLOCK_ERROR * usual) > 0.25)
 
 
 def irregular(intervals: np.ndarray, step: int) -> bool:
-    """Whether more than a few intervals are no whole number of steps, give or take jitter."""
+    """Return whether many intervals are no whole number of steps, by clearly more than jitter."""
     steps = intervals[intervals > 0] / step
-    return bool(np.mean(abs(steps - np.rint(steps).clip(1)) > 1.2 * JITTER) > 0.1)
+    is_off_grid = abs(steps - np.rint(steps).clip(1)) > 1.2 * JITTER
+    return bool(np.mean(is_off_grid) > 0.1)
 
 
 def _origin(times: np.ndarray, step: int) -> int:
-    """A point of the grid that the first stamps of a stretch lie on or around."""
+    """Return a point of the grid that the first stamps of a stretch lie on or around.
+
+    Where they jitter, it is a round time if one is near their centre.
+    """
     first = int(times[0])
-    late = (times[:50] - first + step // 2) % step - step // 2
-    if np.mean(late == 0) > 0.6 or step >= DAY:
+    lateness = (times[:_FIRST_STAMPS] - first + step // 2) % step - step // 2
+    are_mostly_exact = np.mean(lateness == 0) > 0.6
+    if are_mostly_exact or step >= DAY:
         return first
-    centre = first + int(np.median(late))
-    on_the_dot = (centre + step // 2) // step * step
-    return on_the_dot if abs(on_the_dot - centre) < JITTER * step else centre
+    centre = first + int(np.median(lateness))
+    round_time = (centre + step // 2) // step * step
+    return round_time if abs(round_time - centre) < JITTER * step else centre
 
 
 def place(
@@ -90,7 +107,7 @@ def place(
     max_gap: float,
     bins_from: int | None,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The row of each sample, the grid time of each sample, and which samples begin a stretch.
+    """Return each sample's row, its grid time, and whether it begins a stretch.
 
     Readings are sorted by part, then time. Each goes to the first grid point at or after it, so no
     row holds a later reading, but one that is only slightly late keeps its own point. With
@@ -102,8 +119,8 @@ def place(
         first = np.flatnonzero(begins)
         origins = [_origin(stretch, step) for stretch in np.split(times, first[1:])]
         origin = np.repeat(origins, np.diff(first, append=len(times)))
-        on_beat = (intervals <= 0) | (intervals > step // 2)
-        due = times - np.where(on_beat, int(JITTER * step), 0)
+        is_regular = (intervals <= 0) | (intervals > step // 2)  # and not an extra sample
+        due = times - np.where(is_regular, int(JITTER * step), 0)
         points = origin - (origin - due) // step * step
     else:
         points = bins_from - (bins_from - times) // step * step
@@ -113,7 +130,7 @@ def place(
 
 
 def since_previous(times: np.ndarray, series: np.ndarray) -> np.ndarray:
-    """The time since the previous sample of the same series; 0 for its first."""
+    """Return the time since the previous sample of the same series; 0 for its first."""
     order = np.argsort(series, kind="stable")
     since = np.zeros_like(times)
     since[order[1:]] = np.where(np.diff(series[order]) == 0, np.diff(times[order]), 0)
@@ -121,26 +138,32 @@ def since_previous(times: np.ndarray, series: np.ndarray) -> np.ndarray:
 
 
 def oldest_first(times: np.ndarray, series: np.ndarray) -> np.ndarray:
-    """The order of recording: that of the file, reversed for series that run newest first."""
+    """Return the order of recording: the file's, reversed for series that run newest first."""
     backwards = np.bincount(series, np.sign(since_previous(times, series)))[series] < 0
     return np.concatenate([np.flatnonzero(~backwards), np.flatnonzero(backwards)[::-1]])
 
 
 def clock_turns(times: np.ndarray, series: np.ndarray) -> np.ndarray:
-    """How often summer time has ended before each sample, from local times in recording order.
+    """Return how often summer time has ended before each sample.
 
-    It shows as a step back to the start of an hour, early on a Sunday in spring or autumn.
+    The `times` are local, and in the order of recording. The end of summer time shows as a step
+    back to the start of an hour, early on a Sunday in spring or autumn.
     """
     since = since_previous(times, series)
+    hours = times // HOUR
     turns = np.zeros_like(times)
-    sunday = (times + HOUR - 3 * DAY) % (7 * DAY) <= 5 * HOUR  # 23:00 on Saturday to 04:00
-    back = sunday & (since <= -HOUR // 2) & (since >= -HOUR) & (times % HOUR < HOUR // 2)
-    if back.any() and 4 * np.sum(since < 0) < np.sum(since > 0):
-        for hour in np.unique(times[back] // HOUR):
-            if np.datetime64(int(hour), "h").item().month in (3, 4, 9, 10, 11):
-                turned = np.full(series.max() + 1, len(times))
-                here = np.flatnonzero(back & (times // HOUR == hour))
-                np.minimum.at(turned, series[here], here)
-                after = (np.arange(len(times)) >= turned[series]) & (times // HOUR == hour)
-                turns += after | (times // HOUR > hour)
+    is_sunday_night = (times + HOUR - 3 * DAY) % (7 * DAY) <= 5 * HOUR  # 23:00 to 04:00
+    steps_back = (since <= -HOUR // 2) & (since >= -HOUR) & (times % HOUR < HOUR // 2)
+    is_turn = is_sunday_night & steps_back
+    is_shuffled = 4 * np.sum(since < 0) >= np.sum(since > 0)
+    if is_shuffled:
+        return turns
+    for hour in np.unique(hours[is_turn]):
+        if np.datetime64(int(hour), "h").item().month not in (3, 4, 9, 10, 11):
+            continue
+        turned_at = np.full(series.max() + 1, len(times))  # each series' first sample after it
+        samples = np.flatnonzero(is_turn & (hours == hour))
+        np.minimum.at(turned_at, series[samples], samples)
+        is_repeated_hour = (hours == hour) & (np.arange(len(times)) >= turned_at[series])
+        turns += is_repeated_hour | (hours > hour)
     return turns

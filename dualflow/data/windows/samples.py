@@ -22,11 +22,11 @@ class Samples:
         return cls(series, rows, series.origins(rows))
 
     def labels(self) -> Tensor:
-        """(targets, horizons, samples), NaN where unknown or outside `rows`."""
+        """Return the labels, NaN where unknown or outside `rows`: (targets, horizons, samples)."""
         return self.series.labels(self.origins, self.rows)
 
     def thinned(self, most: int) -> "Samples":
-        """At most `most` of the samples, spread over the whole period but in no fixed rhythm."""
+        """Return at most `most` of the samples, spread over the period in no fixed rhythm."""
         if len(self.origins) <= most:
             return self
         chosen = torch.randperm(len(self.origins), generator=torch.Generator().manual_seed(0))

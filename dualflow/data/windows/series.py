@@ -102,7 +102,8 @@ class Series:
             exists &= torch.from_numpy(rows)[ahead]
         labels = take_rows(self.readings, ahead).masked_fill_(~exists[..., None], torch.nan)
         if self._has_angles:
-            turn, last = self.turn[self.own], self.last(origins)[:, self.own]
+            turn = self.turn[self.own]
+            last = self.last(origins)[:, self.own]
             labels -= whole_turns(labels - last + whole_turns(last, turn), turn)
         return labels.permute(2, 0, 1)
 
@@ -156,7 +157,8 @@ class Series:
 
         It is NaN where there has been no step yet. Shape (targets, spans, batch).
         """
-        rows, first = origins.numpy(), self._earliest(origins).numpy()
+        rows = origins.numpy()
+        first = self._earliest(origins).numpy()
         ends = rows[None, None]
         if self.age is not None:
             age = self.age.numpy()[rows][:, self.own.numpy()].T
@@ -342,7 +344,8 @@ class Series:
         values = self._without_implausible(torch.from_numpy(self.arrived(self.own)), self.own)
         if self._has_angles:
             values -= whole_turns(values, self.turn[self.own])
-        first, horizon = self.first.numpy(), max(1, self._horizon)
+        first = self.first.numpy()
+        horizon = max(1, self._horizon)
         return [
             Profile.of(values.numpy(), season, cycles, first, self.times, horizon)
             for season in self.lags.profiled

@@ -35,19 +35,19 @@ _ORDERS: tuple[tuple[Part, ...], ...] = (
 
 
 def named_parts(name: str) -> list[Part]:
-    """The parts of a date that this name may stand for."""
+    """Return the parts of a date that this name may stand for."""
     return [part for part, (names, _, _) in _PARTS.items() if re.fullmatch(names, letters(name))]
 
 
 def part_number(cell: str) -> float | None:
-    """The number in a cell such as 3, Mar, M03 or Q1."""
+    """Return the number in a cell such as 3, Mar, M03 or Q1."""
     if re.fullmatch(MONTH_NAME, cell := cell.lower()):
         return MONTHS.index(cell[:3]) + 1
     return number(re.sub(r"^[mqw](?=\d)", "", cell)) if cell[-1:].isdigit() else None
 
 
 def fits(cells: Row, part: Part, named: bool = True) -> bool:
-    """Whether these cells can be that part of a date. Hours may come in quarters."""
+    """Return whether these cells can be that part of a date. Hours may come in quarters."""
     if named and part == "month" and mostly(cells, r"[^\W\d]{3,}\.?$"):
         return True  # in any language: those that are not understood are refused later
     _, low, high = _PARTS[part]
@@ -59,20 +59,20 @@ def fits(cells: Row, part: Part, named: bool = True) -> bool:
 
 
 def turns(head: Head, parts: TimeColumns) -> tuple[int, int]:
-    """How often the time that these parts make up moves on from one row to the next, and back."""
+    """Return how often the time that these parts make up goes forward, and how often back."""
     columns = [parts[part] for part in _PARTS if part in parts]
     moments = [[part_number(row[at].strip()) or 0 for at in columns] for row in head.sample]
     return sum(a < b for a, b in pairwise(moments)), sum(a > b for a, b in pairwise(moments))
 
 
 def in_order(head: Head, parts: TimeColumns) -> bool:
-    """Whether the rows run one way in that time, but for a few fresh starts."""
+    """Return whether the rows run one way in that time, but for a few fresh starts."""
     fewer, more = sorted(turns(head, parts))
     return 4 * fewer <= more
 
 
 def by_name(head: Head, columns: Sequence[int]) -> TimeColumns:
-    """The parts of a date that these columns' names and cells show."""
+    """Return the parts of a date that these columns' names and cells show."""
     found: TimeColumns = {}
     for at in columns:
         parts = named_parts(head.names[at])
@@ -84,7 +84,7 @@ def by_name(head: Head, columns: Sequence[int]) -> TimeColumns:
 
 
 def by_order(head: Head, columns: Sequence[int]) -> TimeColumns:
-    """Neighbours of a year that, whatever their names, give each row its own time.
+    """Return a year's column and those neighbours that give each row its own time, if any do.
 
     Readings can do so by chance. So the rows must be in that time's order, unless the columns run
     from the year down to the day and hold few years.

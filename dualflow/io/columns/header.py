@@ -18,7 +18,7 @@ from dualflow.io.columns.time_columns import chosen_time, find_time, is_dated
 from dualflow.io.files.sheets import Head, Row, Sheet
 from dualflow.io.options import Options
 
-_MOST_TEXT_COLUMNS = 8
+_MOST_TEXT_COLUMNS = 8  # are kept in memory, in case one tells several series apart
 
 
 @dataclass
@@ -54,7 +54,7 @@ def _filled(row: Row) -> int:
 
 
 def _is_record(rows: list[Row], wanted: Names) -> bool:
-    """Whether the first of these rows holds a tag's name beside a reading, as a long sheet does."""
+    """Return whether the first row holds a tag's name beside a reading, as in a long sheet."""
     names = [at for at, cell in enumerate(rows[0]) if wanted.find(cell)]
     if len(names) > 2 or not any(number(cell) is not None or is_state(cell) for cell in rows[0]):
         return False
@@ -64,7 +64,7 @@ def _is_record(rows: list[Row], wanted: Names) -> bool:
 
 
 def _header_row(sheet: Sheet, wanted: Names) -> int:
-    """The row with the most wanted names, or that of a long layout, or the first full row."""
+    """Return the row with the most wanted names, or a long layout's, or the first full one."""
     rows, found = [], []
     for at, row in enumerate(sheet.head[:60]):
         count = len({wanted.find(cell) for cell in row} - {None})
@@ -85,12 +85,12 @@ def _header_row(sheet: Sheet, wanted: Names) -> int:
 
 
 def _is_widths(row: Row) -> bool:
-    """Whether a row gives each column's width and type, as in the RDB format."""
+    """Return whether a row gives each column's width and type, as in the RDB format."""
     return _filled(row) > 1 and all(re.fullmatch(r"(\d+[sdn])?", cell.strip()) for cell in row)
 
 
 def _is_data(row: Row, header: Header) -> bool:
-    """Whether a row holds a time or readings, rather than units or descriptions."""
+    """Return whether a row holds a time or readings, rather than units or descriptions."""
     cells = [row[at].strip() for at in header.readings]
     numbers = sum(number(cell) is not None or bool(unit_in_cells([cell])) for cell in cells)
     if header.time:
@@ -116,7 +116,10 @@ def _skip_units(header: Header, rows: list[Row]) -> None:
 
 
 def _wanted_columns(names: Row, wanted: Names, where: str) -> dict[int, str]:
-    """The column of each wanted name that has one. Other spellings yield to the exact one."""
+    """Return the column of each wanted name that has one.
+
+    Other spellings yield to the exact one.
+    """
     columns: dict[str, list[int]] = {}
     for at, cell in enumerate(names):
         if name := wanted.find(cell):
@@ -134,9 +137,10 @@ def _wanted_columns(names: Row, wanted: Names, where: str) -> dict[int, str]:
 
 
 def _keyed_columns(head: Head, options: Options, key: str) -> list[int] | None:
-    """The columns that a key names: [] for none, and None if it is left to the file."""
+    """Return the columns that a key names: [] for none, and None if it is left to the file."""
     given = getattr(options, key)
-    names, known = [given] if isinstance(given, str) else given or [], Names(head.names)
+    names = [given] if isinstance(given, str) else given or []
+    known = Names(head.names)
     if all(map(known.find, names)):
         return [head.names.index(known.find(name) or "") for name in names] or None
     if fold(names[0]) == "none":
@@ -189,6 +193,11 @@ def _names(sheet: Sheet, wanted: Names) -> tuple[Row, int]:
     return names, row
 
 
+def _is_named(cell: str) -> bool:
+    """Return whether a header's cell is a name, and not blank or one that pandas made up."""
+    return bool(re.search(r"[^\s,;]", cell)) and not re.fullmatch(r"Unnamed: \d+", cell)
+
+
 def _text_columns(head: Head, free: list[int]) -> list[int]:
     """Return the first few columns of words, any of which may name a machine or a site."""
     unusual = (at for at in free if head.names[at] and not head.is_plain(at))
@@ -209,6 +218,7 @@ def read_header(
 
     `wide` rules out the long layout.
     """
+    # The header, and the columns that the config names.
     names, row = _names(sheet, wanted)
     sample = [(cells + [""] * len(names))[: len(names)] for cells in sheet.head[row + 1 :]]
     labels = 0 if sheet.typed else len(list(takewhile(is_worded, sample[:4])))
@@ -218,6 +228,8 @@ def read_header(
     )
     header = Header(head, row + 1, episode=episode[0] if episode else None)
     free = [at for at in range(len(names)) if at not in (*(episode or ()), *(quality or ()))]
+
+    # The readings: one column with tags beside it, or a column for each sensor.
     if not wide and tag != []:
         spare = [at for at in free if at not in (time or ())]
         header.long = find_long(head, spare, wanted, tag, value)
@@ -227,6 +239,8 @@ def read_header(
         header.sensors = _wanted_columns(names, wanted, sheet.name)
         if quality is None:
             header.qualities = _own_qualities(head, [at for at in free if at not in header.sensors])
+
+    # The time, among the columns that are left.
     taken = {*header.readings, *header.labels, *(quality or ())}
     free = [at for at in free if at not in taken]
     if time:
@@ -235,13 +249,14 @@ def read_header(
         keys = [*(episode or ()), *(header.long.tags if header.long else ())]
         header.time, header.twins = find_time(head, free, keys, bool(header.long))
     header.texts = _text_columns(head, [at for at in free if at not in header.time.values()])
+
+    # Any other column that has a name is a sensor too. A later file may repeat a name unharmed.
     if others and not header.long:
         counts = Counter(names)
         unused = {
             at: names[at]
             for at in set(free).difference(header.time.values(), header.twins)
-            if re.search(r"[^\s,;]", re.sub(r"^Unnamed: \d+$", "", names[at]))
-            and (counts[names[at]] == 1 or not options.later)
+            if _is_named(names[at]) and (counts[names[at]] == 1 or not options.later)
         }
         _wanted_columns(names, Names(unused.values()), sheet.name)  # refuses duplicates
         header.sensors = dict(sorted((header.sensors | unused).items()))

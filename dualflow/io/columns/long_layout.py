@@ -52,7 +52,7 @@ class LongColumns:
 
 
 def _called(names: Row, words: str) -> list[int]:
-    """The columns that have one of these names, in the order of `words`."""
+    """Return the columns that have one of these names, in the order of `words`."""
     columns = {letters(name): at for at, name in enumerate(names)}
     return [columns[word] for word in words.split() if word in columns]
 
@@ -71,7 +71,7 @@ def _holds_numbers(cells: Row) -> bool:
 
 
 def _value_columns(head: Head, free: list[int]) -> list[int]:
-    """The columns that may hold the readings."""
+    """Return the columns that may hold the readings."""
     numeric = [at for at in free if head.names[at] and _holds_numbers(head.cells(at, 30))]
     numeric = [at for at in numeric if not may_tell_time(head.names[at])]
     numeric = [at for at in numeric if at not in _called(head.names, "id no nr index row")]
@@ -80,7 +80,7 @@ def _value_columns(head: Head, free: list[int]) -> list[int]:
 
 
 def _quality_columns(head: Head, spare: list[int]) -> list[int]:
-    """Those under a vendor's name, then any whose name suggests one and whose codes bear it out."""
+    """Return the columns of quality codes: by a vendor's name, or by a hint and their codes."""
     likely = [
         at
         for at in spare
@@ -93,7 +93,7 @@ def _quality_columns(head: Head, spare: list[int]) -> list[int]:
 def find_long(
     head: Head, free: list[int], wanted: Names, tag: list[int] | None, value: list[int] | None
 ) -> LongColumns | None:
-    """The columns of a sheet that has names in one and readings in another; None if it is wide.
+    """Return the columns of a sheet with names in one and readings in another; None if wide.
 
     `tag` and `value` are those that the user named.
     """
@@ -101,24 +101,32 @@ def find_long(
     in_header = len({wanted.find(name) for name in names} - {None})
     if not tag and (in_header > 1 or len(names) < 3):
         return None
+
+    # Set aside the columns whose names or cells give them another role.
     unit = _called(names, _UNITS)[:1]
     worded = [at for at in _called(names, _VALUES) if at in free]
     flags = _called(names, QUESTIONABLE)
     taken = {*_called(names, COLUMN_NAMES), *flags, *(value or worded)}
     free = [at for at in free if at not in taken]
     free = [at for at in free if head.is_plain(at) or not is_dated(head.cells(at, 20))]
-    hits = [at for at in free if any(map(wanted.find, head.cells(at, 20 + 2000 // len(free))))]
+
+    # The tags: where wanted names occur, or under a usual header, or in any column of text.
+    with_names = [
+        at for at in free if any(map(wanted.find, head.cells(at, 20 + 2000 // len(free))))
+    ]
     parts = [at for at in free if named_parts(names[at])]  # Tag is also German for day
     called = [at for at in _called(names, _TAGS) if at in free and not (at in parts and parts[1:])]
     texts = [at for at in free if not (head.is_plain(at) or _holds_numbers(head.cells(at, 30)))]
     texts = [at for at in texts if at not in unit and not may_tell_time(names[at])]
-    hits = [at for at in hits if at in texts or at in unit or not in_header]
-    tags = tag or list(dict.fromkeys([*(hits or called), *texts]))
+    with_names = [at for at in with_names if at in texts or at in unit or not in_header]
+    tags = tag or list(dict.fromkeys([*(with_names or called), *texts]))
     evident = bool(
-        tag or value or {*hits} & {*texts, *called} or (called and worded and not in_header)
+        tag or value or {*with_names} & {*texts, *called} or (called and worded and not in_header)
     )
     if not tags or (in_header and not evident):
         return None
+
+    # The readings: under a usual header, or in the only column of numbers.
     values = value or worded[:1] or _value_columns(head, [at for at in free if at not in tags])
     if not values and (values := _called(names, "state")):  # whose first tags may hold words
         tags = [at for at in tags if at not in values] or tags
@@ -134,8 +142,11 @@ def find_long(
         )
     elif len(values) != 1:
         return None
+
     unit = [at for at in unit if at not in tags]
-    quality = _quality_columns(head, [at for at in free if at not in (*values, *(tag or hits))])[:1]
+    quality = _quality_columns(
+        head, [at for at in free if at not in (*values, *(tag or with_names))]
+    )[:1]
     tags = [at for at in tags if at not in quality] or tags
     influx = "_field" in names or names[:2] in (["name", "time"], ["name", "tags"])
     if "_field" in names and not tag:  # there every other column is a tag, even one of numbers
@@ -152,13 +163,15 @@ def find_long(
 
 
 def tag_column(head: Head, cells: dict[int, pa.Array], wanted: Names) -> int:
-    """Of columns that may hold the tags, the one with the most wanted names, or else with any."""
+    """Return the column of tags: that with the most wanted names, or else with any names."""
     kinds = {at: {*distinct(column)[0].to_pylist()} - {""} for at, column in cells.items()}
-    hits = {at: len({wanted.find(text) for text in texts} - {None}) for at, texts in kinds.items()}
+    with_names = {
+        at: len({wanted.find(text) for text in texts} - {None}) for at, texts in kinds.items()
+    }
     called = [at for at in _called(head.names, _TAGS) if at in cells]
     varied = [at for at, texts in kinds.items() if len(texts) > 1]
     if wanted.exact or called or len(varied) < 2:
-        return max([*called, *varied, *cells], key=hits.__getitem__)
+        return max([*called, *varied, *cells], key=with_names.__getitem__)
     raise NeedsKey(
         f"{head.source}: the names of the readings may be in "
         f"{' or '.join(head.names[at] for at in varied)}. Set data.tag to that column, or to none "
@@ -185,5 +198,5 @@ def rows_by_tag(columns: list[pa.Array], wanted: Names) -> dict[str, tuple[str, 
 
 
 def count_words(cells: pa.Array) -> Counter[str]:
-    """How often each text occurs in `cells`."""
+    """Return how often each text occurs in `cells`."""
     return Counter(str(cell).strip() for cell in cells.to_pylist() if cell and str(cell).strip())

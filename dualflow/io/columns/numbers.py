@@ -52,7 +52,7 @@ def number(cell: str, mark: str | None = None) -> float | None:
 
 
 def is_state(cell: str) -> bool:
-    """Whether a cell is empty, or one of the ways in which systems say "no reading"."""
+    """Return whether a cell is empty, or one of the ways in which systems say "no reading"."""
     return bool(_STATE.search(cell))
 
 
@@ -92,7 +92,7 @@ def without_unit(cells: pa.Array, unit: str) -> pa.Array:
 def to_numbers(
     cells: pa.Array, mark: str | None, where: str, unit: str = ""
 ) -> tuple[np.ndarray, Counter[str]]:
-    """A column as float64, NaN where it holds no number, and a count of the text found there."""
+    """Return a column as float64, NaN where it holds no number, and a count of its text."""
     if pa.types.is_floating(cells.type) or pa.types.is_integer(cells.type):
         return np.asarray(cells.to_numpy(zero_copy_only=False), np.float64), Counter()
     text = cells if cells.type == pa.string() else pc.cast(cells, pa.string())
@@ -110,7 +110,8 @@ def to_numbers(
     values = values.to_numpy(zero_copy_only=False, writable=True)
     rows = pc.indices_nonzero(pc.invert(simple))
     rest = text.take(rows).dictionary_encode()
-    codes, words = rest.indices.to_numpy(), rest.dictionary.to_pylist()
+    codes = rest.indices.to_numpy()
+    words = rest.dictionary.to_pylist()
     parsed = [number(word, mark) for word in words]
     states: Counter[str] = Counter()
     for word, value, count in zip(words, parsed, np.bincount(codes), strict=True):

@@ -115,7 +115,7 @@ def _is_opc_ua(numbers: set[int], column: str, stored: str | None) -> bool:
 
 
 def _is_aveva(numbers: set[int], column: str) -> bool:
-    """Only 0 and 1 may as well be false and true, so one of its other codes must show."""
+    """Return whether these are AVEVA's codes. Only 0 and 1 could as well be false and true."""
     telling = {_AVEVA_DOUBTFUL, _AVEVA_FIRST_VALUE}
     fits = numbers <= {_AVEVA_GOOD, _AVEVA_BAD, *telling} and column not in _ZERO_IS_BAD
     return fits and _AVEVA_GOOD in numbers and bool(numbers & telling)
@@ -166,7 +166,8 @@ def good_rows(
     if column == QUESTIONABLE:
         return np.array([not number(code) for code in codes])[rows], ""
 
-    shown, given = set(codes) - {""}, set(map(_code, options.good_quality))
+    shown = set(codes) - {""}
+    given = set(map(_code, options.good_quality))
     # A later file may come from another system, and then its own codes come first.
     is_other_system = (
         options.later and any(map(_is_usual, shown - given)) and not any(map(_is_usual, given))

@@ -63,7 +63,7 @@ class SheetColumns:
 
 
 def _rows_like(block: Block, cells: Row) -> pa.Array:
-    """Which rows hold just these cells."""
+    """Return which rows hold just these cells."""
     same = pc.equal(trimmed(block[0]), cells[0])
     for column, cell in zip(block[1:], cells[1:], strict=True):
         if not same.true_count:
@@ -73,8 +73,9 @@ def _rows_like(block: Block, cells: Row) -> pa.Array:
 
 
 def _remarks(block: Block, header: Header) -> pa.Array:
-    """Which rows are empty, a comment, a total or the header once more."""
-    names, skip = header.head.names, _rows_like(block, [""] * len(block))
+    """Return which rows are empty, a comment, a total or the header once more."""
+    names = header.head.names
+    skip = _rows_like(block, [""] * len(block))
     if any(name and number(name) is None for name in names):
         skip = pc.or_(skip, _rows_like(block, names))
     numbers = any(map(str.isdigit, header.head.cells(0, 1))) and 0 not in header.labels
@@ -88,14 +89,14 @@ def _without(block: Block, skip: pa.Array) -> Block:
 
 
 def _decimal(sheet: Sheet, cells: Row, options: Options) -> str | None:
-    """The decimal mark that the first cells show, or else the one given."""
+    """Return the decimal mark that the first cells show, or else the one given."""
     text = "".join(cells)
     points_only = (options.later or sheet.separator == ",") and "." in text and "," not in text
     return decimal_mark(cells, "." if points_only and options.decimal else options.decimal)
 
 
 def _pages(size: int) -> np.ndarray:
-    """Room for a column that, unlike the heap's, goes back to the system as soon as it is freed."""
+    """Return an empty column whose memory goes back to the system as soon as it is freed."""
     if size < 2**17:
         return np.empty(size)
     return np.frombuffer(mmap.mmap(-1, 8 * size, access=mmap.ACCESS_COPY))
@@ -104,11 +105,13 @@ def _pages(size: int) -> np.ndarray:
 def _read_blocks(
     sheet: Sheet, header: Header, samples: SheetColumns, options: Options
 ) -> tuple[dict[int, np.ndarray], dict[int, pa.Array]]:
-    """The numeric columns, and the others that matter. The text is never in memory all at once.
+    """Return the numeric columns, and the others that matter.
 
-    Of a long sheet's value column, the cells that held no number are returned as well.
+    The text is never in memory all at once. Of a long sheet's value column, the cells that held no
+    number are returned as well.
     """
-    keys, head = header.sensors or dict.fromkeys(header.readings, ""), header.head
+    keys = header.sensors or dict.fromkeys(header.readings, "")
+    head = header.head
     within_limit(sheet.rows * len(keys), "cells", sheet.name)
     early = {at: head.cells(at, 20 + 2000 // len(keys)) for at in keys}
     units = {at: unit_in_cells(cells[:10]) for at, cells in early.items()}
@@ -127,10 +130,12 @@ def _read_blocks(
             marked = pc.match_substring_regex(trimmed(block[header.long.tags[0]]), _MARKER)
             block = _without(block, marked)
         for at in header.twins:
-            twin, time = trimmed(block[at]), trimmed(block[header.time["stamp"]])
+            twin = trimmed(block[at])
+            time = trimmed(block[header.time["stamp"]])
             if pc.and_(pc.not_equal(twin, time), pc.not_equal(twin, "")).true_count:
                 raise several_times(head, [header.time["stamp"], at])
-        start, samples.count = samples.count, samples.count + len(block[0])
+        start = samples.count
+        samples.count += len(block[0])
         within_limit(samples.count * len(keys), "cells", sheet.name)
         for at, values in numbers.items():
             where = f"{sheet.name}, column '{head.names[at]}'"
@@ -162,7 +167,7 @@ def _read_blocks(
 def _good(
     samples: SheetColumns, header: Header, cells: dict[int, pa.Array], options: Options
 ) -> dict[int, np.ndarray]:
-    """For each column of readings that has quality codes, the rows in which it is good."""
+    """Return, for each column of readings that has quality codes, a mask of its good rows."""
     masks = {}
     for at in sorted({at for columns in header.qualities.values() for at in columns}):
         masks[at], code = good_rows(cells[at], header.head.names[at], samples.source, options)
@@ -257,7 +262,9 @@ def _spread_tags(
 
 
 def _refuse_moved_columns(samples: SheetColumns, header: Header, options: Options) -> None:
-    names, listed = header.head.names, set(map(fold, options.missing))
+    """Refuse a sheet with a second header further down, whose columns are in another order."""
+    names = header.head.names
+    listed = set(map(fold, options.missing))
     parts = () if "stamp" in header.time else header.time.values()  # MM may also mean missing
     labels = {
         n for at, n in enumerate(names) if not (is_state(n) or fold(n) in listed or at in parts)
@@ -275,7 +282,7 @@ def _refuse_moved_columns(samples: SheetColumns, header: Header, options: Option
 def read_sheet(
     sheet: Sheet, options: Options, wanted: Names, others: bool, wide: bool = False
 ) -> SheetColumns:
-    """The `wanted` columns or tags of a sheet, and with `others` all the rest."""
+    """Return the `wanted` columns or tags of a sheet, and with `others` all the rest."""
     header = read_header(sheet, options, wanted, others, wide)
     head, long = header.head, header.long
     samples = SheetColumns(sheet.name, [name for name in head.names if name], units=header.units)
@@ -289,42 +296,78 @@ def read_sheet(
     numbers, cells = _read_blocks(sheet, header, samples, options)
     if header.time:
         times = read_times(head, header.time, cells, options)
-        samples.times, samples.notes = times.index, samples.notes + times.notes
+        samples.times = times.index
+        samples.notes += times.notes
         samples.inferred |= InferredOptions(time_format=times.format)
         samples.in_digits = times.in_digits
     if header.episode is not None:  # a label may stand on the first row of its episode only
         text, rows = distinct(cells[header.episode])
         labels = text.to_pandas().take(rows).reset_index(drop=True)
         samples.episodes = labels.where(labels != "").ffill().fillna("")
-    if long:
-        shared = samples.times is not None and samples.times.nunique() < 0.75 * samples.count
-        tags, columns = {}, long.tags
-        if long.evident or wanted.exact or shared:
-            columns = _name_columns(samples, header, cells, wanted)
-            tags = rows_by_tag([cells[at] for at in columns], wanted)
-        named = any(wanted.find(tag) and number(tag) is None for tag in tags)
-        if not (long.evident or named or (shared and len(tags) > 1)):
-            return read_sheet(sheet, options, wanted, others, wide=True)
-        samples.names = [spelling for spelling, _ in tags.values()]
-        timed = np.asarray(pd.notna(samples.times))  # a total has a label, but is no tag
-        tags = {k: v for k, v in tags.items() if wanted.find(k) or (others and timed[v[1]].any())}
-        good = _good(samples, header, cells, options).get(
-            long.values[0], np.ones(samples.count, bool)
-        )
-        _spread_tags(samples, header, numbers, cells, good, tags)
-        _refuse_parallel_series(samples, header, cells, columns[-1])
-        return samples
+    if not long:
+        _take_wide(samples, header, numbers, cells, options)
+    elif not _take_long(samples, header, numbers, cells, options, wanted, others):
+        return read_sheet(sheet, options, wanted, others, wide=True)
+    return samples
+
+
+def _take_long(
+    samples: SheetColumns,
+    header: Header,
+    numbers: dict[int, np.ndarray],
+    cells: dict[int, pa.Array],
+    options: Options,
+    wanted: Names,
+    others: bool,
+) -> bool:
+    """Give `samples` a column for each tag. Return False if the sheet turns out to be wide.
+
+    It is long if its header says so, if a wanted name is among its tags, or if its times repeat.
+    """
+    long = header.long
+    assert long
+    times_repeat = samples.times is not None and samples.times.nunique() < 0.75 * samples.count
+    if not (long.evident or wanted.exact or times_repeat):
+        return False
+    columns = _name_columns(samples, header, cells, wanted)
+    tags = rows_by_tag([cells[at] for at in columns], wanted)
+    has_wanted_tag = any(wanted.find(tag) and number(tag) is None for tag in tags)
+    if not (long.evident or has_wanted_tag or (times_repeat and len(tags) > 1)):
+        return False
+
+    samples.names = [spelling for spelling, _ in tags.values()]
+    has_time = np.asarray(pd.notna(samples.times))  # a total has a label, but is no tag
+    tags = {
+        name: (spelling, rows)
+        for name, (spelling, rows) in tags.items()
+        if wanted.find(name) or (others and has_time[rows].any())
+    }
+    good = _good(samples, header, cells, options).get(long.values[0], np.ones(samples.count, bool))
+    _spread_tags(samples, header, numbers, cells, good, tags)
+    _refuse_parallel_series(samples, header, cells, columns[-1])
+    return True
+
+
+def _take_wide(
+    samples: SheetColumns,
+    header: Header,
+    numbers: dict[int, np.ndarray],
+    cells: dict[int, pa.Array],
+    options: Options,
+) -> None:
+    """Give `samples` each sensor's column, blank wherever its quality code is bad."""
+    names = header.head.names
     _refuse_moved_columns(samples, header, options)
-    judges = sorted({head.names[at] for columns in header.qualities.values() for at in columns})
-    if judges and not options.quality:
+    of_codes = sorted({names[at] for columns in header.qualities.values() for at in columns})
+    if of_codes and not options.quality:
         samples.notes.append(
-            f"Read as quality codes: {listing(judges, 3)}. If not, set data.quality to none."
+            f"Read as quality codes: {listing(of_codes, 3)}. If not, set data.quality to none."
         )
     for at, good in _good(samples, header, cells, options).items():
         samples.states[header.sensors[at]] += Counter({"bad quality": int(np.sum(~good))})
         samples.bad_rows[header.sensors[at]].append(np.flatnonzero(~good))
         numbers[at][~good] = np.nan
-    for at, key in header.sensors.items():
-        samples.columns[key], samples.spellings[key] = (numbers[at], None), head.names[at]
+    for at, name in header.sensors.items():
+        samples.columns[name] = numbers[at], None
+        samples.spellings[name] = names[at]
     _refuse_parallel_series(samples, header, cells, None)
-    return samples

@@ -45,7 +45,7 @@ def is_dated(cells: Row) -> bool:
 
 
 def _is_compact(name: str, cells: Row) -> bool:
-    """Whether these are dates that look like numbers."""
+    """Return whether these are dates that look like numbers."""
     numbers = [cell.removesuffix(".0") for cell in cells if cell[0].isdigit()]
     width = max(map(len, numbers), default=0)
     padded = [cell.zfill(width) for cell in numbers]
@@ -63,13 +63,13 @@ def _rank(name: str) -> int:
 
 
 def may_tell_time(name: str) -> bool:
-    """Whether a column of numbers with this name could be the time, or a part of it."""
+    """Return whether a column of numbers with this name could be the time, or a part of it."""
     worded = re.search(f"time|stamp|{SHORT_DATE_NAMES}", name.lower())
     return bool(worded or named_parts(name)) or _rank(name) < _UNKNOWN
 
 
 def _counts_time(cells: Row) -> bool:
-    """Whether these cells are numbers that mostly move one way."""
+    """Return whether these cells are numbers that mostly move one way."""
     values = [value for value in map(number, cells) if value is not None]
     rises = [b > a for a, b in pairwise(values) if a != b]
     steady = not rises or not 0.25 < sum(rises) / len(rises) < 0.75
@@ -77,7 +77,7 @@ def _counts_time(cells: Row) -> bool:
 
 
 def several_times(head: Head, columns: list[int]) -> NeedsKey:
-    """The error for time columns that disagree."""
+    """Return the error for time columns that disagree."""
     return NeedsKey(
         f"{head.source} has time columns that differ: {listing(head.names[at] for at in columns)}. "
         "If one holds for the whole row, name it in data.time. If each tag has its own, export a "
@@ -87,7 +87,10 @@ def several_times(head: Head, columns: list[int]) -> NeedsKey:
 
 
 def _is_clock(name: str, cells: Row, undivided: bool) -> bool:
-    """Whether a column holds times of day. Numbers such as 1830 need a name and a day to divide."""
+    """Return whether a column holds times of day.
+
+    Numbers such as 1830 need a name and a day to divide.
+    """
     clocks = mostly(cells, rf"({CLOCK}( [-–] {CLOCK})?|\d\d? ?[ap]m)$")
     if clocks and max(int(re.sub(r"\D.*", "", cell) or 0) for cell in cells) <= 24:
         return True
@@ -101,7 +104,7 @@ def _is_clock(name: str, cells: Row, undivided: bool) -> bool:
 def _with_time_of_day(
     head: Head, date: TimeColumns, parts: TimeColumns, free: Sequence[int]
 ) -> TimeColumns:
-    """The columns of a date, and those that divide its days."""
+    """Return the columns of a date, and those that divide its days."""
     undivided = head.distinct(date.values()) < len(head.sample) or len(head.sample) < 3
     others = [at for at in free if at not in date.values()]
     clocks = [at for at in others if _is_clock(head.names[at], head.cells(at), undivided)]
@@ -116,7 +119,7 @@ def _with_time_of_day(
 def _from_parts(
     head: Head, parts: TimeColumns, free: Sequence[int], keys: list[int]
 ) -> TimeColumns:
-    """The parts that make up a time, if together with the columns `keys` they tell rows apart."""
+    """Return the parts that make up a time, if with the columns `keys` they tell rows apart."""
     within: list[Part] = ["month"] if "month" in parts else ["quarter"]
     within += ["day"] if "day" in parts else ["week"] * ("week" in parts and "year" in parts)
     wanted: list[Part] = ["year", *(["week"] if "week" in within else within)]
@@ -142,7 +145,7 @@ def _from_parts(
 
 
 def _date_columns(head: Head, free: list[int], keys: list[int]) -> list[int]:
-    """The columns that hold dates; those with a time of day, if there are such.
+    """Return the columns that hold dates; those with a time of day, if there are such.
 
     Without a telling name, 2024-03 or 20240301 is the label of a lot if many rows share it and no
     time of day divides them.
@@ -169,7 +172,7 @@ def _date_columns(head: Head, free: list[int], keys: list[int]) -> list[int]:
 
 
 def _named_counts(head: Head, free: list[int]) -> list[int]:
-    """The columns whose names say that they count time, and whose cells do not deny it."""
+    """Return the columns whose names say that they count time, and whose cells do not deny it."""
     named = [at for at in free if _rank(head.names[at]) < _UNKNOWN and not is_dated(head.cells(at))]
     steady = [at for at in named if _counts_time(head.cells(at))]
     sure = [at for at in named if _rank(head.names[at]) < 2]
@@ -178,7 +181,7 @@ def _named_counts(head: Head, free: list[int]) -> list[int]:
 
 
 def _is_epoch(name: str, cells: Row) -> bool:
-    """Whether these are seconds or the like since 1970, or years with a fraction."""
+    """Return whether these are seconds or the like since 1970, or years with a fraction."""
     if re.search("dat[eu]|year", name.lower()) and mostly(cells, r"(19|20)\d\d\.\d*[1-9]"):
         return True
     return (not name or may_tell_time(name)) and mostly(cells, r"1\d{9}(\d{3}){0,3}$")
@@ -187,7 +190,7 @@ def _is_epoch(name: str, cells: Row) -> bool:
 def _stamp_columns(
     head: Head, free: Sequence[int], keys: list[int], long: bool
 ) -> tuple[list[int], list[int]]:
-    """The columns that hold dates, and failing those, the ones that may count time."""
+    """Return the columns that hold dates, and failing those, the ones that may count time."""
     free = [at for at in free if may_tell_time(head.names[at]) or not head.is_plain(at)]
     varied = [at for at in free if len(set(head.cells(at))) > 1]
     dated = _date_columns(head, free, keys)
@@ -202,7 +205,7 @@ def _stamp_columns(
 
 
 def _best(head: Head, columns: list[int]) -> list[int]:
-    """Of several time columns those with the likeliest name, which must agree."""
+    """Return those of several time columns that have the likeliest name. They must agree."""
     rank = {at: -1 if head.indexed and at == 0 else _rank(head.names[at]) for at in columns}
     best = [at for at in sorted(rank) if rank[at] == min(rank.values())]
     if len({tuple(head.cells(at)) for at in best}) > 1:
@@ -211,7 +214,7 @@ def _best(head: Head, columns: list[int]) -> list[int]:
 
 
 def _completed(head: Head, stamp: int, parts: TimeColumns, free: Sequence[int]) -> TimeColumns:
-    """A column of stamps, with the time of day if it holds only dates."""
+    """Return a column of stamps, with the time of day if it holds only dates."""
     cells = head.cells(stamp)
     timed = any(re.search(r"\d:\d|\d{9}", re.sub(r"[ T]00:00(:00)?[.0]*$", "", c)) for c in cells)
     days = (is_dated(cells) or _is_compact(head.names[stamp], cells)) and not timed
@@ -219,7 +222,10 @@ def _completed(head: Head, stamp: int, parts: TimeColumns, free: Sequence[int]) 
 
 
 def chosen_time(head: Head, chosen: list[int], free: Sequence[int]) -> TimeColumns:
-    """The time from the columns that the user named. A date and its time of day need each other."""
+    """Return the time from the columns that the user named.
+
+    A date and its time of day need each other.
+    """
     if len(chosen) == 1:
         parts = by_name(head, [*chosen, *free])
         dates = [at for at in free if at not in chosen and mostly(head.cells(at), f"{DATE}$")]
@@ -239,7 +245,7 @@ def chosen_time(head: Head, chosen: list[int], free: Sequence[int]) -> TimeColum
 def find_time(
     head: Head, free: Sequence[int], keys: list[int], long: bool
 ) -> tuple[TimeColumns, list[int]]:
-    """The time columns among `free`, by their cells and names, and others that look the same.
+    """Return the time columns among `free`, and any others that look the same.
 
     A date's parts may be readings as well. `keys` are the columns of episodes and tags.
     """

@@ -57,26 +57,29 @@ def _from_spreadsheet_days(days: np.ndarray) -> pd.DatetimeIndex:
 
 
 def _from_numbers(values: np.ndarray, name: str, zone: str | None) -> pd.Index:
-    """Epoch times and spreadsheet day numbers as dates; other numbers as they are."""
+    """Return epoch times and spreadsheet day numbers as dates, and other numbers as they are."""
     values = np.where(np.abs(values) < 5e18, values, np.nan)
     early = values[~np.isnan(values)][:50]
     first = np.median(early) if len(early) else 0
     for per_second in (1, 1e3, 1e6, 1e9):
-        if 3e8 < first / per_second < 5e9:
+        if 3e8 < first / per_second < 5e9:  # the years 1979 to 2128
             utc = pd.DatetimeIndex(np.rint(values * (1e6 / per_second)).astype("datetime64[us]"))
             return utc.tz_localize("UTC") if zone else utc
+
+    # A spreadsheet's day numbers could as well be a count. Their name or their steps must tell.
     thirds = np.abs(early * 1000 - np.rint(early * 1000)) > 1e-4  # minutes are not round in days
     steps = set(np.abs(np.diff(early)).tolist())
     monthly = {30, 31} <= steps <= {0, 28, 29, 30, 31}
     fine = thirds.any() and max(steps, default=0) <= 7
     daily = max(steps, default=0) <= 366 and not re.search(r"[\W_]m?s(ec\w*)?\W*$", name)
-    if 25_000 < first < 75_000 and daily and (fine or monthly or re.search("dat|stamp|^ds$", name)):
+    is_in_range = 25_000 < first < 75_000  # the years 1968 to 2105
+    if is_in_range and daily and (fine or monthly or re.search("dat|stamp|^ds$", name)):
         return _from_spreadsheet_days(values)
     return pd.Index(np.where(np.abs(values) < 9e12, values, np.nan))  # millionths must fit int64
 
 
 def _elapsed(text: pa.Array, rows: np.ndarray, where: str) -> pd.Index:
-    """Clock readings as seconds. Times of day count from the first midnight."""
+    """Return clock readings as seconds. Times of day count from the first midnight."""
     if pc.any(pc.match_substring_regex(text, r"(?i)\d ?[ap]\.?m|^\d+\.\d+\.\d+$")).as_py():
         dated = pc.binary_join_element_wise("1970-01-01", text, " ")
         seconds = (parse_dates(dated, None, where)[0] - pd.Timestamp(0)).total_seconds().to_numpy()
@@ -89,7 +92,7 @@ def _elapsed(text: pa.Array, rows: np.ndarray, where: str) -> pd.Index:
 
 
 def _set_apart(text: pa.Array, name: str) -> pa.Array | None:
-    """Dates that are written as numbers, such as 240305, with separators; None for other cells."""
+    """Return dates written as numbers, such as 240305, with separators; None for other cells."""
     text = pc.replace_substring_regex(text, r"^(\d+)\.0$", r"\1")
     numeric = pc.match_substring_regex(text, r"^\d+(\.\d+)?$")
     width = pc.max(pc.utf8_length(text.filter(numeric))).as_py()
@@ -103,7 +106,7 @@ def _set_apart(text: pa.Array, name: str) -> pa.Array | None:
 
 
 def _parse(cells: pa.Array, name: str, options: Options, where: str) -> Times:
-    """One column as dates or numbers."""
+    """Return one column as dates or numbers."""
     if pa.types.is_timestamp(cells.type):
         return Times(pd.DatetimeIndex(cells.to_pandas()))
     text, rows = distinct(cells)
@@ -135,7 +138,7 @@ def _parse(cells: pa.Array, name: str, options: Options, where: str) -> Times:
 
 
 def _fits(text: pa.Array, options: Options) -> bool:
-    """Whether the user's own pattern reads most of these cells."""
+    """Return whether the user's own pattern reads most of these cells."""
     if "%" not in (options.time_format or ""):
         return False
     with suppress(ValueError, re.error):
@@ -145,7 +148,7 @@ def _fits(text: pa.Array, options: Options) -> bool:
 
 
 def _amounts(cells: pa.Array, where: str) -> np.ndarray:
-    """A part of a date as numbers. A few rows, such as a total, may hold something else."""
+    """Return a part of a date as numbers. A few rows, such as a total, may hold something else."""
     text, rows = distinct(cells)
     words = text.to_pylist()
     values = np.array([part_number(word) for word in words], float)
@@ -160,8 +163,9 @@ def _amounts(cells: pa.Array, where: str) -> np.ndarray:
 
 
 def _dates_of(parts: dict[Part, np.ndarray]) -> pa.Array:
-    """A year with its quarter, month, week or day, as ISO dates; zeros if there is none."""
-    month, day = parts.get("month", 3 * parts.get("quarter", 1) - 2), parts.get("day", 1)
+    """Return a year with its quarter, month, week or day, as ISO dates; zeros if there is none."""
+    month = parts.get("month", 3 * parts.get("quarter", 1) - 2)
+    day = parts.get("day", 1)
     year = parts.get("year", any_year(bool(np.any((month == 2) & (day == 29)))))
     year = np.where(year < 100, year + np.where(year < 69, 2000, 1900), year)
     month = 1 if "day" in parts and "month" not in parts else month
@@ -187,6 +191,7 @@ def _dates_of(parts: dict[Part, np.ndarray]) -> pa.Array:
 
 
 def _clock_of(hours: np.ndarray, minutes: Any = 0, seconds: Any = 0) -> pa.Array:
+    """Return hours, minutes and seconds as text, such as 08:05:00."""
     whole = np.rint(60 * np.nan_to_num(hours) + np.nan_to_num(minutes))
     parts = [whole // 60, whole % 60, np.broadcast_to(np.nan_to_num(seconds), hours.shape)]
     text = [pc.cast(pa.array(part), pa.string()) for part in parts]
@@ -195,7 +200,7 @@ def _clock_of(hours: np.ndarray, minutes: Any = 0, seconds: Any = 0) -> pa.Array
 
 
 def _time_of_day(cells: pa.Array, where: str) -> pa.Array:
-    """Hours, numbers such as 1830 or 183000, or shares of a day, as clock readings."""
+    """Return hours, numbers such as 1830 or 183000, or shares of a day, as clock readings."""
     text = trimmed(cells)
     numeric = pc.match_substring_regex(text, r"^(\d+|0\.\d{3,}|0\.\d)$")
     if 2 * numeric.true_count <= pc.not_equal(text, "").true_count:
@@ -212,7 +217,7 @@ def _time_of_day(cells: pa.Array, where: str) -> pa.Array:
 def read_times(
     head: Head, columns: TimeColumns, cells: dict[int, pa.Array], options: Options
 ) -> Times:
-    """The times from one column, from a date and a time of day, or from a date's parts."""
+    """Return the times from one column, from a date and a time of day, or from a date's parts."""
     names = [head.names[at] for at in columns.values()]
     where = f"{head.source}, column{'s' * bool(names[1:])} '{', '.join(names)}'"
     parts: dict[Part, np.ndarray] = {
@@ -247,7 +252,7 @@ def read_times(
 
 
 def in_zone(times: pd.DatetimeIndex, zone: str, series: np.ndarray, where: str) -> pd.DatetimeIndex:
-    """Times on the clock of `zone`. Of a stamp that a series repeats, the first is summer time."""
+    """Return times on the clock of `zone`. Of a stamp that repeats, the first is summer time."""
     if times.tz is not None:
         return times.tz_convert(zone)
     clock = pd.Series(times)
@@ -263,5 +268,5 @@ def in_zone(times: pd.DatetimeIndex, zone: str, series: np.ndarray, where: str) 
 
 
 def zone_name(times: pd.DatetimeIndex) -> str:
-    """The clock of these times, as `tz_convert` takes it: Europe/Berlin, or UTC+01:00."""
+    """Return the clock of these times, as `tz_convert` takes it: Europe/Berlin, or UTC+01:00."""
     return getattr(times.tz, "key", None) or str(timezone(times[0].utcoffset() or timedelta()))

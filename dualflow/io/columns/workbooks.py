@@ -73,7 +73,8 @@ def _is_timed_data(sheet: SheetColumns) -> bool:
 
 def _joins(sheet: SheetColumns, main: SheetColumns, is_wanted: bool) -> bool:
     """Return whether a sheet adds rows or columns to the `main` one."""
-    own, main_columns = _numeric_columns(sheet), _numeric_columns(main)
+    own = _numeric_columns(sheet)
+    main_columns = _numeric_columns(main)
     if sheet.times is None or main.times is None:
         if sheet.times is not None or main.times is not None:
             return False

@@ -14,15 +14,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
+from dualflow.budgets import BUDGETS
 from dualflow.errors import DualFlowError
 from dualflow.io.files.finding import File
 from dualflow.io.files.sheets import HEAD_ROWS, Block, Sheet, as_block, reading
 
-_BLOCK_BYTES = 8 << 20
-_BATCH_CELLS = 1 << 17  # held as Python strings at a time
-_LINE_BYTES = 4 << 20
-_MOST_COLUMNS = 50_000
-_THREADS = min(os.cpu_count() or 1, 4)
+_LINE_BYTES, _MOST_COLUMNS = 4 << 20, 50_000  # ten times the widest table that is accepted
+_THREADS = min(os.cpu_count() or 1, 4)  # more would wait for the one that takes their results
+_LONGEST_QUOTED = 10_000  # bytes; a quote that stays open for longer is a stray one
 
 
 def _split(lines: Iterable[str], separator: str) -> Any:
@@ -30,7 +29,10 @@ def _split(lines: Iterable[str], separator: str) -> Any:
 
 
 def _separator(lines: list[str]) -> str:
-    """The separator that splits the most lines alike. In a tie, a comma is a decimal mark."""
+    """Return the separator that splits the most lines alike.
+
+    In a tie, a comma is a decimal mark.
+    """
 
     def agreement(separator: str) -> int:
         rows = (next(_split([line], separator)) for line in lines)
@@ -49,7 +51,7 @@ def _too_long(name: str) -> DualFlowError:
 
 
 def _first_lines(text: io.TextIOWrapper, name: str) -> list[str]:
-    """The lines that make up a sheet's head, which is shorter if they are very long."""
+    """Return the lines that make up a sheet's head, which is shorter if they are very long."""
     lines: list[str] = []
     size = 0
     while (
@@ -63,10 +65,10 @@ def _first_lines(text: io.TextIOWrapper, name: str) -> list[str]:
 
 
 def _pieces(stream: pa.NativeFile, name: str) -> Iterator[bytearray]:
-    """The rest of a stream in pieces that end with a line, and not inside a quoted cell."""
+    """Yield the rest of a stream in pieces that end with a line, and not inside a quoted cell."""
     rest = bytearray()
     while True:
-        text = bytearray(len(rest) + _BLOCK_BYTES)
+        text = bytearray(len(rest) + BUDGETS.text_block_bytes)
         text[: len(rest)] = rest
         if not (size := stream.readinto(memoryview(text)[len(rest) :])):
             break
@@ -74,7 +76,7 @@ def _pieces(stream: pa.NativeFile, name: str) -> Iterator[bytearray]:
         newline = b"\n" if b"\n" in text else b"\r"
         end = last = text.rfind(newline) + 1
         quotes = text.count(b'"', 0, end) if b'"' in text else 0
-        while quotes % 2 and last - end < 10_000:
+        while quotes % 2 and last - end < _LONGEST_QUOTED:
             end, later = text.rfind(newline, 0, end - 1) + 1, end
             quotes -= text.count(b'"', end, later)
         end = last if quotes % 2 else end  # a stray quote, which never closes
@@ -89,8 +91,12 @@ def _pieces(stream: pa.NativeFile, name: str) -> Iterator[bytearray]:
 def _parse(
     text: bytearray, separator: str, width: int, numeric: Collection[int], decimal: str
 ) -> Block | None:
-    """A piece as columns: with floats if it is clean, and as text if not. None if it is ragged."""
-    names, content = [str(at) for at in range(width)], pa.py_buffer(text)
+    """Return a piece as columns: with floats if it is clean, and as text if not.
+
+    None if it is ragged.
+    """
+    names = [str(at) for at in range(width)]
+    content = pa.py_buffer(text)
     read = pa.csv.ReadOptions(column_names=names, use_threads=False, block_size=1 << 20)
     parse = pa.csv.ParseOptions(delimiter=separator, newlines_in_values=b'"' in text)
     for floats in (numeric, ()) if numeric else ((),):
@@ -107,15 +113,19 @@ def _parse(
 
 
 def _padded(text: bytearray, separator: str, width: int, name: str) -> Block:
-    """A ragged piece as columns of text. It is slow, so it runs only when its turn has come."""
+    """Return a ragged piece as columns of text.
+
+    It is slow, so it runs only when its turn has come.
+    """
     lines = max(text.count(b"\n"), text.count(b"\r"))
-    if lines > max(_BLOCK_BYTES // 8, 10 * text.count(separator.encode())):
+    if lines > max(BUDGETS.text_block_bytes // 8, 10 * text.count(separator.encode())):
         raise DualFlowError(
             f"{name} has over a million short lines without a separator, which are no rows of its "
             'table. Remove them, and look for a quote (") that is not closed.'
         )
     rows = filter(None, _split(io.StringIO(text.decode(), newline=""), separator))
-    batches = iter(lambda: list(islice(rows, _BATCH_CELLS // width + 1)), [])
+    size = BUDGETS.chunk_cells // 8 // width + 1  # a Python string is far larger than a number
+    batches = iter(lambda: list(islice(rows, size)), [])
     blocks = [as_block([], width, name), *(as_block(batch, width, name) for batch in batches)]
     return [pa.concat_arrays(parts) for parts in zip(*blocks, strict=True)]
 
@@ -135,12 +145,13 @@ def _no_rows_in_cells(block: Block, separator: str, name: str) -> Block:
 
 
 def open_delimited(file: File, encoding: str, key: str) -> Sheet:
-    """A text file as a sheet. `key` is the option that sets its encoding."""
+    """Return a text file as a sheet. `key` is the option that sets its encoding."""
 
     def opened() -> pa.NativeFile:
         return pa.transcoding_input_stream(file.open(), encoding, "utf-8")
 
     def blocks(first: int, width: int, numeric: Collection[int], decimal: str) -> Iterator[Block]:
+        """Yield the rows from `first` on in order, while a few threads parse the next pieces."""
         with (
             reading(file.name, encoding, key),
             opened() as stream,

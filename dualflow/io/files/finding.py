@@ -12,6 +12,7 @@ from typing import Any, BinaryIO
 
 import pyarrow as pa
 
+from dualflow.budgets import BUDGETS
 from dualflow.errors import DualFlowError, listing, suggest
 from dualflow.io.files.sheets import reading
 
@@ -19,7 +20,6 @@ WORKBOOKS = {".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"}
 PARQUET = {".parquet", ".pq"}
 JSON = {".json", ".jsonl", ".ndjson"}
 _TABLES = {".csv", ".tsv", ".txt", ".dat", *WORKBOOKS, *PARQUET, *JSON}
-_MOST_IN_MEMORY = 512 << 20  # bytes; a small archive can unpack to far more than a machine holds
 # A stream has no name, so its first bytes stand in for the ending.
 _ENDINGS = {
     rb"PAR1": ".parquet",
@@ -63,10 +63,11 @@ class File:
         if not (self.gzipped or self.member):
             with self.open() as stream:
                 return stream.read()
-        content = self.start(_MOST_IN_MEMORY + 1)
-        if len(content) > _MOST_IN_MEMORY:
+        most = BUDGETS.unpacked_bytes  # a small archive can unpack to more than a machine holds
+        content = self.start(most + 1)
+        if len(content) > most:
             raise DualFlowError(
-                f"{self.name} unpacks to more than {_MOST_IN_MEMORY >> 20} MB. Unpack it first."
+                f"{self.name} unpacks to more than {most >> 20} MB. Unpack it first."
             )
         return content
 
@@ -84,6 +85,7 @@ def find_file(source: object) -> File:
 
 
 def _located(source: object) -> File:
+    """Return the file as it lies, before any unpacking. A folder is taken for Parquet."""
     if hasattr(source, "read"):
         return _in_memory(source, str(getattr(source, "name", "the stream")))
     if not isinstance(source, str | os.PathLike):
@@ -115,7 +117,8 @@ def _piped(stream: BinaryIO) -> bytes:
 def _in_memory(stream: Any, name: str) -> File:
     with reading(name):
         if stream.seekable():
-            start, content = stream.tell(), stream.read()
+            start = stream.tell()
+            content = stream.read()
             stream.seek(start)
         else:
             content = _piped(stream)

@@ -36,9 +36,11 @@ _BLOCK_ROWS = 32_768
 
 
 def _workbook(file: File) -> list[Sheet]:
+    """Return the visible worksheets of an Excel or OpenDocument file."""
     from python_calamine import CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
     def sheet(title: str) -> Sheet:
+        """Return the worksheet of this title."""
         tab = book.get_sheet_by_name(title)
         cells = tab.to_python()
         name = f"{file.name} ({title})" if len(titles) > 1 else file.name
@@ -73,6 +75,8 @@ def _merged_cells(tab: Any) -> dict[int, set[int]]:
 def _typed(
     name: str, header: Row, rows: int, blocks: Callable[[int, str], Iterator[Block]], indexed: bool
 ) -> Sheet:
+    """Return a sheet whose `blocks`, of a given size and decimal mark, are already typed."""
+
     def rest(_first: int, _width: int, _numeric: object, decimal: str) -> Iterator[Block]:
         return (block for block in blocks(_BLOCK_ROWS, decimal) if block and len(block[0]))
 
@@ -81,7 +85,7 @@ def _typed(
 
 
 def _array(column: pd.Series, decimal: str = ".") -> pa.Array:
-    """A column as numbers, dates or text. Durations become seconds."""
+    """Return a column as numbers, dates or text. Durations become seconds."""
     column = column.dt.total_seconds() if column.dtype.kind == "m" else column
     if column.dtype.kind == "f":
         return pa.array(column.to_numpy("float64", na_value=math.nan), from_pandas=True)
@@ -95,7 +99,7 @@ def _array(column: pd.Series, decimal: str = ".") -> pa.Array:
 
 
 def _plain(cells: pa.Array) -> pa.Array:
-    """A Parquet column as numbers, dates or text. Whatever else it holds is of no use."""
+    """Return a Parquet column as numbers, dates or text. Whatever else it holds is of no use."""
     kind = cells.type
     if pa.types.is_dictionary(kind):
         return _plain(cells.dictionary).take(cells.indices)
@@ -115,7 +119,7 @@ def _plain(cells: pa.Array) -> pa.Array:
 
 
 def _counting_order(path: str) -> str:
-    """A key by which part-2 comes before part-10."""
+    """Return a key by which part-2 comes before part-10."""
     return re.sub(r"\d+", lambda digits: digits[0].zfill(20), path)
 
 
@@ -145,7 +149,7 @@ def _parquet_files(path: Path) -> tuple[list[str], list[str]]:
 
 
 def _parquet(file: File) -> Sheet:
-    """A Parquet file, or a folder of them whose subfolders may be named like `year=2024`."""
+    """Return a Parquet file, or a folder of them whose subfolders may be named like `year=2024`."""
     from pyarrow import dataset
 
     def blocks(size: int, _: str) -> Iterator[Block]:
@@ -160,7 +164,8 @@ def _parquet(file: File) -> Sheet:
 
     form = dataset.ParquetFileFormat(pre_buffer=False, use_buffered_stream=True)
     with reading(file.name):
-        content, strays = file.unpacked(), list[str]()
+        content = file.unpacked()
+        strays = list[str]()
         if isinstance(content, str):
             paths, strays = _parquet_files(Path(content))
             folder = Path(content).as_posix() if Path(content).is_dir() else None
@@ -191,7 +196,7 @@ def _parquet(file: File) -> Sheet:
 
 
 def _is_counted(entry: Any) -> bool:
-    """Whether pandas kept this index as a range only, and it is more than row numbers."""
+    """Return whether pandas kept this index as a range only, and it is more than row numbers."""
     return isinstance(entry, dict) and bool(entry["name"] or entry["start"] >= EPOCH_FROM)
 
 
@@ -200,7 +205,7 @@ def _is_stored(entry: Any) -> bool:
 
 
 def _ranges(schema: pa.Schema, index: list[Any]) -> list[Iterator[int]]:
-    """The values of the index of one file, if it is a range."""
+    """Return the values of the index of one file, if it is a range."""
     own = (
         (schema.pandas_metadata or {}).get("index_columns", [])
         if any(map(_is_counted, index))
@@ -216,6 +221,7 @@ def _column_name(label: object) -> str:
 
 
 def _frame(frame: pd.DataFrame, source: str = FRAME) -> Sheet:
+    """Return a DataFrame as a sheet. An index that is more than row numbers comes first."""
     columns = [(_column_name(label), column) for label, column in frame.items()]
     index = frame.index
     if any(index.names) or not isinstance(index, pd.RangeIndex) or index.start >= EPOCH_FROM:
@@ -235,7 +241,7 @@ def _frame(frame: pd.DataFrame, source: str = FRAME) -> Sheet:
 
 
 def _json(file: File, encoding: str, key: str) -> Sheet:
-    """A list of flat records, or one such record to a line."""
+    """Return a list of flat records, or one such record to a line."""
     remedy = 'Export CSV, or a list of flat records such as [{"time": …, "flow": 8.2}, …].'
     with reading(file.name, encoding, key, kind="JSON"):
         text = file.read().decode(encoding).lstrip("\ufeff \t\r\n")
@@ -259,7 +265,10 @@ def _json(file: File, encoding: str, key: str) -> Sheet:
 
 
 def open_sheets(source: Source | File, encoding: str, key: str = "data.encoding") -> list[Sheet]:
-    """The sheets of a workbook, or the one sheet of anything else. `key` sets the encoding."""
+    """Return the sheets of a workbook, or the one sheet of anything else.
+
+    `key` sets the encoding.
+    """
     if isinstance(source, pd.DataFrame):
         return [_frame(source)]
     file = source if isinstance(source, File) else find_file(source)

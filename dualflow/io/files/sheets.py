@@ -54,27 +54,27 @@ class Head:
     indexed: bool = False
 
     def cells(self, column: int, most: int | None = None) -> Row:
-        """The filled cells of a column."""
+        """Return the filled cells of a column."""
         filled = filter(None, (row[column].strip() for row in self.sample))
         return list(islice(filled, most))
 
     def is_plain(self, column: int) -> bool:
-        """Whether a column begins with ordinary numbers, and so needs no closer look."""
+        """Return whether a column begins with ordinary numbers, and so needs no closer look."""
         return all(map(_ORDINARY.fullmatch, self.cells(column, 6)))
 
     def distinct(self, columns: Collection[int]) -> int:
-        """How many of the rows these columns tell apart."""
+        """Return how many of the rows these columns tell apart."""
         return len({tuple(row[at] for at in columns) for row in self.sample})
 
 
 def mostly(cells: Row, pattern: str) -> bool:
-    """Whether most of these cells, in lower case, begin with the pattern."""
+    """Return whether most of these cells, in lower case, begin with the pattern."""
     some = cells[:: len(cells) // 20 + 1]  # an export may have thousands of columns to look through
     return 2 * sum(bool(re.match(pattern, cell.lower())) for cell in some) > len(some)
 
 
 def text_of(value: Any, decimal: str = ".") -> str:
-    """A cell as a CSV file with this decimal mark would hold it."""
+    """Return a cell as a CSV file with this decimal mark would hold it."""
     if value is None or (np.isscalar(value) and value != value) or value is pd.NaT:
         return ""
     if isinstance(value, float | np.floating):
@@ -83,27 +83,28 @@ def text_of(value: Any, decimal: str = ".") -> str:
 
 
 def text_rows(block: Block) -> list[Row]:
-    """A block of columns as rows of text."""
+    """Return a block of columns as rows of text."""
     cells = (column.to_pylist() for column in block)
     return [[text_of(cell) for cell in row] for row in zip(*cells, strict=True)]
 
 
 def trimmed(cells: pa.Array) -> pa.Array:
-    """A column as text without outer spaces, "" where it is empty."""
+    """Return a column as text without outer spaces, "" where it is empty."""
     return pc.utf8_trim(pc.cast(cells, pa.string()), ' \t\xa0"').fill_null("")
 
 
 def distinct(cells: pa.Array) -> tuple[pa.Array, np.ndarray]:
-    """The distinct texts of a column, and which of them each row holds."""
+    """Return the distinct texts of a column, and which of them each row holds."""
     encoded = cells.dictionary_encode()
-    text, rows = trimmed(encoded.dictionary), encoded.indices.cast(pa.int64())
+    text = trimmed(encoded.dictionary)
+    rows = encoded.indices.cast(pa.int64())
     if rows.null_count:
         text, rows = pa.concat_arrays([text, pa.array([""])]), rows.fill_null(len(text))
     return text, rows.to_numpy()
 
 
 def as_block(rows: list[Row], width: int, name: str) -> Block:
-    """Rows as `width` columns: short rows are padded, and trailing separators dropped."""
+    """Return rows as `width` columns. Short rows are padded, and trailing separators dropped."""
     for row in rows:
         if any(cell.strip() for cell in row[width:]):
             raise DualFlowError(

@@ -15,6 +15,7 @@ InTable = Callable[[Sequence[str]], set[str]]  # which of these names the table 
 _CAUSES = ("cause", "source", "from", "parent", "src", "upstream")
 _EFFECTS = ("effect", "target", "to", "child", "dst", "downstream")
 _WEIGHTS = ("weight", "coefficient", "coef", "strength", "value")
+_HEADER_ROWS, _JUDGED_ROWS = 60, 50  # searched for a header; enough to tell what a column holds
 _NO_WEIGHT = r"lag|delay|tau|dist|cost|length|time|score|p.?val|directed|given"
 _ARROW = r"[<ox+-][-?][>ox+-]|->|<-|--|→|←"  # with a mark at each end, as tigramite writes
 
@@ -34,8 +35,9 @@ def _key(cell: str) -> str:
 
 
 def directions(cause: str, effect: str, arrow: str) -> Pairs:
-    """The edges that `cause arrow effect` stands for: an end without an arrowhead is a cause."""
-    forward, backward = not arrow.startswith(("<", "←")), not arrow.endswith((">", "→"))
+    """Return the edges that an `arrow` stands for. An end without an arrowhead is a cause."""
+    forward = not arrow.startswith(("<", "←"))
+    backward = not arrow.endswith((">", "→"))
     return {
         pair
         for pair, holds in {(effect, cause): backward, (cause, effect): forward}.items()
@@ -53,7 +55,7 @@ def _is_name(cell: str) -> bool:
 
 
 def _between_numbers(rows: list[Row], in_table: InTable) -> EdgeColumns | None:
-    """Where rows that begin with two whole numbers are edges, and not a small matrix."""
+    """Return the columns of edges between whole numbers, or None for a small matrix."""
     top, surplus = rows[0], len(rows) - len(rows[0])
     first = int(bool(surplus) and not top[0] and numbered([row[0] for row in rows[1:]]))  # an index
     ends = top[first : first + 2]
@@ -71,41 +73,63 @@ def _between_numbers(rows: list[Row], in_table: InTable) -> EdgeColumns | None:
 
 
 def find_columns(rows: list[Row], in_table: InTable) -> EdgeColumns | None:
-    """Where an edge list has its ends, or None for a matrix. By default the cause comes first."""
-    sides = {_key(row[0]) for row in rows[1:]}
-    for at, row in enumerate(rows[:60]):
-        keys = [_key(cell) for cell in row]
-        for words in zip(_CAUSES, _EFFECTS, strict=True):
-            if {*words} <= {*keys} and not {*words} <= sides:
-                return EdgeColumns(at + 1, True, *map(keys.index, words))
+    """Return where an edge list has its ends, or None for a matrix.
+
+    Without a header that says otherwise, the cause comes first.
+    """
+    if by_header := _by_header_words(rows):
+        return by_header
+
+    # The ends are the columns that mostly hold names, below any titles.
     filled = [sum(map(bool, row)) for row in rows]
-    start = filled.index(max(filled))  # below any titles
-    body = rows[start + 1 :] or rows[start:]
-    arrows, columns = _arrow_column(body), enumerate(zip(*body, strict=True))
+    first_full = filled.index(max(filled))
+    body = rows[first_full + 1 :] or rows[first_full:]
+    arrows = _arrow_column(body)
     ends = [
-        at for at, c in columns if at != arrows and 2 * sum(map(_is_name, c[:50])) > len(c[:50])
+        at
+        for at, cells in enumerate(zip(*body[:_JUDGED_ROWS], strict=True))
+        if at != arrows and 2 * sum(map(_is_name, cells)) > len(cells)
     ]
     if len(ends) < 2:
         return _between_numbers(rows, in_table)
-    if ends[2:]:  # the others may hold an edge's id or kind
+    if len(ends) > 2:  # the others may hold an edge's id or kind
         nodes = in_table([body[0][at] for at in ends])
-        ends = named if len(named := [at for at in ends if body[0][at] in nodes]) == 2 else ends
-    least = min(filled[start:])
+        in_the_table = [at for at in ends if body[0][at] in nodes]
+        ends = in_the_table if len(in_the_table) == 2 else ends
+    cause_at, effect_at = ends[:2]
+
+    # The first row is a header if its two words name no node.
+    least = min(filled[first_full:])
     start = next(at for at, row in enumerate(rows) if filled[at] + (not row[0]) >= least)
-    cause, effect = (rows[start][at] for at in ends[:2])
-    below = {fold(row[at]) for row in rows[start + 1 :] for at in ends[:2]}
-    header = (
-        bool(below) and not below & {fold(cause), fold(effect)} and not in_table([cause, effect])
-    )
-    backwards = header and (_key(cause) in _EFFECTS or _key(effect) in _CAUSES)
-    return EdgeColumns(start + header, header, *(ends[1::-1] if backwards else ends[:2]))
+    cause, effect = rows[start][cause_at], rows[start][effect_at]
+    below = {fold(row[at]) for row in rows[start + 1 :] for at in (cause_at, effect_at)}
+    are_unused = bool(below) and below.isdisjoint({fold(cause), fold(effect)})
+    has_header = are_unused and not in_table([cause, effect])
+    if has_header and (_key(cause) in _EFFECTS or _key(effect) in _CAUSES):
+        cause_at, effect_at = effect_at, cause_at
+    return EdgeColumns(start + has_header, has_header, cause_at, effect_at)
+
+
+def _by_header_words(rows: list[Row]) -> EdgeColumns | None:
+    """Return the columns below a usual pair of words, such as source and target, if there is one.
+
+    A matrix whose nodes have those names is not taken for a list.
+    """
+    first_column = {_key(row[0]) for row in rows[1:]}
+    for at, row in enumerate(rows[:_HEADER_ROWS]):
+        keys = [_key(cell) for cell in row]
+        for words in zip(_CAUSES, _EFFECTS, strict=True):
+            if {*words} <= {*keys} and not {*words} <= first_column:
+                return EdgeColumns(at + 1, True, *map(keys.index, words))
+    return None
 
 
 def _weight_column(
     header: Row, rows: list[Row], ends: tuple[int, int], notation: str | None, where: str
 ) -> int | None:
-    """The column in which a 0 means no edge."""
-    keys, last = [_key(cell) for cell in header], len(rows[0]) - 1
+    """Return the column in which a 0 means no edge."""
+    keys = [_key(cell) for cell in header]
+    last = len(rows[0]) - 1
     if named := [keys.index(name) for name in _WEIGHTS if name in keys]:
         return named[0]
     cells = {row[last] for row in rows if row[ends[0]] != row[ends[1]]}
@@ -127,18 +151,21 @@ def _weight_column(
 def read_edges(
     rows: list[Row], columns: EdgeColumns, notation: str | None, where: str
 ) -> tuple[Row, Pairs]:
-    """The nodes in the order in which they appear, and the edges."""
-    header, rows = rows[columns.first - 1] if columns.header else [], rows[columns.first :]
+    """Return the nodes in the order in which they appear, and the edges."""
+    header = rows[columns.first - 1] if columns.header else []
+    rows = rows[columns.first :]
     if not rows:
         return [], set()
-    ends, keys = (columns.cause, columns.effect), [fold(cell) for cell in header]
+    ends = (columns.cause, columns.effect)
+    keys = [fold(cell) for cell in header]
     names = dict.fromkeys(spelled(row[at]) for row in rows for at in ends if row[at])
     if not header and any(c in names and not is_weight(c) for r in rows for c in r[ends[1] + 1 :]):
         raise DualFlowError(
             f"{where} has more than two nodes in a row, like an adjacency list. Write a row per "
             "edge, below the header 'cause,effect'."
         )
-    weight, arrows = _weight_column(header, rows, ends, notation, where), _arrow_column(rows)
+    weight = _weight_column(header, rows, ends, notation, where)
+    arrows = _arrow_column(rows)
     directed = keys.index("directed") if "directed" in keys else None
     edges: Pairs = set()
     for row in rows:

@@ -32,7 +32,7 @@ def weight_of(cell: str, where: str) -> float:
 
 
 def numbered(names: Row) -> bool:
-    """Whether these are the labels that pandas or R make up: 0, 1, 2 or V1, V2, V3."""
+    """Return whether these are the labels that pandas or R make up: 0, 1, 2 or V1, V2, V3."""
     digits = [re.sub(r"^[VX]", "", name) for name in names]
     return any(digits == [str(at + first) for at in range(len(names))] for first in (0, 1))
 
@@ -42,46 +42,49 @@ def _as_r_writes(name: str) -> str:
 
 
 def split_labels(rows: list[Row], where: str) -> tuple[Row | None, list[Row]]:
-    """A matrix's node names, if it has any, and its cells with columns in the order of the rows."""
+    """Return a matrix's node names, if it has any, and its cells in the order of its rows.
+
+    The names may stand above it, beside it, or both.
+    """
     top, *body = rows
-    size, width = len(rows), len(top)
-    if top[0] and not top[-1] and size == width and len(set(top)) == width > 2:
+    height, width = len(rows), len(top)
+    if top[0] and not top[-1] and height == width and len(set(top)) == width > 2:
         top = ["", *top[:-1]]  # R leaves the corner out
-    numeric = [is_weight(cell) for cell in top]
-    sides = [row[0] for row in body]
-    mostly_numbers = 2 * sum(numeric) > width and not numbered(top[1:]) and len(set(top)) < width
-    if (
-        size == width
-        and (all(numeric) or mostly_numbers)
-        and (top[0] or set(top[1:]) != set(sides))
-    ):
+    is_number = [is_weight(cell) for cell in top]
+    side = [row[0] for row in body]
+
+    # A first row with a stray word among repeated numbers is no header either.
+    is_mostly_numbers = 2 * sum(is_number) > width > len(set(top)) and not numbered(top[1:])
+    has_numbers_as_names = not top[0] and set(top[1:]) == set(side)
+    if height == width and (all(is_number) or is_mostly_numbers) and not has_numbers_as_names:
         return None, rows
-    if (
-        size == width + 1
-        and top[0]
-        and not any(fold(side) in map(fold, top) for side in sides if number(side) is None)
-    ):
+    side_repeats_top = any(fold(name) in map(fold, top) for name in side if number(name) is None)
+    if height == width + 1 and top[0] and not side_repeats_top:
         return top, body
-    if size == width - 1 and all(numeric[1:]) and not numeric[0]:
+    if height == width - 1 and all(is_number[1:]) and not is_number[0]:
         return [row[0] for row in rows], [row[1:] for row in rows]
-    if size != width:
-        plain = all(numeric) and top[0]
+    if height != width:
+        labels = 0 if all(is_number) and top[0] else 1
         raise DualFlowError(
-            f"{where} has {size - (not plain)} rows and {width - (not plain)} columns, but a "
+            f"{where} has {height - labels} rows and {width - labels} columns, but a "
             "matrix needs one of each per node. An edge list needs the header 'cause,effect'."
         )
-    heads, cells = top[1:], [row[1:] for row in body]
+    return _matched_labels(top[1:], side, [row[1:] for row in body], where)
+
+
+def _matched_labels(top: Row, side: Row, cells: list[Row], where: str) -> tuple[Row, list[Row]]:
+    """Return the names and cells of a matrix labelled twice, with both axes in one order."""
     for key in (spelled, fold, _as_r_writes):
-        at = {key(name): column for column, name in enumerate(heads, 1)}
-        if set(at) == set(map(key, sides)) and len(at) == len(heads):
-            return sides, [[row[at[key(name)]] for name in sides] for row in body]
-    if numbered(sides) or numbered(heads):
-        return (heads if numbered(sides) else sides), cells
-    for names in (heads, sides):
+        column_of = {key(name): column for column, name in enumerate(top)}
+        if set(column_of) == set(map(key, side)) and len(column_of) == len(top):
+            return side, [[row[column_of[key(name)]] for name in side] for row in cells]
+    if numbered(side) or numbered(top):
+        return (top if numbered(side) else side), cells
+    for names in (top, side):
         require_distinct(names, where)
-    stray = next(name for name in sides if fold(name) not in map(fold, heads))
+    stray = next(name for name in side if fold(name) not in map(fold, top))
     raise DualFlowError(
-        f"{where}: the row '{stray}' has no column of that name.{suggest(stray, heads)} Rows and "
+        f"{where}: the row '{stray}' has no column of that name.{suggest(stray, top)} Rows and "
         "columns must name the same nodes."
     )
 
@@ -93,7 +96,7 @@ def require_distinct(names: Row, where: str) -> None:
 
 
 def as_numbers(names: Row, cells: list[Row], where: str) -> np.ndarray:
-    """The cells of a matrix, with 0 where they are empty."""
+    """Return the cells of a matrix, with 0 where they are empty."""
     matrix = np.zeros((len(names), len(names)))
     for name, row, weights in zip(names, cells, matrix, strict=True):
         values = {cell: weight_of(cell, f"{where}, row '{name}'") for cell in set(row)}
@@ -102,9 +105,10 @@ def as_numbers(names: Row, cells: list[Row], where: str) -> np.ndarray:
 
 
 def matrix_edges(names: Row, matrix: np.ndarray, data: DataConfig, where: str) -> Pairs:
-    """The (cause, effect) pairs. With end marks, a cause is an end that has no arrowhead."""
+    """Return the (cause, effect) pairs. With end marks, a cause is an end that has no arrowhead."""
     linked = (matrix != 0) & ~np.eye(len(matrix), dtype=bool)
-    marks, paired = set(np.unique(matrix[linked]).tolist()), (linked == linked.T).all()
+    marks = set(np.unique(matrix[linked]).tolist())
+    paired = (linked == linked.T).all()
     fitting = [name for name, codes in _END_MARKS.items() if paired and marks <= codes]
     if data.graph_notation in _END_MARKS and data.graph_notation not in fitting:
         raise DualFlowError(

@@ -67,7 +67,7 @@ class Network(Protocol):
 
 
 def network_format(suffix: str, start: str, where: str) -> str | None:
-    """The format that a file's first text or its ending shows; None for a table."""
+    """Return the format that a file's first text or its ending shows; None for a table."""
     start = re.sub(r"(?s)^(\s|\ufeff|//[^\n]*|#[^\n]*|/\*.*?\*/)*+", "", start) + "\n"
     found = [name for name, (_, begins) in _FORMATS.items() if re.match(begins, start)]
     found += [name for name, (endings, _) in _FORMATS.items() if suffix in endings.split()]
@@ -80,13 +80,13 @@ def network_format(suffix: str, start: str, where: str) -> str | None:
 
 
 def _unquoted(text: object) -> str:
-    """A DOT name without its quotes and port."""
+    """Return a DOT name without its quotes and port."""
     quoted = re.match(r'(?s)"((?:[^"\\]|\\.)*)"', str(text))
     return re.sub(r'\\(["\\])', r"\1", quoted[1]) if quoted else str(text).partition(":")[0]
 
 
 def _dot_arrow(style: Mapping[str, str]) -> str:
-    """An edge's arrow as it is drawn. A plain dir=both is an edge each way."""
+    """Return an edge's arrow as it is drawn. A plain dir=both is an edge each way."""
     if style["dir"] == "both" and not {"arrowtail", "arrowhead"} & {*style}:
         return "--"
     tail = style["dir"] in {"back", "both"} and style.get("arrowtail") not in _NO_ARROWHEAD
@@ -110,7 +110,8 @@ def _dot_into(network: Any, dot: Any, style: dict[str, str]) -> Iterator[str]:
         if isinstance(statement, pydot.Graph):
             yield from _dot_into(network, statement, style)
         elif isinstance(statement, pydot.Edge):
-            causes, effects = ends(statement.get_source()), ends(statement.get_destination())
+            causes = ends(statement.get_source())
+            effects = ends(statement.get_destination())
             network.add_nodes_from(causes + effects)
             yield from causes + effects
             drawn = style | shown
@@ -154,7 +155,7 @@ def _flat_graphml(content: bytes) -> bytes:
 
 
 def parse_network(form: str, content: bytes, encoding: str) -> Network:
-    """A file in one of the formats that are read. Raises whatever its library raises."""
+    """Return a file in one of the formats that are read. Raises whatever its library raises."""
     import networkx as nx
 
     if form == "GraphML":
@@ -190,7 +191,7 @@ def parse_network(form: str, content: bytes, encoding: str) -> Network:
 
 
 def network_edges(network: Network, in_table: InTable) -> tuple[Row, Pairs]:
-    """The nodes and edges, under the nodes' ids, labels or names: those that the table has."""
+    """Return the nodes and edges, by whichever of the ids, labels or names the table has."""
     namings = [{node: str(node) for node in network.nodes}]
     for key in ("name", "label"):
         naming = {node: str(text or node) for node, text in network.nodes(data=key)}
@@ -207,7 +208,7 @@ def network_edges(network: Network, in_table: InTable) -> tuple[Row, Pairs]:
 
 
 def graph_format(path: str | os.PathLike[str]) -> str:
-    """The ending of `path`, which must be one that `write_graph` can honour."""
+    """Return the ending of `path`, which must be one that `write_graph` can honour."""
     suffix = Path(path).suffix.lower()
     if suffix in {".dot", ".gv", ".graphml"}:
         return suffix
@@ -245,7 +246,8 @@ def write_graph(edges: pd.DataFrame, nodes: Iterable[str], path: str | os.PathLi
             dot.add_node(pydot.Node(quoted(node)))
         for row in rows:
             row |= {} if row.get("directed", True) else {"dir": "none"}
-            cause, effect = quoted(row.pop("cause")), quoted(row.pop("effect"))
+            cause = quoted(row.pop("cause"))
+            effect = quoted(row.pop("effect"))
             shown: dict[str, Any] = {key: quoted(value) for key, value in row.items()}
             dot.add_edge(pydot.Edge(cause, effect, **shown))
         write_text(dot.to_string(), path)

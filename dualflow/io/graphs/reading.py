@@ -66,13 +66,13 @@ def _checked(names: Row, edges: Pairs, where: str, kind: Kind) -> GraphFile:
 
 
 def _listed(names: Row, edges: Pairs, where: str, in_table: InTable) -> GraphFile:
-    """Edges between numbers that name no column are between the columns' positions."""
+    """Return an edge list. Numbers in it that name no column are the columns' positions."""
     positions = names and all(map(str.isdecimal, names)) and not in_table(names)
     return _checked(names, edges, where, "positions" if positions else "list")
 
 
 def _with_origin(file: GraphFile, edges: Iterable[Mapping[str, Any]]) -> GraphFile:
-    """The graph, marked if any edge says that it was not `given`, as `discover` writes."""
+    """Return the graph, marked if any edge says that it was not `given`, as `discover` writes."""
     found = any(number(str(edge.get("given"))) == 0 for edge in edges)
     return replace(file, graph=replace(file.graph, discovered=found))
 
@@ -88,12 +88,12 @@ def _without_empty_columns(rows: list[Row]) -> list[Row]:
 
 
 def _unquoted(cell: str) -> str:
-    """A cell without quotes round it. One at its end alone may stand for inches."""
+    """Return a cell without quotes round it. One at its end alone may stand for inches."""
     return cell.strip('"') if cell.startswith('"') and cell.endswith('"') else cell
 
 
 def _rows(sheet: Sheet) -> list[Row]:
-    """Every filled row, stripped, without comments and without columns that are wholly empty."""
+    """Return every filled row, stripped, without comments and without empty columns."""
     width = max(map(len, sheet.head))
     within_limit(max(len(row) - row.count("") for row in sheet.head) - 1, "nodes", sheet.name)
     rows = [[cell.strip() for cell in sheet.head[0]]] if sheet.typed and any(sheet.head[0]) else []
@@ -112,6 +112,7 @@ def _rows(sheet: Sheet) -> list[Row]:
 
 
 def _from_sheet(sheet: Sheet, data: DataConfig, in_table: InTable) -> GraphFile:
+    """Return the graph in a sheet: an edge list if it looks like one, or else a matrix."""
     rows, where = _rows(sheet), sheet.name
     if rows and (columns := find_columns(rows, in_table)):
         file = _listed(*read_edges(rows, columns, data.graph_notation, where), where, in_table)
@@ -139,7 +140,7 @@ def _from_matrix(labels: Row | None, matrix: np.ndarray, data: DataConfig, where
 
 
 def _from_frame(frame: pd.DataFrame, data: DataConfig, in_table: InTable) -> GraphFile:
-    """Numbers with the same labels on both sides are a matrix. Anything else is read as a file."""
+    """Return a DataFrame's graph: a matrix if both axes have the same labels, else as a file."""
     if len(frame) == frame.shape[1] > 1 and not isinstance(frame.index, pd.RangeIndex):
         within_limit(len(frame), "nodes", FRAME)
         sides, heads = ([text_of(label).strip() for label in axis] for axis in frame.axes)
@@ -152,6 +153,7 @@ def _from_frame(frame: pd.DataFrame, data: DataConfig, in_table: InTable) -> Gra
 
 
 def _from_sheets(source: Source | File, data: DataConfig, in_table: InTable) -> GraphFile:
+    """Return the first sheet's graph that can be read, or raise the longest sheet's error."""
     errors = []
     for sheet in open_sheets(source, data.graph_encoding or data.encoding, _ENCODING_KEY):
         try:
@@ -165,7 +167,7 @@ def _from_sheets(source: Source | File, data: DataConfig, in_table: InTable) -> 
 
 
 def _from_array(array: np.ndarray, data: DataConfig, where: str) -> GraphFile:
-    """A square matrix of numbers, or tigramite's array of arrows: (causes, effects, lags)."""
+    """Return the graph in a square matrix, or in tigramite's arrows (causes, effects, lags)."""
     arrows = array.dtype.kind == "U" and array.ndim == 3
     numbers = array.dtype.kind in "biuf" and array.ndim == 2
     if not (arrows or numbers) or array.shape[0] != array.shape[1]:
@@ -176,7 +178,8 @@ def _from_array(array: np.ndarray, data: DataConfig, where: str) -> GraphFile:
     within_limit(len(array), "nodes", where)
     if numbers:
         return _from_matrix(None, np.nan_to_num(array.astype(float)), data, where)
-    names, links = _node_names(None, len(array)), np.argwhere(array != "")
+    names = _node_names(None, len(array))
+    links = np.argwhere(array != "")
     edges = {e for i, j, lag in links for e in directions(names[i], names[j], array[i, j, lag])}
     return _checked(names, edges, where, "unlabelled")
 
@@ -193,7 +196,7 @@ def _from_pairs(pairs: Sequence[Any], in_table: InTable) -> GraphFile:
 def read_graph(source: GraphSource, data: DataConfig, in_table: InTable = set) -> GraphFile:
     """Read a graph. Of a workbook, the first sheet that holds one is taken.
 
-    `in_table` says which of some names the table has, and is asked only where that settles a doubt.
+    `in_table` says which of some names the table has, and is asked only if the file is unclear.
     """
     asked = cache(in_table)
 
@@ -208,7 +211,8 @@ def read_graph(source: GraphSource, data: DataConfig, in_table: InTable = set) -
         return _from_network(source, "the networkx graph", has)
     if isinstance(source, list | tuple | set):
         return _from_pairs(sorted(source) if isinstance(source, set) else source, has)
-    file, encoding = find_file(source), data.graph_encoding or data.encoding
+    file = find_file(source)
+    encoding = data.graph_encoding or data.encoding
     with reading(file.name, kind="graph"):
         start = file.start(4096)
         if start.startswith(b"\x93NUMPY"):

@@ -36,7 +36,8 @@ def averaged(column: Sampled, size: int, name: str, inferred: InferredOptions) -
     counts = np.bincount(rows, minlength=size)
     several = counts > 1
     if name in inferred.angles:
-        radians, start = np.radians(values), inferred.angles[name]
+        radians = np.radians(values)
+        start = inferred.angles[name]
         east, north = (np.bincount(rows, part(radians), size) for part in (np.sin, np.cos))
         degrees = np.degrees(np.arctan2(east, north)).round(9)  # or north may come out as 359.999…
         return np.where(several, (degrees - start) % TURN + start, last)

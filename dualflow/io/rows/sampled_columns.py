@@ -79,6 +79,7 @@ class SampledColumns:
                 sheet.columns[name] = values[logged], logged
 
     def _order(self, holders: tuple[int, ...], rows: Iterable[np.ndarray | None]) -> _Order:
+        """Return the order in time of a column's samples, given the sheets that hold it."""
         parts = [
             self._starts[at] + (np.arange(self.sheets[at].count) if own is None else own)
             for at, own in zip(holders, rows, strict=True)

@@ -116,7 +116,7 @@ def _may_be_percent(code: float) -> bool:
 
 
 def _has_wrong_sign(values: np.ndarray | float, low: np.ndarray | float) -> np.ndarray:
-    """Noise round a true zero is no negative reading, so `low` may lie a little below zero."""
+    """Return whether a negative code is impossible. Noise may take `low` a little below zero."""
     return np.less(values, 0) & np.greater(low, values / 20)
 
 
@@ -193,7 +193,7 @@ def recognise(
     columns = {name: _Column.of(readings_of(name).values) for name in names}
 
     def is_real(code: float, name: str) -> bool:
-        """A valve at 99% is told from a code by being set to its values, or by its effects."""
+        """Return whether a suspect code is a reading, like a valve's 99%, by moves or effects."""
         if not _may_be_percent(code) or not columns[name].levels:
             return False
         own = readings_of(name)

@@ -38,7 +38,7 @@ class Timeline:
 
 
 def _series(sheets: list[SheetColumns]) -> np.ndarray:
-    """A number for each sample, shared by those of one wide sheet or of one tag; -1 if unused."""
+    """Return a number for each sample, shared within a wide sheet or a tag; -1 if unused."""
     parts, count = [], 0
     for sheet in sheets:
         parts.append(np.full(sheet.count, -1))
@@ -50,7 +50,10 @@ def _series(sheets: list[SheetColumns]) -> np.ndarray:
 
 
 def _episodes(sheets: list[SheetColumns], stamps: pd.Index | None) -> tuple[np.ndarray, list[str]]:
-    """Each sample's episode, and their labels. Files that each count time afresh are episodes."""
+    """Return each sample's episode, and their labels.
+
+    Files that each count time afresh are episodes.
+    """
     starts = {sheet.times.min() if sheet.times is not None else 0 for sheet in sheets}
     alike = len({frozenset(sheet.columns) for sheet in sheets}) == 1
     afresh = alike and len(starts) < len(sheets) and not isinstance(stamps, pd.DatetimeIndex)
@@ -70,7 +73,7 @@ def _episodes(sheets: list[SheetColumns], stamps: pd.Index | None) -> tuple[np.n
 
 
 def _stamps(sheets: list[SheetColumns], source: str) -> pd.Index | None:
-    """The times of all samples, on the clock of the earliest sheet."""
+    """Return the times of all samples, on the clock of the earliest sheet."""
     if len({(type(s.times), getattr(s.times, "tz", None) is None) for s in sheets}) > 1:
         raise DualFlowError(
             f"{source}: the files hold different kinds of time (dates with an offset, dates "
@@ -83,7 +86,7 @@ def _stamps(sheets: list[SheetColumns], source: str) -> pd.Index | None:
 
 
 def _index(times: np.ndarray, like: pd.Index, step: int) -> pd.Index:
-    """The inverse of `ticks`."""
+    """Return the inverse of `ticks`."""
     if isinstance(like, pd.DatetimeIndex):
         dates = pd.DatetimeIndex(times.view("datetime64[us]"), name=like.name)
         return dates.tz_localize("UTC").tz_convert(like.tz) if like.tz else dates
@@ -97,7 +100,7 @@ def step_text(step: int, like: pd.Index | None) -> str:
 
 
 def _bin_width(text: str, dated: bool) -> int:
-    """`data.resample` in ticks. A bare number suits only a time column of numbers."""
+    """Return `data.resample` in ticks. A bare number suits only a time column of numbers."""
     bare = text.replace(".", "", 1).isdigit()
     step = re.sub(r"(?<=[\d ])[HSd]$", lambda unit: unit[0].swapcase(), text) + "s" * bare
     try:
@@ -112,7 +115,7 @@ def _bin_width(text: str, dated: bool) -> int:
 
 
 def _calendar(stamps: pd.Index, step: int | None, options: Options) -> Calendar | None:
-    """The calendar of steps of a day or more."""
+    """Return the calendar of steps of a day or more."""
     if not isinstance(stamps, pd.DatetimeIndex) or (step and step <= grid.DAY / 2):
         return None
     if options.resample and step:
@@ -121,9 +124,10 @@ def _calendar(stamps: pd.Index, step: int | None, options: Options) -> Calendar 
 
 
 def _steps(blank: np.ndarray, times: np.ndarray, step: int | None) -> np.ndarray:
-    """Which samples belong to a step. The others hold no reading, and mark events between steps.
+    """Return which samples belong to a step.
 
-    A single row without readings at the end is no step; several are an outage, or the future.
+    The others hold no reading, and mark events between steps. A single row without readings at the
+    end is no step; several are an outage, or the future.
     """
     read = np.flatnonzero(~blank)
     keep = np.ones(len(times), bool)
@@ -145,7 +149,9 @@ def _lay_out(
 
     Returns the row of each sample, and which samples begin a stretch.
     """
-    times, dated = ticks(stamps), isinstance(stamps, pd.DatetimeIndex)
+    # The step: that of `data.resample`, of a calendar, or of the samples.
+    times = ticks(stamps)
+    dated = isinstance(stamps, pd.DatetimeIndex)
     count = int(series.max()) + 1
     intervals = grid.since_previous(times, series + count * parts)
     width = _bin_width(options.resample, dated) if options.resample else None
@@ -154,7 +160,9 @@ def _lay_out(
     midnight = (-offset // _TICK if offset else 0) if width else None
     local: Any = stamps
     if calendar := _calendar(stamps, step, options):
-        table.calendar, table.step, step = calendar, calendar.nominal, calendar.count * grid.DAY
+        table.calendar = calendar
+        table.step = calendar.nominal
+        step = calendar.count * grid.DAY
         if width:
             times, midnight = ticks(local.tz_localize(None)), 0
         else:
@@ -170,6 +178,8 @@ def _lay_out(
         example = step_text(grid.round_step_above(step), stamps)
         remedy = f"Set data.resample to a step, such as {example}, to average them onto a grid."
         raise NeedsKey(f"{problem} {remedy}", "resample", problem)
+
+    # Each sample's row, and the stretches.
     step = step or 1
     only_changes = set(table.frame.columns) <= set(table.inferred.change_logs)
     max_gap = np.inf if only_changes else options.max_gap  # silence means that nothing changed
@@ -177,6 +187,8 @@ def _lay_out(
     size = int(rows.max()) + 1
     within_limit(size * table.frame.shape[1], "cells", table.source)
     table.starts = rows[begins]
+
+    # The time of every row, whether or not it has a sample.
     lengths = np.diff(table.starts, append=size)
     ahead = np.arange(size) - np.repeat(table.starts, lengths)
     row_times = np.repeat(points[begins], lengths) + ahead * step
@@ -189,6 +201,7 @@ def _lay_out(
     if step >= grid.DAY and not width:  # a row that is there keeps its own stamp
         row_times[rows] = ticks(stamps)
     table.frame = pd.DataFrame(index=_index(row_times, stamps, step if table.step else 0))
+
     absent = size - np.count_nonzero(np.bincount(rows))
     if absent and not only_changes:
         table.notes.append(f"Steps without a row, kept as missing: {absent:,}.")
@@ -198,7 +211,7 @@ def _lay_out(
 
 
 def _blank(sheet: SheetColumns) -> np.ndarray:
-    """A mask of the rows of a wide sheet that hold no reading."""
+    """Return a mask of the rows of a wide sheet that hold no reading."""
     rows = np.arange(sheet.count)
     for values, tagged in sheet.columns.values():
         rows = rows[np.isnan(values[rows])] if tagged is None else rows[:0]
@@ -226,9 +239,14 @@ def timeline(table: Table, sheets: list[SheetColumns], options: Options) -> Time
         raise DualFlowError(f"{table.source} has no row with a time. Name its column in data.time.")
     if untimed := np.count_nonzero(stamps.isna()):
         table.notes.append(f"Rows without a time, left out: {untimed:,}.")
+
+    # Put the samples in the order of recording, in which a change of the clock can be seen.
     runs = series + (series.max() + 1) * episode
     used = used[grid.oldest_first(ticks(stamps[used]), runs[used])]
-    stamps, series, runs, episode = stamps[used], series[used], runs[used], episode[used]
+    stamps = stamps[used]
+    series = series[used]
+    runs = runs[used]
+    episode = episode[used]
     turns, rank = np.zeros_like(episode), episode
     if isinstance(stamps, pd.DatetimeIndex):
         if options.timezone:
@@ -242,6 +260,8 @@ def timeline(table: Table, sheets: list[SheetColumns], options: Options) -> Time
                 "are kept, with a break between them that data.timezone would close."
             )
         rank = pd.Series(ticks(stamps)).groupby(episode).transform("min").to_numpy()
+
+    # Sort them by episode, the earliest first, and by time. A change of the clock is a break.
     parts = episode * (turns.max() + 1) + turns
     order = np.lexsort((ticks(stamps), parts, rank))
     if (blank := np.concatenate([_blank(sheet) for sheet in sheets])[used[order]]).any():
@@ -250,6 +270,7 @@ def timeline(table: Table, sheets: list[SheetColumns], options: Options) -> Time
         order = order[_steps(blank, times, None if options.resample else grid.find_step(intervals))]
     rows, begins = _lay_out(table, stamps[order], series[order], parts[order], options)
     table.episodes = tuple(labels[at] for at in episode[order][begins]) if labels else None
-    line.rows[used[order]], line.sequence[used[order]] = rows, np.arange(len(order))
+    line.rows[used[order]] = rows
+    line.sequence[used[order]] = np.arange(len(order))
     line.times[used[order]] = ticks(stamps[order])
     return line

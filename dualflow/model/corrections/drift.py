@@ -10,6 +10,7 @@ from dataclasses import dataclass, field, replace
 import torch
 from torch import Tensor
 
+from dualflow.budgets import BUDGETS
 from dualflow.data.angles import whole_turns
 from dualflow.data.task import Task
 from dualflow.data.windows.samples import Samples
@@ -28,7 +29,6 @@ MEMORIES = (8, 32, 128)  # of a bias update, in labels
 WORTHWHILE = 0.05  # the share of the RMSE that it must remove, in each half of the validation rows
 FEWEST_MEMORIES = 4  # that each half must be long
 LIKELY_DELAY, PERSISTENT = 10, 0.4  # rows, and a correlation over them that is worth 8% of the RMSE
-CELLS = 2**20  # errors, or covariances, that are held at a time
 
 
 def kriged(task: Task) -> list[int]:
@@ -83,7 +83,7 @@ class LabUpdate:
         spans = torch.stack([start.maximum(stop - self.labels), stop], 1)
         seen, errors = _lab_errors(model, series, rows.clamp(min=0), self.target, self.gap)
         new, found = _points(model, series, origins, estimate, self.target, self.gap), []
-        for batch in torch.arange(len(origins)).split(CELLS // self.labels**2):
+        for batch in torch.arange(len(origins)).split(BUDGETS.chunk_cells // self.labels**2):
             ends, group = spans[batch].unique_consecutive(return_inverse=True, dim=0)
             places = ends[:, 1:] + torch.arange(-self.labels, 0)
             unread, places = places < ends[:, :1], places.clamp(min=0)
@@ -145,7 +145,7 @@ class BiasUpdate:
     def fit(cls, model: CoreModel, val: Samples) -> "BiasUpdate | None":
         """The memory that gains most, on the targets that gain enough; None if none does."""
         series, horizons = val.series, len(val.series.steps)
-        origins = val.origins[-max(1024, CELLS // 4 // model.lateness.numel()) :]
+        origins = val.origins[-max(1024, BUDGETS.chunk_cells // 4 // model.lateness.numel()) :]
         gap = max(1, round(float(val.rows.sum() / len(val.origins))))
         most = len(origins) * gap / (2 * FEWEST_MEMORIES)
         memories = [n * gap for n in MEMORIES if max(n * gap, horizons) <= most]
@@ -171,7 +171,7 @@ class BiasUpdate:
     def __call__(self, model: CoreModel, series: Series, origins: Tensor, point: Tensor) -> Tensor:
         """What to add to the forecasts `point`, which save running the network there again."""
         reach = self.memory + model.task.horizon + max([1, *model.task.delays.values()])
-        size = max(8 * reach, CELLS // point[..., 0].numel())
+        size = max(8 * reach, BUDGETS.chunk_cells // point[..., 0].numel())
         counts, found = (origins // size).unique_consecutive(return_counts=True)[1].tolist(), []
         for batch, given in zip(origins.split(counts), point.split(counts, 2), strict=True):
             rows = torch.arange(max(0, int(batch[0]) - reach), int(batch[-1]) + 1)

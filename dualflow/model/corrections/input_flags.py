@@ -7,6 +7,7 @@ from torch import Tensor
 
 from dualflow.data.windows.series import Series
 from dualflow.model.model import Model
+from dualflow.stats.lag_designs import lag_rows
 
 PATIENCE = 1.5  # times its usual wait, after which a sparse tag's reading is overdue
 # In training ranges beyond that range: where a tag is named, and where it is distrusted.
@@ -37,7 +38,7 @@ def input_flags(model: Model, series: Series, origins: Tensor) -> InputFlags:
     read = values[max(0, rows[0] - least + 1) : rows[-1] + 1]
     ends = np.array([read.min(0), read.max(0)])
     if len(channels := np.flatnonzero((norms.beyond(ends) > MARGIN).any(0))):
-        window = np.maximum(rows - np.arange(least)[:, None], series.first.numpy()[rows])[..., None]
+        window = lag_rows(rows, np.arange(least), series.first.numpy())[..., None]
         away = norms.beyond(values[window, channels], channels)
         away *= (away > MARGIN) & (ages is None or ages[window, channels] == 0)
         beyond[:, channels] = away.max(0)

@@ -6,6 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from dualflow.budgets import BUDGETS
 from dualflow.data.angles import whole_turns
 from dualflow.data.windows.build import PLAUSIBLE_RANGES
 from dualflow.data.windows.running_sums import LARGEST_INPUT
@@ -27,7 +28,7 @@ from dualflow.nn.decoder import profile_rows
 from dualflow.nn.forecaster import Forecast
 
 # `Outages` is fitted on so many contributions, within these numbers of rows.
-HISTORY_CELLS, HISTORY_ROWS = 2**19, (512, 4096)
+HISTORY_ROWS = (512, 4096)
 
 
 class Recent(NamedTuple):
@@ -158,7 +159,9 @@ def _fit_sparse(model: Model, series: Series, rows: np.ndarray) -> SparseTargets
         return None
     read = ~series.readings.isnan() & torch.from_numpy(rows)[:, None]
     samples = Samples.within(series, read[:, gap > 1].any(1).numpy())
-    samples = samples.thinned(max(256, 4 * HISTORY_CELLS // model.network.scale.numel()))
+    samples = samples.thinned(
+        max(256, 4 * BUDGETS.sample_cells // 4 // model.network.scale.numel())
+    )
     raw, labels = model.run_network(series, samples.origins), samples.labels()
     delay = torch.tensor([task.channels[channel].delay for channel in task.own_channels])
     gap, delay, count = (part[:, None, None] for part in (gap, delay, read.sum(0)))
@@ -169,7 +172,7 @@ def _fit_sparse(model: Model, series: Series, rows: np.ndarray) -> SparseTargets
 def _fit_outages(model: Model, series: Series, rows: np.ndarray) -> Outages | None:
     """From the latest of the rows; None if there are too few."""
     network, origins = model.network, series.origins()
-    count = int(np.clip(HISTORY_CELLS // len(model.task.links), *HISTORY_ROWS))
+    count = int(np.clip(BUDGETS.sample_cells // 4 // len(model.task.links), *HISTORY_ROWS))
     origins, at = origins[rows[origins.numpy()]][-count:], knots(len(series.steps))
     if len(origins) < 4 * RESIDUALS:
         return None

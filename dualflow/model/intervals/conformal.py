@@ -20,6 +20,7 @@ from dualflow.data.windows.series import NEVER, Series
 from dualflow.errors import DualFlowError
 from dualflow.model.intervals.error_size import ErrorSize
 from dualflow.nn.forecaster import Forecast
+from dualflow.stats.effective_samples import overlapping_samples
 
 RANKS = 401  # order statistics per target and horizon: a quarter of a percent apart
 PROBES = 4  # horizons whose misses are counted
@@ -91,7 +92,10 @@ class Intervals:
         held_out, fitted = (
             part.abs().mean(2, keepdim=True) + 1e-9 for part in (self.errors, usual)
         )
-        growth, effective = (held_out / fitted).log(), self.count / steps[:, None].clamp(min=4)
+        growth, effective = (
+            (held_out / fitted).log(),
+            overlapping_samples(self.count, steps[:, None], 4),
+        )
         growth = torch.lerp(growth.nanmedian(), growth, effective / (effective + FOR_SCALE))
         errors = torch.lerp(usual * growth.exp(), self.errors, effective / (effective + FOR_SHAPE))
         return replace(self, errors=torch.where(count > self.count, errors, self.errors))

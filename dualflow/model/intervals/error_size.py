@@ -17,6 +17,7 @@ from dualflow.data.windows.series import Series
 from dualflow.model.intervals.missing_covariates import MissingCovariateVariance
 from dualflow.model.training.adam import FlatAdam
 from dualflow.nn.forecaster import Forecast
+from dualflow.stats.harmonics import harmonics
 
 UNITS, HARMONICS = 16, 3
 STEPS, CELLS, RATE = 400, 1024, 0.02  # cells: the errors in one step
@@ -110,6 +111,5 @@ def _state(
         if season.seconds == DAY:
             now = series.times.local[origins.numpy()] % DAY / DAY if series.times else 0 * origins
             phase = torch.as_tensor(now).float() + series.steps[at, None] / season.rows
-            angles = 2 * math.pi * phase * torch.arange(1, HARMONICS + 1)[:, None, None]
-            parts += (torch.cat([angles.sin(), angles.cos()]) * bool(series.times)).unbind()
+            parts += (torch.cat(harmonics(phase, HARMONICS)) * bool(series.times)).unbind()
     return torch.stack(torch.broadcast_tensors(*parts), 1).clamp_(-6, 6)

@@ -11,75 +11,105 @@ from itertools import product
 import torch
 from torch import Tensor
 
+from dualflow.budgets import BUDGETS
 from dualflow.data.windows.lags import Lags
 from dualflow.data.windows.samples import Samples
+from dualflow.model.core import CoreModel
 from dualflow.model.corrections.drift import kriged
 from dualflow.model.linear.fit import MOST_SAMPLES, spaced
-from dualflow.model.model import Model
 from dualflow.stats.least_squares import NormalEquations, RidgePath
 
-PERSISTENCES = (0.0, 0.3, 0.5, 0.7, 0.85, 0.95)  # of an error, from one label to the next
-DECAYS = (1.0, 4.0, 16.0, 64.0)  # rows in which the prior on a weight falls by a factor of e
-PENALTIES = torch.logspace(-4, 4, 17, dtype=torch.float64)
-CHOOSING_CELLS, FEWEST_CHOOSING, FEWEST_PAIRS = 2**19, 256, 20
+# The grid on which the marginal likelihood is maximised.
+_PERSISTENCES = (0.0, 0.3, 0.5, 0.7, 0.85, 0.95)  # of an error, from one label to the next
+_DECAYS = (1.0, 4.0, 16.0, 64.0)  # rows in which the prior on a weight falls by a factor of e
+_PENALTIES = torch.logspace(-4, 4, 17, dtype=torch.float64)
+
+_FEWEST_PAIRS = 20  # of labels; with fewer, the plain fit stays
+_FEWEST_TO_CHOOSE = 256  # pairs on which the grid is searched, however many terms there are
 
 
-def fit_impulse_responses(model: Model, train: Samples) -> None:
-    """Replace the linear flow's weights for each target that is `kriged`."""
+def fit_impulse_responses(model: CoreModel, train: Samples) -> None:
+    """Replace the linear flow's weights for each target that lab values correct."""
     linear, series = model.network.linear, train.series
-    for target in kriged(model.task) if not series.lags.seasons else ():
+    if series.lags.seasons:
+        return
+    for target in kriged(model.task):
+        # Pair each label with the last one that had arrived when it was estimated.
         rows = train.origins[~series.readings[train.origins, target].isnan()][-MOST_SAMPLES:]
         earlier = torch.searchsorted(rows, rows - model.lateness[target], right=True) - 1
-        later = ((earlier >= 0) & (rows[earlier] >= series.first[rows])).nonzero()[:, 0]
-        if len(later) < FEWEST_PAIRS:
+        has_earlier = (earlier >= 0) & (rows[earlier] >= series.first[rows])
+        later = has_earlier.nonzero()[:, 0]
+        if len(later) < _FEWEST_PAIRS:
             continue
+
         edges = linear.effect == target
-        channels = linear.cause[edges]
+        channels, limit = linear.cause[edges], linear.limit[edges]
         x = torch.cat([series.inputs(part).windows[channels] for part in rows.split(1024)], 2)
-        x = x.clamp(-linear.limit[edges], linear.limit[edges]) * model.network.live[channels]
+        x = x.clamp(-limit, limit) * model.network.live[channels]
         y = series.labels(rows)[target]
-        x, y, centre, mean = x - x.mean(2, True), y - y.mean(), x.mean(2), y.mean()
-        weight = _weights(x, y, rows, later, earlier[later], series.lags).float()
-        linear.weight[edges, 0], linear.bias[target] = weight, mean - (weight * centre).sum()
+        mean_x = x.mean(2)
+        mean_y = y.mean()
+        x = x - mean_x[..., None]
+        y = y - mean_y
+
+        weight = _fit_weights(x, y, rows, later, earlier[later], series.lags).float()
+        linear.weight[edges, 0] = weight
+        linear.bias[target] = mean_y - (weight * mean_x).sum()
 
 
-def _weights(
+def _fit_weights(
     x: Tensor, y: Tensor, rows: Tensor, later: Tensor, earlier: Tensor, lags: Lags
 ) -> Tensor:
-    """(causes, entries) for `x` (causes, entries, labels) and `y` (1, labels) at these `rows`."""
-    apart = (rows[later] - rows[earlier]).float()
-    gaps = apart / apart.median()
+    """Return the weights (causes, entries) of centred windows `x` that give centred labels `y`.
 
-    def differenced(persistence: float, root: Tensor, pairs: Tensor) -> tuple[Tensor, Tensor]:
-        a, b = (
-            v[..., later[pairs]] - persistence ** gaps[pairs] * v[..., earlier[pairs]]
-            for v in (x, y)
-        )
-        return (root.T @ a.double()).flatten(0, 1), b.double()
+    `x` is (causes, entries, labels) and `y` is (1, labels), at these `rows`. `later` and `earlier`
+    are the positions of each pair of labels.
+    """
+    rows_apart = (rows[later] - rows[earlier]).float()
+    usual_gaps_apart = rows_apart / rows_apart.median()
 
-    few = spaced(len(later), max(FEWEST_CHOOSING, CHOOSING_CELLS // x[..., 0].numel()))
-    priors = list(product(PERSISTENCES, (_prior_root(lags, decay) for decay in DECAYS)))
-    evidence = torch.stack([_log_evidence(*differenced(*prior, few)) for prior in priors])
-    place, penalty = divmod(int(evidence.argmax()), len(PENALTIES))
-    equations = NormalEquations.of(*differenced(*priors[place], torch.arange(len(later))))
-    return equations.solve(PENALTIES[penalty]).view(len(x), -1) @ priors[place][1].T
+    def regression(persistence: float, prior_root: Tensor, pairs: Tensor) -> tuple[Tensor, Tensor]:
+        """Return the differenced terms and labels of some pairs, with a unit prior on the terms."""
+        share = persistence ** usual_gaps_apart[pairs]
+        new_x = x[..., later[pairs]] - share * x[..., earlier[pairs]]
+        new_y = y[..., later[pairs]] - share * y[..., earlier[pairs]]
+        return (prior_root.T @ new_x.double()).flatten(0, 1), new_y.double()
+
+    terms = x[..., 0].numel()
+    few_pairs = spaced(len(later), max(_FEWEST_TO_CHOOSE, BUDGETS.sample_cells // 4 // terms))
+    grid = list(product(_PERSISTENCES, (_prior_root(lags, decay) for decay in _DECAYS)))
+    evidence = torch.stack([_log_evidence(*regression(*point, few_pairs)) for point in grid])
+    best_point, best_penalty = divmod(int(evidence.argmax()), len(_PENALTIES))
+
+    persistence, prior_root = grid[best_point]
+    equations = NormalEquations.of(*regression(persistence, prior_root, torch.arange(len(later))))
+    return equations.solve(_PENALTIES[best_penalty]).view(len(x), -1) @ prior_root.T
 
 
 def _prior_root(lags: Lags, decay: float) -> Tensor:
-    """The Cholesky factor of the prior on a window's entries. A block has the sum of its rows'."""
+    """Return the Cholesky factor of the TC prior on the weights of a window's entries.
+
+    A block mean stands for several rows, so it gets the sum of their weights.
+    """
     ends = torch.tensor([*range(lags.window + 1), *lags.blocks], dtype=torch.float64).flip(0)
-    size, age = -ends.diff(), (ends[1:] + ends[:-1] - 1) / 2
+    rows = -ends.diff()
+    age = (ends[1:] + ends[:-1] - 1) / 2
     correlation = (-(age[:, None] - age).abs() / decay).exp()
-    return (size * (-age / decay).exp())[:, None] * torch.linalg.cholesky(correlation)
+    width = rows * (-age / decay).exp()
+    return width[:, None] * torch.linalg.cholesky(correlation)
 
 
 def _log_evidence(x: Tensor, y: Tensor) -> Tensor:
-    """(penalties,) of a ridge regression of `y` (1, rows) on `x` (terms, rows), noise unknown."""
+    """Return the log marginal likelihood of a ridge regression, for each of the penalties.
+
+    `x` is (terms, rows) and `y` is (1, rows). The noise is profiled out.
+    """
     if len(x) > x.shape[1]:
         x = torch.linalg.qr(x, "r").R  # the same inner products, from fewer terms
     equations = NormalEquations.of(x, y)
-    power, axes = torch.linalg.eigh(equations.gram)  # small penalties need double precision
-    path = RidgePath(power.clamp(min=0), axes)
-    explained = path.solve(equations.moment, PENALTIES[:, None]) @ equations.moment[0]
+    eigenvalues, axes = torch.linalg.eigh(equations.gram)
+    path = RidgePath(eigenvalues.clamp(min=0), axes)
+    explained = path.solve(equations.moment, _PENALTIES[:, None]) @ equations.moment[0]
     misfit = (y.square().sum() - explained).clamp(min=1e-12).log() * y.shape[1]
-    return -(misfit + (path.eigenvalues / PENALTIES[:, None]).log1p().sum(1)) / 2
+    complexity = (path.eigenvalues / _PENALTIES[:, None]).log1p().sum(1)
+    return -(misfit + complexity) / 2

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from dualflow.budgets import BUDGETS
 from dualflow.data.angles import wrapped
 from dualflow.data.conditioning.recognised import Conditioning
 from dualflow.data.readings import Readings
@@ -19,7 +20,6 @@ FARTHEST = 1e4  # spreads; beyond this, size says no more
 UNKNOWN = 3.0  # spreads by which a tag may be off when nothing is known of it
 STEADY = 0.2  # of its value: what stands in for the spread of a flat tag, or of a steady rate
 DIGITS = 10.0 ** np.arange(-4, 3)[:, None]  # the units to which a counter may be rounded
-CELLS = 2**18  # readings handled at a time
 
 
 class FilledReadings(NamedTuple):
@@ -87,7 +87,7 @@ class SensorStatistics:
             [*(np.zeros((len(names), count), kind) for kind in kinds), first]
         )
         logged = table.frame.notna().any(axis=1).to_numpy().cumsum()
-        size = 1 + CELLS // count
+        size = 1 + BUDGETS.chunk_cells // 4 // count
         for nodes in (slice(at, at + size) for at in range(0, len(names), size)):
             scaling, readings = self.scaling.of(nodes), table.values(names[nodes])
             if (turning := np.isin(names[nodes], angles)[:, None]).any():

@@ -13,6 +13,7 @@ from torch.nn.functional import embedding_bag
 
 from dualflow.data.task import Task
 from dualflow.model.normal.filled_readings import FilledReadings, SensorStatistics
+from dualflow.stats.lag_designs import lagged
 from dualflow.stats.least_squares import NormalEquations
 
 LAGS = np.array([0, 1, 2, 4, 8, 16])  # a term is the mean from after the lag before up to its own
@@ -85,7 +86,7 @@ def terms_of(values: np.ndarray, first: np.ndarray, constant: float = 1.0) -> np
     """(lags * nodes + 1, rows) and last a constant. A stretch's first value stands for its past."""
 
     def earlier(part: np.ndarray, rows: int) -> np.ndarray:
-        return part.take(np.maximum(np.arange(len(first)) - rows, first), 1)
+        return lagged(part, np.arange(len(first)), rows, first)
 
     parts, mean = [values, earlier(values, 1), earlier(values, 2)], values
     for lag in LAGS[2:-1]:

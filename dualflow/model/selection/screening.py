@@ -1,10 +1,10 @@
 """For a target with very many causes, find the few that it depends on."""
 
-from collections import defaultdict
-
 import numpy as np
-from torch import Tensor, arange
+import torch
+from torch import Tensor
 
+from dualflow.budgets import BUDGETS
 from dualflow.data.task import Link, Task
 from dualflow.data.windows.series import Series
 from dualflow.model.selection.leakage import without_leaks
@@ -12,14 +12,19 @@ from dualflow.stats.search.features import LaggedColumns
 from dualflow.stats.search.screening import Search, search_inputs
 from dualflow.stats.search.spline_fit import Response
 
-MOST_CAUSES, MOST_SOFT_CAUSES = 32, 12  # a target with more is screened
-MOST_SAMPLES, FEWEST_SAMPLES = 5000, 30
+# A target with more causes is screened. A soft sensor has few labels, and so can afford fewer.
+_MOST_CAUSES, _MOST_SOFT_CAUSES = 32, 12
+_ENOUGH_SAMPLES, _MOST_SAMPLES = 500, 5000  # between these, as the budget allows
+_FEWEST_LABELS = 30  # with fewer, the tests' χ² laws do not hold
 
 
 def screen(task: Task, series: Series, origins: Tensor, rows: np.ndarray) -> tuple[Task, list[str]]:
-    """The task without the links that leak or that crowd a target, and notes on them."""
+    """Return the task without the links that leak or that crowd a target, and notes on them.
+
+    `origins` are the training samples, whose labels lie in the mask `rows`.
+    """
     task, notes = without_leaks(task, series, origins.numpy())
-    task = _thinned(task, series, origins, rows)
+    task = _without_needless_links(task, series, origins, rows)
     if task.unused:
         notes.append(
             f"Of {len(task.unused) + len(task.links):,} edges, {len(task.unused):,} into "
@@ -28,42 +33,63 @@ def screen(task: Task, series: Series, origins: Tensor, rows: np.ndarray) -> tup
     return task, notes
 
 
-def _thinned(task: Task, series: Series, origins: Tensor, rows: np.ndarray) -> Task:
-    """The task without the links that the training samples, labelled in `rows`, do not need."""
-    into: dict[str, list[Link]] = defaultdict(list)
+def _without_needless_links(task: Task, series: Series, origins: Tensor, rows: np.ndarray) -> Task:
+    """Return the task in which each crowded target keeps only the causes that a search finds."""
+    links_into: dict[str, list[Link]] = {target: [] for target in task.targets}
     for link in task.links:
-        into[link.effect] += [link] if link.hops else []
-    most = MOST_SOFT_CAUSES if task.hidden else MOST_CAUSES
-    crowded = [k for k, name in enumerate(task.targets) if len(into[name]) > most]
+        if link.hops:
+            links_into[link.effect].append(link)
+    most = _MOST_SOFT_CAUSES if task.hidden else _MOST_CAUSES
+    crowded = {target: links for target, links in links_into.items() if len(links) > most}
     if not crowded:
         return task
-    budget = min(MOST_SAMPLES, max(500, 2**25 // (len(task.nodes) * series.span)))
-    origins = origins[:: len(origins) // budget + 1]
-    channels, first, ahead = len(task.channels), series.first.numpy(), min(1, task.horizon)
-    readings = (series.arrived(arange(channel, channel + 1))[:, 0] for channel in range(channels))
-    columns = LaggedColumns.of(readings, channels, rows, first, len(rows), max(2, series.span))
-    changes = series.labels(origins, rows)[:, -1] - series.last(origins)[:, series.own].T
-
-    searches = {}
-    for k in crowded:
-        causes = [task.position[link.cause] for link in into[task.targets[k]]]
-        known = ~changes[k].isnan()
-        response = Response(
-            int(task.own_channels[k]),
-            origins[known].numpy() + ahead,
-            () if ahead else range(channels),
-            changes[k, known].numpy(),
-        )
-        searches[task.targets[k]] = Search(
-            response, np.isin(range(channels), causes), sparing=bool(task.hidden)
-        )
-    enough = [s for s in searches.values() if len(s.response.rows) >= FEWEST_SAMPLES]
-    search_inputs(columns, enough, not ahead)
 
     unused: set[Link] = set()
-    for target, search in searches.items():
-        links = [link for link in into[target] if task.position[link.cause] not in search.found]
-        # A target needs an edge, and one with too few labels to choose by keeps some more.
-        spared = 1 if len(search.response.rows) >= FEWEST_SAMPLES else MOST_SOFT_CAUSES
-        unused.update(links if search.found else links[spared:])
+    for target, search in _search(task, series, origins, rows, crowded).items():
+        links = crowded[target]
+        if search.found:
+            unused.update(link for link in links if task.position[link.cause] not in search.found)
+        elif len(search.response.rows) >= _FEWEST_LABELS:
+            unused.update(links[1:])  # a target needs an edge
+        else:
+            unused.update(links[_MOST_SOFT_CAUSES:])  # it had too few labels to choose by
     return task.without(unused)
+
+
+def _search(
+    task: Task, series: Series, origins: Tensor, rows: np.ndarray, crowded: dict[str, list[Link]]
+) -> dict[str, Search]:
+    """Return each crowded target's search among its causes, finished if it has enough labels.
+
+    What is explained is the change up to the farthest horizon.
+    """
+    affordable = BUDGETS.kept_cells // 2 // (len(task.nodes) * series.span)
+    samples = int(np.clip(affordable, _ENOUGH_SAMPLES, _MOST_SAMPLES))
+    origins = origins[:: len(origins) // samples + 1]
+    changes = series.labels(origins, rows)[:, -1] - series.last(origins)[:, series.own].T
+
+    channels = range(len(task.channels))
+    readings = (series.arrived(torch.tensor([channel]))[:, 0] for channel in channels)
+    first = series.first.numpy()
+    longest = max(2, series.span)
+    columns = LaggedColumns.of(readings, len(channels), rows, first, len(rows), longest)
+
+    # A search reads the rows before its response's own. So a forecast's response is placed a row
+    # after the origin, and an estimate of the present may read its own row as well.
+    is_estimate = task.horizon == 0
+    response_rows = origins if is_estimate else origins + 1
+    searches = {}
+    for at, target in enumerate(task.targets):
+        if target in crowded:
+            known = ~changes[at].isnan()
+            response = Response(
+                column=int(task.own_channels[at]),
+                rows=response_rows[known].numpy(),
+                present=channels if is_estimate else (),
+                change=changes[at, known].numpy(),
+            )
+            offered = np.isin(channels, [task.position[link.cause] for link in crowded[target]])
+            searches[target] = Search(response, offered, always_prune=bool(task.hidden))
+    possible = [s for s in searches.values() if len(s.response.rows) >= _FEWEST_LABELS]
+    search_inputs(columns, possible, present=is_estimate)
+    return searches

@@ -11,11 +11,11 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
-import torch
 
 from dualflow.model.structural.regression import Regression
-from dualflow.model.structural.signals import Record, Signal
-from dualflow.stats.least_squares import NormalEquations
+from dualflow.model.structural.signals import Signal, Signals
+from dualflow.stats.least_squares import residuals
+from dualflow.stats.robust import robust_correlation, robust_deviation
 
 LAGS = 6
 AHEAD = 8  # rows over which a tag is seen to follow another
@@ -46,7 +46,7 @@ class Excitation(NamedTuple):
 
 
 def excitation(
-    record: Record,
+    signals: Signals,
     cause: int,
     effect: int,
     drivers: Sequence[int],
@@ -57,56 +57,58 @@ def excitation(
 
     The loop is `sole` if no other passes through `cause`.
     """
-    task = Regression(record, cause, [effect, *drivers, *loads])
-    rows, u, y = task.rows, record.filled(cause), record.filled(effect)
+    task = Regression(signals, cause, [effect, *drivers, *loads])
+    rows, u, y = task.rows, signals.filled(cause), signals.filled(effect)
     read = partial(_read, task)
     past = [np.ones(len(rows)), *read((cause, effect), range(1, LAGS + 1))]
-    past += [task.observed(s) for node in (cause, effect) for s in task.memories(node)[1:]]
+    past += [task.observed(s) for node in (cause, effect) for s in task.means_of(node)[1:]]
     driving, loading = read(drivers, range(3)), read(loads, range(3))
     base, both = [*past, *loading], np.stack([u[rows], y[rows]])
     if len(rows) < 2 * (len(base) + len(driving)):
         return Excitation(identified=False)
-    news, (noise, disturbance) = _left(base, both)[0], _left([*base, *driving], both)
+    innovations, (noise, disturbance) = residuals(base, both)[0], residuals([*base, *driving], both)
     unasked, jumps = _unasked([*base, *driving, y[rows]], u[rows], noise)
 
     later = np.minimum(rows + np.arange(max(HORIZONS) + 1)[:, None], len(u) - 1)
-    later = np.where(record.first[later] == record.first[rows], later, rows)
-    paths = [record.filled(node)[row] for node in drivers for row in later[1:AHEAD]]
+    later = np.where(signals.first[later] == signals.first[rows], later, rows)
+    paths = [signals.filled(node)[row] for node in drivers for row in later[1:AHEAD]]
     follows = _followed([*past, *driving, *paths], y[later[:AHEAD]], u[later[AHEAD - 1]], jumps)
     if follows < CONTROLLED and not sole:
         return Excitation(identified=True)
 
     tie, course = robust_correlation(noise, disturbance), y[later].cumsum(0, dtype=float)
     responses = np.stack([(course[steps] - course[0]) / steps for steps in HORIZONS])
-    moves = (news - noise) * _explains(news, noise, len(driving))
+    moves = (innovations - noise) * _explains(innovations, noise, len(driving))
     if abs(response := _strongest(base, moves, responses)) < EVIDENT:
         moves, response = jumps, _strongest(base, jumps, responses)
         # A glitch in a reading also looks like a jump, but never like one that is corrected.
         response *= abs(tie) < TIED or response * tie < 0
     if abs(response) >= EVIDENT:
-        slopes = np.abs(np.vstack([both[1], responses]) @ _left(base, moves[None])[0])
+        slopes = np.abs(np.vstack([both[1], responses]) @ residuals(base, moves[None])[0])
         if slopes[0] < slopes[1] / 2 or abs(_strongest(base, moves, both[1:])) < EVIDENT:
             return Excitation(identified=True)
         reactions = np.zeros(len(u), np.float32)
         reactions[rows] = noise * (jumps == 0)
-        controls = np.stack([reactions[record.earlier(lag)] for lag in range(3)])
+        controls = np.stack([reactions[signals.earlier(lag)] for lag in range(3)])
         return Excitation(identified=True, same_row=True, controls=controls)
 
     if abs(tie) >= TIED and loads:  # the cause leads, if what moves the effect leaves it alone
-        bare = _left([*past, *driving], both)[1]
+        bare = residuals([*past, *driving], both)[1]
         ignored = abs(_strongest([*past, *driving], bare - disturbance, both[:1])) < EVIDENT
         if ignored and _explains(bare, disturbance, len(loading)):
             return Excitation(identified=True, same_row=True)
     if abs(tie) >= TIED:
         return Excitation(identified=False)
-    if follows < INFLUENCED and _explains(news, noise, len(driving)):
+    if follows < INFLUENCED and _explains(innovations, noise, len(driving)):
         return Excitation(identified=True)  # the cause did move freely, and did little
 
     # What is left is the cause's own noise. It may only tell of the effect's true value, like a
     # second sensor: that needs a hidden state, and looks like a feedback that is positive.
     response = _strongest([*base, *driving, y[rows]], unasked, responses)
     reaction = _strongest([*base, *driving], disturbance, u[later[:3]])
-    recent = _left([past[0], *read((cause, effect), (1, 2, 3)), *loading, *driving], both[1:])[0]
+    recent = residuals([past[0], *read((cause, effect), (1, 2, 3)), *loading, *driving], both[1:])[
+        0
+    ]
     misleading = response * reaction > 0 and _explains(recent, disturbance, len(past))
     return Excitation(abs(response) >= EVIDENT and not misleading)
 
@@ -136,16 +138,18 @@ def answers_to(task: Regression, other: int, errors: Callable[[], np.ndarray]) -
     led = [*base, *read([other], lags)]
     if len(task.rows) < 4 * len(led):
         return False
-    alone, news = _left(base, values)[0], _left(led, values)[0]
+    alone, innovations = residuals(base, values)[0], residuals(led, values)[0]
     if np.mean(alone**2) < LEAST_MOVE**4:
         return False
-    unasked = _unasked([*led, *read([other], [0])], values[0], news)[0]
+    unasked = _unasked([*led, *read([other], [0])], values[0], innovations)[0]
     if np.median(unasked**2) < EXACT * np.median(alone**2):
         return True
-    if news @ news > (1 - INFLUENCED) * (alone @ alone):
+    if innovations @ innovations > (1 - INFLUENCED) * (alone @ alone):
         return False
-    alone, news = (_left(terms, errors()[None])[0] for terms in (base, led))
-    return bool(news @ news < (1 - INFLUENCED) * (alone @ alone)) and _explains(alone, news, LAGS)
+    alone, innovations = (residuals(terms, errors()[None])[0] for terms in (base, led))
+    return bool(innovations @ innovations < (1 - INFLUENCED) * (alone @ alone)) and _explains(
+        alone, innovations, LAGS
+    )
 
 
 def integrates(task: Regression, other: int) -> bool:
@@ -159,12 +163,12 @@ def integrates(task: Regression, other: int) -> bool:
     past, both = _read(task, nodes, range(1, LAGS + 1)), np.stack(_read(task, nodes, [0]))
     if len(task.rows) < 4 * (len(given) + len(past)):
         return False
-    sudden, lasting = (np.cov(_left(terms, both)) + 1e-12 for terms in ([*given, *past], given))
+    sudden, lasting = (np.cov(residuals(terms, both)) + 1e-12 for terms in ([*given, *past], given))
     tied = sudden[0, 1] ** 2 > LOCKED * sudden[0, 0] * sudden[1, 1]
     if not tied or lasting[0, 1] / lasting[0, 0] / (sudden[0, 1] / sudden[0, 0]) > FADED:
         return False
-    memories = [task.observed(signal) for signal in task.memories(other)]
-    alone, led = (_left([*given, both[1], *more], both[:1])[0] for more in ([], memories))
+    means_of = [task.observed(signal) for signal in task.means_of(other)]
+    alone, led = (residuals([*given, both[1], *more], both[:1])[0] for more in ([], means_of))
     return bool(led @ led < (1 - INFLUENCED) * (alone @ alone))
 
 
@@ -178,35 +182,20 @@ def _followed(
     """The share of the surprise in `end` that another tag's `path` explains, away from jumps."""
     calm = np.convolve(jumps != 0, np.ones(2 * AHEAD + 1), "same") == 0
     calm |= calm.sum() < 3 * len(told)
-    alone, led = (_left(x, end[None], calm)[0, calm] for x in (told, [*told, *path]))
+    alone, led = (residuals(x, end[None], calm)[0, calm] for x in (told, [*told, *path]))
     return float(1 - led @ led / (alone @ alone + 1e-20)) if np.mean(alone**2) > 1e-9 else 1.0
 
 
-def robust_correlation(first: np.ndarray, second: np.ndarray) -> float:
-    """The correlation of two centred series, in which rare large values count little."""
-    a, b = (np.tanh(x / (3 * np.median(np.abs(x)) + 1e-9)) for x in (first, second))
-    return float(a @ b / np.sqrt((a @ a) * (b @ b) + 1e-20))
-
-
-def _left(
-    terms: list[np.ndarray], targets: np.ndarray, used: np.ndarray | None = None
-) -> np.ndarray:
-    """Like `targets` (outputs, rows): their errors in a least-squares fit on the `used` rows."""
-    x, y = (torch.from_numpy(np.array(part, float)) for part in (terms, targets))
-    weights = None if used is None else torch.from_numpy(used.astype(float))
-    return (y - NormalEquations.of(x, y, weights).solve(1e-9 * x.shape[1]) @ x).numpy()
-
-
 def _unasked(
-    terms: list[np.ndarray], values: np.ndarray, news: np.ndarray
+    terms: list[np.ndarray], values: np.ndarray, innovations: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """What the usual law in `terms` leaves of `values`, and of that only the sudden large moves."""
     weights = np.ones(len(values))
     for _ in range(4):
-        errors = _left(terms, values[None], weights)[0]
-        usual = EVIDENT * 1.5 * np.median(np.abs(errors)) + LEAST_MOVE
+        errors = residuals(terms, values[None], weights)[0]
+        usual = EVIDENT * robust_deviation(errors) + LEAST_MOVE
         weights = 1 / (1 + (2 * errors / usual) ** 2)
-    sudden = np.abs(news) > EVIDENT * 1.5 * np.median(np.abs(news))
+    sudden = np.abs(innovations) > EVIDENT * robust_deviation(innovations)
     return errors, errors * ((np.abs(errors) > 1.5 * usual) & sudden)
 
 
@@ -218,7 +207,7 @@ def _explains(before: np.ndarray, after: np.ndarray, terms: int) -> bool:
 
 def _strongest(terms: list[np.ndarray], moves: np.ndarray, responses: np.ndarray) -> float:
     """The largest t-statistic of `moves` among the (responses, rows), given `terms`."""
-    left = _left(terms, np.vstack([moves, responses]))
+    left = residuals(terms, np.vstack([moves, responses]))
     if np.abs(left[0]).max() < LEAST_MOVE:
         return 0.0
     size = np.linalg.norm(left, axis=1) + 1e-12

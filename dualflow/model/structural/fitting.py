@@ -1,7 +1,7 @@
 """The terms and weights of one node's equation.
 
-Forward selection finds the lags and memories that matter. They get splines and products, in
-groups that stay only as far as the evidence supports them (`stats.relevance`).
+Forward selection finds the lags and means that matter. They get splines and products, in groups
+that stay only as far as the evidence supports them (`stats.ard`).
 """
 
 from collections.abc import Sequence
@@ -15,195 +15,278 @@ from dualflow.model.structural.equation import Equation, Factor, Term, lines
 from dualflow.model.structural.regression import Regression
 from dualflow.model.structural.signals import Signal
 from dualflow.stats.ard import Posterior, fit_ard
+from dualflow.stats.robust import huber_weights
 from dualflow.stats.stepwise import ForwardSelection
 
-NEAR, FAR = 8, 40  # the longest lags that are searched for bends, and for straight lines
-CROWD = 32  # among more causes, only the last row is searched
-ENTRY = 10.0  # the squared t-statistic from which a signal is offered; the evidence has the say
-OWN_LAGS, KNOTS = 3, 8
-OVERLAP = 1.4  # a spline's steps are so many times as wide as they are apart
-CURVES, PARTNERS, PAIRS = 2, 8, 5  # splines per cause; signals that may form products; products
-PASSES = 3  # across its range, before a curve in a tag can be told from a drift in time
-WIDE, NARROW = 4.0, 0.01  # prior variances: of a term that always stays, and of others at first
+# These bound the time of a fit.
+_LONGEST_LAG, _LONGEST_BENT_LAG = 40, 8  # that are searched for a straight effect, and a bent one
+_MANY_CAUSES = 32  # among more, only the last row is searched
+_SPLINES_PER_CAUSE = 2
+_FEWEST_FACTORS, _MOST_FACTORS, _MOST_PRODUCTS = 3, 8, 5
+
+_ENTRY = 10.0  # the squared t-statistic from which a signal is offered; the evidence has the say
+_OWN_LAGS = 3  # enough for a damped oscillation that is read with noise
+_MOST_STEPS, _STEP_OVERLAP = 8, 1.4  # a spline's steps, and how much wider than apart they are
+_KNOT_SHIFT = 0.8  # standard deviations by which a product's variations move each knot
+_FEWEST_CROSSINGS = 3  # of its range, before a curve in a tag can be told from a drift in time
+_FIXED_VARIANCE, _OPTIONAL_VARIANCE = 4.0, 0.01  # prior: of a term that always stays; of others
 # The chance given to a drift of any size. On simulated heaters in a drifting room, and the real
 # one's training rows, 90% bands then covered 91%: 83% with none, and 95% with 0.03.
-DRIFT = 0.01
-HUBER = 3.0  # times the RMS error, from which a row counts less
+_DRIFT_CHANCE = 0.01
+_HUBER = 3.0  # times the RMS residual, from which a row counts less
+
+Group = list[Term]  # terms that share one prior variance, and so stay or go together
 
 
 class Fit(NamedTuple):
-    """An equation, its (rows,) errors, the groups that stayed, and its strongest signals."""
+    """A fitted equation.
+
+    Attributes:
+        residuals: in the regression's rows.
+        groups: the optional groups that stayed.
+        ranked: the signals of its causes, the strongest first.
+    """
 
     equation: Equation
-    errors: np.ndarray
-    groups: list[list[Term]]
+    residuals: np.ndarray
+    groups: list[Group]
     ranked: list[Signal]
 
 
-def fit_equation(task: Regression, first_order: bool = False) -> Fit:
-    """With `first_order`, the node reads only its last value, and bent memories of its causes."""
-    fixed, evenly = [(), *lines(task.own)], np.ones_like(task.labels)
-    groups = [lines(Signal(column, 0) for column in task.clock)]
-    if task.own and not first_order:
-        groups += [lines([Signal(task.node, lag)]) for lag in range(2, OWN_LAGS + 1)]
-        groups.append(lines(task.memories(task.node)))
-    if not task.causes:
-        return _fit(task, fixed, groups, evenly)
+def fit_equation(regression: Regression, first_order: bool = False) -> Fit:
+    """Return a node's equation, from two rounds of proposing terms and fitting them.
 
-    search = _Search(task, fixed if len(groups) == 1 else [*fixed, *groups[1]])
-    chosen = search.signals(task.labels, evenly)
-    groups += [lines([signal]) for signal in chosen]
-    groups += [_spline(task, signal) for signal in task.own]
-    for cause in task.causes:
-        found, memories = [s for s in chosen if s.node == cause], task.memories(cause)
-        groups += [_spline(task, signal) for signal in found[:CURVES]]
-        if len(task.causes) <= 2 or any(signal.half_life for signal in found):
-            groups.append(lines(memories))
-            groups += [_spline(task, signal) for signal in memories[1:] if first_order]
-    _, errors, groups, ranked = _fit(task, fixed, groups, evenly)
+    With `first_order`, the node reads of itself only its last value, and the means of its causes
+    may bend. That is the form that `refining` can fit to roll-outs.
+    """
+    fixed = [(), *lines(regression.own)]
+    groups = [lines(Signal(node, 0) for node in regression.clock)]
+    older_past: list[Group] = []
+    if regression.own and not first_order:
+        older_past += [lines([Signal(regression.node, lag)]) for lag in range(2, _OWN_LAGS + 1)]
+        older_past.append(lines(regression.means_of(regression.node)))
+    groups += older_past
+    equal_weights = np.ones_like(regression.labels)
+    if not regression.causes:
+        return _fit(regression, fixed, groups, equal_weights)
 
-    root = _root_weights(task, errors)
-    more = search.signals(errors, root)
-    ranked = list(dict.fromkeys([*ranked, *more, *chosen]))
-    leading = {signal.node: signal for signal in reversed(ranked) if signal.node in task.causes}
-    main = [signal for signal in ranked if signal in leading.values()]
-    groups += [lines([signal]) for signal in more]
-    groups += [_spline(task, signal) for signal in [*more, *main]]
-    others = [signal for signal in ranked if signal not in main][: max(0, 3 - len(main))]
-    groups += _products(task, [*task.own, *main, *others][:PARTNERS], errors, root)
-    # Each cause keeps a line, so that an effect too small to be seen is still in doubt.
-    fixed += lines(leading.get(cause, Signal(cause, 1)) for cause in task.causes)
-    return _fit(task, fixed, groups, root)
+    # First round: the lags and means that explain the node, and a curve in each.
+    search = _SignalSearch(regression, fixed + older_past[0] if older_past else fixed)
+    found = search.best_signals(regression.labels, equal_weights)
+    groups += [lines([signal]) for signal in found]
+    groups += [_spline(regression, signal) for signal in regression.own]
+    for cause in regression.causes:
+        groups += _groups_of_cause(regression, cause, found, first_order)
+    first = _fit(regression, fixed, groups, equal_weights)
+
+    # Second round, with outliers played down: what explains the residuals, and products.
+    root = _root_weights(regression, first.residuals)
+    more = search.best_signals(first.residuals, root)
+    ranked = list(dict.fromkeys([*first.ranked, *more, *found]))
+    strongest = {signal.node: signal for signal in reversed(ranked)}
+    main = [signal for signal in ranked if signal == strongest[signal.node]]
+    runners_up = [signal for signal in ranked if signal not in main]
+    factors = [*regression.own, *main, *runners_up[: max(0, _FEWEST_FACTORS - len(main))]]
+    groups = first.groups + [lines([signal]) for signal in more]
+    groups += [_spline(regression, signal) for signal in [*more, *main]]
+    groups += _products(regression, factors[:_MOST_FACTORS], first.residuals, root)
+
+    # Each cause keeps a line, so that an effect too small to be seen still has a variance.
+    fixed += lines(strongest.get(cause, Signal(cause, 1)) for cause in regression.causes)
+    return _fit(regression, fixed, groups, root)
 
 
-class _Search:
-    """Every lag and memory of every cause as a line, and the near ones as a bend too."""
+class _SignalSearch:
+    """Forward selection among every lag and mean of every cause, beside the `fixed` terms.
 
-    def __init__(self, task: Regression, fixed: list[Term]) -> None:
-        few = len(task.causes) <= CROWD
-        straight = [
-            signal
-            for cause in task.causes
-            for signal in (
-                task.lags(cause, FAR) + task.memories(cause) if few else task.lags(cause, 1)
-            )
-        ]
-        bent = [at for at, signal in enumerate(straight) if signal.lag <= NEAR]
-        self.task, self.owners = task, straight + [straight[at] for at in bent]
-        terms = np.empty((len(self.owners), len(task.rows)), np.float32)
-        for line, signal in zip(terms, straight, strict=False):
-            task.observed(signal, out=line)
-        np.abs(terms[bent], out=terms[len(straight) :])
-        self.terms, self.fixed = task.response(terms), task.with_controls(task.design(fixed))
+    Each signal is a candidate as it is. A near one is also a candidate by its size, which shows an
+    effect that is bent.
+    """
 
-    def signals(self, target: np.ndarray, root: np.ndarray) -> list[Signal]:
-        """Those that help to explain `target`, the best first. `root` weighs the terms for good."""
-        chosen = _select(self.task, target, self.fixed, self.terms, root)
-        return list(dict.fromkeys(self.owners[at] for at in chosen))
+    def __init__(self, regression: Regression, fixed: list[Term]) -> None:
+        self.regression = regression
+        signals = []
+        for cause in regression.causes:
+            if len(regression.causes) > _MANY_CAUSES:
+                signals += regression.lags_of(cause, 1)
+            else:
+                signals += regression.lags_of(cause, _LONGEST_LAG) + regression.means_of(cause)
+        near = [at for at, signal in enumerate(signals) if signal.lag <= _LONGEST_BENT_LAG]
+        self.signals = signals + [signals[at] for at in near]
+
+        values = np.empty((len(self.signals), len(regression.rows)), np.float32)
+        for at, signal in enumerate(signals):
+            regression.observed(signal, out=values[at])
+        np.abs(values[near], out=values[len(signals) :])
+        self.candidates = regression.response(values)
+        self.fixed = regression.with_controls(regression.design(fixed))
+
+    def best_signals(self, y: np.ndarray, root: np.ndarray) -> list[Signal]:
+        """Return the signals that help to explain `y`, the best first.
+
+        The candidates are multiplied by the weights' `root` in place, and stay so.
+        """
+        chosen = _select(self.regression, y, self.fixed, self.candidates, root)
+        return list(dict.fromkeys(self.signals[at] for at in chosen))
 
 
 def _select(
-    task: Regression, y: np.ndarray, fixed: np.ndarray, terms: np.ndarray, root: np.ndarray
+    regression: Regression,
+    y: np.ndarray,
+    fixed: np.ndarray,
+    candidates: np.ndarray,
+    root: np.ndarray,
 ) -> list[int]:
-    selection = ForwardSelection(y, fixed, terms, len(terms))
+    """Return the numbers of the `candidates` that forward selection takes to explain `y`."""
+    selection = ForwardSelection(y, fixed, candidates, len(candidates))
     selection.weigh(root)
-    return selection.select(np.ones(len(terms), bool), entry=ENTRY * task.redundancy)
+    entry = _ENTRY * regression.autocorrelation_time
+    return selection.select(np.ones(len(candidates), bool), entry=entry)
 
 
-def _spline(task: Regression, signal: Signal) -> list[Term]:
-    """Smooth steps across the signal's range.
+def _groups_of_cause(
+    regression: Regression, cause: int, found: list[Signal], bend_means: bool
+) -> list[Group]:
+    """Return splines in the cause's best `found` signals and, if one is a mean, all its means.
 
-    A tag with few levels shows no more bends than those, however its memories glide between them.
+    A slow response seldom has exactly one of the half-lives, so it needs a mix of them.
     """
-    count = min(KNOTS, (task.record.levels(signal.node) - 2) // (4 if signal.half_life else 1))
-    low, high = task.record.span(signal)
-    if count < 1 or task.record.passes(signal.node) < PASSES or high - low < 1e-3:
+    its_signals = [signal for signal in found if signal.node == cause]
+    groups = [_spline(regression, signal) for signal in its_signals[:_SPLINES_PER_CAUSE]]
+    if any(signal.half_life for signal in its_signals):
+        means = regression.means_of(cause)
+        groups.append(lines(means))
+        if bend_means:
+            groups += [_spline(regression, signal) for signal in means[1:]]
+    return groups
+
+
+def _spline(regression: Regression, signal: Signal) -> Group:
+    """Return smooth steps across the signal's range, or none if its data cannot show a curve.
+
+    A tag with few levels shows no more bends than those, however its means glide between them.
+    """
+    signals = regression.signals
+    bends = signals.levels(signal.node) - 2
+    count = min(_MOST_STEPS, bends // 4 if signal.half_life else bends)
+    low, high = signals.range(signal)
+    if count < 1 or signals.crossings(signal.node) < _FEWEST_CROSSINGS or high - low < 1e-3:
         return []
-    width = (high - low) / count
-    return [(Factor(signal, low + (at + 0.5) * width, OVERLAP * width),) for at in range(count)]
+    apart = (high - low) / count
+    knots = [low + (step + 0.5) * apart for step in range(count)]
+    return [(Factor(signal, knot, _STEP_OVERLAP * apart),) for knot in knots]
 
 
 def _products(
-    task: Regression, signals: list[Signal], errors: np.ndarray, root: np.ndarray
-) -> list[list[Term]]:
-    """For each pair that acts together: a bounded product, its variations, a plain product."""
-    soft = []
-    for signal in (s for s in signals if task.record.passes(s.node) >= PASSES):
-        values = task.observed(signal)
-        soft.append(Factor(signal, float(values.mean()), float(values.std()) + 1e-3))
-    if not (pairs := list(combinations(soft, 2))):
+    regression: Regression, signals: list[Signal], residuals: np.ndarray, root: np.ndarray
+) -> list[Group]:
+    """Return groups for the pairs of `signals` whose product helps to explain the `residuals`.
+
+    Each pair gets a product of two smooth steps, and variations of it with shifted knots. Two
+    causes also get a plain product; with the node's own past, that could run away.
+    """
+    factors = []
+    for signal in signals:
+        if regression.signals.crossings(signal.node) >= _FEWEST_CROSSINGS:
+            values = regression.observed(signal)
+            factors.append(Factor(signal, float(values.mean()), float(values.std()) + 1e-3))
+    pairs = list(combinations(factors, 2))
+    if not pairs:
         return []
-    fixed = task.design([(), *((factor,) for factor in soft)])
-    groups: list[list[Term]] = []
-    for at in _select(task, errors, fixed, task.design(pairs), root)[:PAIRS]:
-        pair = pairs[at]
-        sides = [
-            [f._replace(knot=f.knot + side * f.width) for side in (0, -0.8, 0.8)] for f in pair
+    each_alone = regression.design([(), *((factor,) for factor in factors)])
+    chosen = _select(regression, residuals, each_alone, regression.design(pairs), root)
+
+    groups: list[Group] = []
+    for pair in (pairs[at] for at in chosen[:_MOST_PRODUCTS]):
+        shifted = [
+            [f._replace(knot=f.knot + shift * f.width) for shift in (0, -_KNOT_SHIFT, _KNOT_SHIFT)]
+            for f in pair
         ]
-        groups += [[pair], list(product(*sides))]
-        if all(factor.signal.node != task.node for factor in pair):
+        groups += [[pair], list(product(*shifted))]
+        if all(factor.signal.node != regression.node for factor in pair):
             groups.append([tuple(Factor(factor.signal, factor.knot) for factor in pair)])
     return groups
 
 
-def _by_strength(task: Regression, terms: Sequence[Term], parts: np.ndarray) -> list[Signal]:
-    """The causes' signals, by the variance of what their terms add: `parts` (terms, rows)."""
-    owned: dict[Signal, list[int]] = {}
-    for at, term in enumerate(terms):
-        if term and term[0].signal.node in task.causes:
-            owned.setdefault(term[0].signal, []).append(at)
-    return sorted(owned, key=lambda signal: -parts[owned[signal]].sum(0).var())
-
-
-def _root_weights(task: Regression, errors: np.ndarray) -> np.ndarray:
-    """The roots of Huber's weights; none for a censored row."""
-    usual = HUBER * np.sqrt(np.mean(errors**2)) + 1e-12
-    weights = usual / np.maximum(np.abs(errors), usual) * ~task.censored(errors)
+def _root_weights(regression: Regression, residuals: np.ndarray) -> np.ndarray:
+    """Return the square roots of Huber's weights, with 0 for a censored row."""
+    weights = huber_weights(residuals, _HUBER) * ~regression.is_censored(residuals)
     return np.sqrt(weights, dtype=np.float32)
 
 
-def _with_drift(task: Regression, x: np.ndarray, root: np.ndarray, found: Posterior) -> np.ndarray:
-    """The covariance, if a slow drift may have done part of what the terms `x` seem to do.
+def _fit(regression: Regression, fixed: list[Term], groups: list[Group], root: np.ndarray) -> Fit:
+    """Return the Bayesian fit of the `fixed` terms and of those `groups` that prove relevant.
 
-    The drift is the cosines that cross the record too seldom to be told from the node's own course
-    (Müller and Watson, 2008). Woodbury's identity gives the doubt that they would add to the fit.
+    `root` are the square roots of the rows' weights.
     """
-    phases = np.outer(np.arange(1, PASSES), np.pi * task.rows / len(task.record.first))
-    drifts = np.linalg.qr((task.response(np.cos(phases, dtype=np.float32)) * root).T)[0]
-    overlap = x @ drifts / np.sqrt(found.noise)
-    shared = found.covariance @ overlap
-    left = np.eye(overlap.shape[1]) - overlap.T @ shared
-    return found.covariance + DRIFT * shared @ np.linalg.pinv(left, hermitian=True) @ shared.T
-
-
-def _fit(task: Regression, fixed: list[Term], groups: list[list[Term]], root: np.ndarray) -> Fit:
-    owner: dict[Term, int] = {}
+    # A term belongs to the first group that has it. Group 0 is the fixed terms and the controls.
+    group_of: dict[Term, int] = {}
     for number, group in enumerate([fixed, *groups]):
-        owner |= {term: number for term in group if term not in owner}
-    terms, x = list(owner), task.with_controls(task.design(list(owner)))
-    numbers = np.array([*owner.values(), *[0] * (len(x) - len(terms))])
-    root = root / np.sqrt(task.redundancy, dtype=float)
-    y, rows = task.labels * root, max(1, int(np.count_nonzero(root))) / task.redundancy
-    prior = np.where(numbers == 0, WIDE, NARROW)
-    found = fit_ard(x * root, y, rows, numbers, prior, task.thrift)
+        for term in group:
+            group_of.setdefault(term, number)
+    terms = list(group_of)
+    x = regression.with_controls(regression.design(terms))
+    numbers = np.array([*group_of.values(), *[0] * (len(x) - len(terms))])
 
-    count, weights = np.count_nonzero(found.kept < len(terms)), found.mean.astype(np.float32)
-    x = x[found.kept]
-    errors = task.labels - weights @ x
-    disturbance = errors + weights[count:] @ x[count:]
-    variance = np.mean((disturbance * ~task.censored(errors)) ** 2) + found.noise / rows
-    unexplained = 1 if task.controls is None else variance / found.noise
-    covariance = found.covariance
-    if task.record.passes(task.node) < PASSES:
-        covariance = _with_drift(task, x * root, root, found)
+    root = root / np.sqrt(regression.autocorrelation_time, dtype=float)
+    samples = max(1, int(np.count_nonzero(root))) / regression.autocorrelation_time
+    prior = np.where(numbers == 0, _FIXED_VARIANCE, _OPTIONAL_VARIANCE)
+    y = regression.labels * root
+    posterior = fit_ard(x * root, y, samples, numbers, prior, regression.complexity_penalty)
+
+    # The controls are no part of the equation, so what they explain is part of its noise.
+    x = x[posterior.kept]
+    weights = posterior.mean.astype(np.float32)
+    count = np.count_nonzero(posterior.kept < len(terms))
+    residuals = regression.labels - weights @ x
+    disturbance = (residuals + weights[count:] @ x[count:]) * ~regression.is_censored(residuals)
+    noise = np.mean(disturbance**2) + posterior.noise / samples
+
+    covariance = posterior.covariance
+    if regression.signals.crossings(regression.node) < _FEWEST_CROSSINGS:
+        covariance = _covariance_with_drift(regression, x * root, root, posterior)
+    if regression.controls is not None:
+        covariance = covariance * (noise / posterior.noise)
     equation = Equation(
-        task.node,
-        tuple(terms[at] for at in found.kept[:count]),
-        found.mean[:count],
-        covariance[:count, :count] * unexplained,
-        float(np.sqrt(max(variance, found.noise))),
-        task.limits,
+        node=regression.node,
+        terms=tuple(terms[at] for at in posterior.kept[:count]),
+        weights=posterior.mean[:count],
+        covariance=covariance[:count, :count],
+        noise=float(np.sqrt(max(noise, posterior.noise))),
+        limits=regression.limits,
     )
-    equation = replace(equation, weights=equation.stable(equation.weights[:, None])[:, 0])
-    stayed = [groups[at - 1] for at in np.unique(numbers[found.kept]) if at]
-    return Fit(equation, errors, stayed, _by_strength(task, equation.terms, weights[:, None] * x))
+    equation = replace(equation, weights=equation.stabilised(equation.weights[:, None])[:, 0])
+    stayed = [groups[number - 1] for number in np.unique(numbers[posterior.kept]) if number]
+    ranked = _by_strength(regression.causes, equation.terms, weights[:, None] * x)
+    return Fit(equation, residuals, stayed, ranked)
+
+
+def _covariance_with_drift(
+    regression: Regression, x: np.ndarray, root: np.ndarray, posterior: Posterior
+) -> np.ndarray:
+    """Return a wider covariance, since a slow drift may have done what the terms `x` seem to do.
+
+    The drift is the cosines that cross the rows too seldom to be told from the node's own course
+    (Müller and Watson, 2008). Woodbury's identity gives the variance that they would add to the
+    fit.
+    """
+    time = regression.rows / len(regression.signals.first)
+    cosines = np.cos(np.outer(np.arange(1, _FEWEST_CROSSINGS), np.pi * time), dtype=np.float32)
+    drifts = np.linalg.qr((regression.response(cosines) * root).T).Q
+    overlap = x @ drifts / np.sqrt(posterior.noise)
+    sensitivity = posterior.covariance @ overlap
+    unexplained = np.eye(overlap.shape[1]) - overlap.T @ sensitivity
+    added = sensitivity @ np.linalg.pinv(unexplained, hermitian=True) @ sensitivity.T
+    return posterior.covariance + _DRIFT_CHANCE * added
+
+
+def _by_strength(causes: Sequence[int], terms: Sequence[Term], parts: np.ndarray) -> list[Signal]:
+    """Return the signals of the `causes`, ordered by the variance of what their terms add.
+
+    `parts` (terms, rows) is what each term adds. A product counts under its first factor.
+    """
+    terms_of: dict[Signal, list[int]] = {}
+    for at, term in enumerate(terms):
+        if term and term[0].signal.node in causes:
+            terms_of.setdefault(term[0].signal, []).append(at)
+    return sorted(terms_of, key=lambda signal: -parts[terms_of[signal]].sum(0).var())

@@ -13,28 +13,23 @@ from dualflow.data.conditioning.recognised import Limit
 from dualflow.data.time.clock import Season, clock_features
 from dualflow.data.time.durations import DAY, WEEK
 from dualflow.model.model import Model
+from dualflow.model.structural import feedback
 from dualflow.model.structural.equation import Equation
 from dualflow.model.structural.extrapolation import with_tails
-from dualflow.model.structural.feedback import (
-    TIED,
-    Excitation,
-    answers_to,
-    excitation,
-    integrates,
-    robust_correlation,
-    twins,
-)
 from dualflow.model.structural.fitting import Fit, fit_equation
 from dualflow.model.structural.kinds import as_plain
 from dualflow.model.structural.refining import hints_at_a_state, refined
 from dualflow.model.structural.regression import Regression
-from dualflow.model.structural.signals import Record
+from dualflow.model.structural.signals import Signals
 from dualflow.model.structural.training_sample import TrainingSample
+from dualflow.stats.robust import robust_correlation
 
-FEWEST_ROWS = 8
-MOST_REFINED, MOST_TIES, MOST_DRIVERS, MOST_SUSPECTS = 4, 16, 6, 8  # to bound the time
-CYCLES = 4  # of a season that the excerpt must span for it to be read
-RESTING, STEP = 0.8, 0.2  # a setting's share of unchanged rows, and its usual move in spreads
+_FEWEST_READINGS = 8  # with fewer, not even a line in one cause has a usable variance
+_FEWEST_CYCLES = 4  # of a day or a week, from which the clock can be told from a drift
+# A setting is unchanged in so many of its rows, and then moves by so many standard deviations.
+# A coarse gauge also rests, but moves by less.
+_RESTING_SHARE, _LEAST_STEP = 0.8, 0.2
+_MOST_REFINED, _MOST_TIES, _MOST_DRIVERS, _MOST_SUSPECTS = 4, 16, 6, 8  # bound the time
 
 
 class Loop(NamedTuple):
@@ -44,123 +39,133 @@ class Loop(NamedTuple):
     edge: tuple[int, int]
 
 
+class _Form(NamedTuple):
+    """What a node's equation reads beyond its graph's lagged causes.
+
+    Attributes:
+        present: the causes on its own loop that act within the row.
+        controls: arrays (terms, rows) that stand for a controller's reactions.
+    """
+
+    present: set[int]
+    controls: list[np.ndarray]
+
+
 class Dynamics:
-    """Nodes are numbered as in the task, and the columns of the clock follow them.
+    """A run's graph as a system of equations, fitted on the `sample` of its readings.
+
+    Nodes are numbered as in the task, and the clock's features follow them as further nodes.
 
     Attributes:
         model: the run's, but scaled for centred angles and for the rates of counters.
         dials: the reading at which each angle's dial begins.
-        graph: the edges that can carry an effect: none from a column that never varied.
+        signals: those of the sample.
+        graph: the edges that can carry an effect.
     """
 
-    def __init__(self, model: Model, excerpt: TrainingSample) -> None:
-        lows = {name: model.scaling.low[model.task.position[name]] for name in model.task.angles}
-        self.dials = {name: dial_start(low) for name, low in lows.items()}
-        model, excerpt = as_plain(model, excerpt)
-        self.model, task, step = model, model.task, model.provenance.step or np.inf
-        spanned = 0 if excerpt.seconds is None else len(excerpt.first) * step / CYCLES
-        seasons = [Season(round(n / step), n, ()) for n in (DAY, WEEK) if 2 * step < n <= spanned]
-        self._seasons = seasons
-        self.record = self.record_of(excerpt)
-        self.clock = range(len(task.nodes), len(self.record.values))
+    def __init__(self, model: Model, sample: TrainingSample) -> None:
+        task = model.task
+        self.dials = {n: dial_start(model.scaling.low[task.position[n]]) for n in task.angles}
+        self.model, sample = as_plain(model, sample)
+        self._seasons = _seasons(sample, model.provenance.step)
+        self.signals = self.signals_of(sample)
+        self.clock = range(len(task.nodes), len(self.signals.values))
 
-        placed = {name for edge in task.graph.edges for name in edge}
-        edges = set(task.graph.edges) - {link[:2] for link in task.unused}
-        edges |= {link[:2] for link in task.links if link.hops == 1 and set(link[:2]) - placed}
-        pairs = sorted((task.position[cause], task.position[effect]) for cause, effect in edges)
-        self.graph = nx.DiGraph()
-        self.graph.add_nodes_from(range(len(task.nodes)))
-        self.graph.add_edges_from(
-            e for e in pairs if e[0] != e[1] and model.scaling.spread[e[0]] != 0
-        )
-        parts = nx.strongly_connected_components(self.graph)
-        self._loop = {node: part for part in parts for node in part}
+        self.graph = _causal_graph(self.model)
+        loops = nx.strongly_connected_components(self.graph)
+        self._loop_of = {node: loop for loop in loops for node in loop}  # alone, if on none
         self._fits: dict[tuple[int, frozenset[int], bool], Fit] = {}
         self._refined: dict[int, Equation] = {}
-        self._excitations: dict[tuple[int, int], Excitation] = {}
+        self._excitations: dict[tuple[int, int], feedback.Excitation] = {}
 
-    def record_of(self, excerpt: TrainingSample) -> Record:
-        """The readings with the clock's columns after them."""
-        times = clock_features(self._seasons, excerpt.seconds, len(excerpt.first))
-        return Record(np.vstack([excerpt.values, times.T]), excerpt.first)
+    # The nodes
+
+    def signals_of(self, sample: TrainingSample) -> Signals:
+        """Return the signals of any standardised rows, with the clock's features after them."""
+        clock = clock_features(self._seasons, sample.seconds, len(sample.first))
+        return Signals(np.vstack([sample.values, clock.T]), sample.first)
 
     def share_read(self, node: int) -> float:
-        """The share of the excerpt's rows with a reading; 0 if they are too few to fit."""
-        count = np.count_nonzero(self.record.read(node))
-        return count / len(self.record.first) if count >= FEWEST_ROWS else 0.0
+        """Return the share of the sample's rows with a reading, or 0 if too few to fit."""
+        count = np.count_nonzero(self.signals.is_read(node))
+        return count / len(self.signals.first) if count >= _FEWEST_READINGS else 0.0
 
     def causes(self, node: int) -> list[int]:
+        """Return those of the node's causes that have enough readings."""
         return [cause for cause in self.graph.predecessors(node) if self.share_read(cause)]
 
     def is_setting(self, node: int) -> bool:
-        """Whether a node without causes rests and then steps, as one that people set does."""
-        return not self.causes(node) and self._rests(node)
-
-    def _rests(self, node: int) -> bool:
-        values = self.record.values[node, self.record.read(node)]
-        if len(values) < 2:
-            return False
-        steps, away = np.abs(np.diff(values)), values[:-1] != np.median(values)
-        if not steps.any() or np.mean(steps == 0) < RESTING:
-            return not steps.any()
-        return bool(
-            np.median(steps[steps > 0]) > STEP and np.sum(steps[away] == 0) >= RESTING * away.sum()
-        )
+        """Return whether a node has no causes, and rests and steps as one that people set does."""
+        return not self.causes(node) and self._rests_and_steps(node)
 
     def limits(self, node: int, readings: np.ndarray | None = None) -> np.ndarray:
-        """(2,) `data.bounds`, or else what the node rested on unless these `readings` pass it."""
+        """Return a node's floor and ceiling in its own units, infinite where it has none.
+
+        Each is from `data.bounds`, or else a limit that the node rested on in training, unless the
+        new `readings` pass that.
+        """
         name = self.model.task.nodes[node]
         if name in self.model.conditioning.counters:
             return np.array([0, np.inf])
         if name in self.model.task.angles:
             return np.array([-np.inf, np.inf])
         limit = self.model.conditioning.limits.get(name, Limit())
-        rested = np.array([limit.low, limit.high], float)
+        rested_on = np.array([limit.low, limit.high], float)
         if readings is not None:
-            rested[[(readings < rested[0]).any(), (readings > rested[1]).any()]] = np.nan
+            is_passed = [(readings < rested_on[0]).any(), (readings > rested_on[1]).any()]
+            rested_on[is_passed] = np.nan
         firm = np.array(self.model.config.data.bounds.get(name, (None, None)), float)
-        ends = np.where(np.isnan(firm), rested, firm)
-        return np.where(np.isnan(ends), [-np.inf, np.inf], ends)
+        limits = np.where(np.isnan(firm), rested_on, firm)
+        return np.where(np.isnan(limits), [-np.inf, np.inf], limits)
 
-    def standard(self, node: int, ends: np.ndarray) -> tuple[float, float]:
-        """Two values of a node as the record would hold them."""
-        low, high = self.model.scaling.of([node]).standardise(ends[None])[0].tolist()
+    def standardised(self, node: int, low_and_high: np.ndarray) -> tuple[float, float]:
+        """Return two values of a node in standard deviations, as its signals hold them."""
+        low, high = self.model.scaling.of([node]).standardise(low_and_high[None])[0].tolist()
         return low, high
 
+    # Feedback
+
     def broken_loops(self, held: Collection[int]) -> list[Loop]:
-        """The edges whose effect was only ever seen under a feedback that holding cuts."""
+        """Return the edges whose effect was only ever seen under a feedback that holding cuts."""
         found = []
         for node in held:
-            for child in sorted(self._loop[node].intersection(self.graph[node]).difference(held)):
+            children_on_loop = self._loop_of[node].intersection(self.graph[node]).difference(held)
+            for child in sorted(children_on_loop):
                 cycle = [node, *nx.shortest_path(self.graph, child, node)]
-                for edge in islice(pairwise(cycle), len(cycle) - 2):
+                for edge in pairwise(cycle[:-1]):
                     if edge[1] in held:
                         break
                     found.append(Loop(cycle, edge))
         return found
 
     def unlisted_feedback(self, node: int, nearest: Sequence[int]) -> list[int]:
-        """Those of `nearest` that the node answers to in the data, though not in the graph."""
-        if self._rests(node):
+        """Return those of `nearest` that the node answers to in the data, but not in the graph."""
+        if self._rests_and_steps(node):
             return []
-        task = self._regression(node, ())
-        suspects = [other for other in nearest if other not in self._loop[node]][:MOST_SUSPECTS]
+        regression = self._regression(node)
+
+        def residuals() -> np.ndarray:
+            return self._fit(node, _Form(set(), [])).residuals
+
+        suspects = [other for other in nearest if other not in self._loop_of[node]]
         return [
             other
-            for other in suspects
-            if answers_to(task, other, lambda: self._fit(node, (), []).errors)
-            or (len(self._loop[other]) == 1 and integrates(task, other))
+            for other in suspects[:_MOST_SUSPECTS]
+            if feedback.answers_to(regression, other, residuals)
+            or (not self._is_on_loop(other) and feedback.integrates(regression, other))
         ]
 
     def twins(self, node: int) -> list[int]:
-        """The nodes that only ever moved with it, as a level does with its proportional valve."""
-        if self._rests(node):
+        """Return the nodes that only ever moved with it, as a level with its proportional valve."""
+        if self._rests_and_steps(node):
             return []
-        return twins(self.record.values[: len(self.graph)], node)
+        return feedback.twins(self.signals.values[: len(self.graph)], node)
 
-    def excitation(self, cause: int, effect: int) -> Excitation:
+    def excitation(self, cause: int, effect: int) -> feedback.Excitation:
+        """Return what the data shows of an edge that lies on a loop."""
         if (cause, effect) not in self._excitations:
-            loop, direct = self._loop[cause], self.causes(effect)
+            loop = self._loop_of[cause]
+            direct = self.causes(effect)
             upstream = nx.restricted_view(self.graph, [effect], []).reverse(copy=False)
             drivers = [
                 driver
@@ -168,108 +173,168 @@ class Dynamics:
                 for driver in self.causes(member)
                 if driver not in loop and driver not in direct
             ]
-            sole = len(loop.intersection(self.causes(cause))) == 1
             loads = [load for load in direct if load not in loop]
-            self._excitations[cause, effect] = excitation(
-                self.record, cause, effect, drivers[:MOST_DRIVERS], loads[:MOST_DRIVERS], sole
+            is_sole_loop = len(loop.intersection(self.causes(cause))) == 1
+            self._excitations[cause, effect] = feedback.excitation(
+                self.signals,
+                cause,
+                effect,
+                drivers[:_MOST_DRIVERS],
+                loads[:_MOST_DRIVERS],
+                is_sole_loop,
             )
         return self._excitations[cause, effect]
+
+    # The equations
 
     def layers(
         self, nodes: Sequence[int], moving: Sequence[int], held: Collection[int]
     ) -> list[list[Equation]]:
-        """The equations of `nodes`, in groups that read only earlier groups within a row.
+        """Return the equations of `nodes`, in groups that read only earlier groups within a row.
 
-        Of the `moving` nodes, the first few that lie on no loop may be refined on roll-outs.
+        The `moving` ones are those that a change to the `held` nodes reaches. They get straight
+        tails, and the first few that show a hidden state are refined on roll-outs.
         """
-        present: dict[int, set[int]] = {node: set() for node in nodes}
-        controls: dict[int, list[np.ndarray]] = {node: [] for node in nodes}
-        cut = dict.fromkeys(loop.edge for loop in self.broken_loops(held))
-        for cause, effect in (edge for edge in cut if edge[1] in present):
-            found = self.excitation(cause, effect)
-            if found.same_row or not self.graph.has_edge(effect, cause):
-                present[effect].add(cause)
-            controls[effect] += [] if found.controls is None else [found.controls]
-        self._orient(present, controls, held)
+        forms = self._forms(nodes, held)
+        equations = {node: self._fit(node, forms[node]).equation for node in nodes}
 
-        equations = {n: self._fit(n, present[n], controls[n]).equation for n in nodes}
-        tasks = (self._regression(node, ()) for node in moving if len(self._loop[node]) == 1)
-        for task in islice(
-            (t for t in tasks if hints_at_a_state(t, equations[t.node])), MOST_REFINED
-        ):
-            if task.node not in self._refined:
-                self._refined[task.node] = refined(task, equations[task.node])
-            equations[task.node] = self._refined[task.node]
+        regressions = (self._regression(node) for node in moving if not self._is_on_loop(node))
+        with_state = (each for each in regressions if hints_at_a_state(each, equations[each.node]))
+        for regression in islice(with_state, _MOST_REFINED):
+            node = regression.node
+            if node not in self._refined:
+                self._refined[node] = refined(regression, equations[node])
+            equations[node] = self._refined[node]
+        for node in moving:
+            equations[node] = with_tails(equations[node], self.signals)
 
-        equations |= {node: with_tails(equations[node], self.record) for node in moving}
-
-        order = nx.DiGraph()
-        order.add_nodes_from(nodes)
+        within_row = nx.DiGraph()
+        within_row.add_nodes_from(nodes)
         for node, equation in equations.items():
-            now = [s.node for s in equation.signals if s.lag == 0 and s.node in equations]
-            order.add_edges_from((cause, node) for cause in now)
-        return [
-            [equations[n] for n in sorted(layer)] for layer in nx.topological_generations(order)
-        ]
+            present = [s.node for s in equation.signals if s.lag == 0 and s.node in equations]
+            within_row.add_edges_from((cause, node) for cause in present)
+        generations = nx.topological_generations(within_row)
+        return [[equations[node] for node in sorted(generation)] for generation in generations]
 
-    def _orient(
-        self,
-        present: dict[int, set[int]],
-        controls: dict[int, list[np.ndarray]],
-        held: Collection[int],
-    ) -> None:
-        """Add to `present` the edges of loops whose ends move within one row, without a cycle.
+    def _forms(self, nodes: Sequence[int], held: Collection[int]) -> dict[int, _Form]:
+        """Return the form of each node's equation. Only a node on a loop has anything in it."""
+        forms = {node: _Form(set(), []) for node in nodes}
+        for cause, effect in dict.fromkeys(loop.edge for loop in self.broken_loops(held)):
+            if effect not in forms:
+                continue
+            excitation = self.excitation(cause, effect)
+            if excitation.same_row or not self.graph.has_edge(effect, cause):
+                forms[effect].present.add(cause)
+            if excitation.controls is not None:
+                forms[effect].controls.append(excitation.controls)
+        self._add_ties(forms, [n for n in nodes if self._is_on_loop(n) and n not in held])
+        return forms
 
-        Of two opposite edges, that wins which leaves the smaller absolute errors: a Laplace
+    def _add_ties(self, forms: dict[int, _Form], looped: list[int]) -> None:
+        """Add to the `forms` the edges among `looped` nodes that act within a row, without a cycle.
+
+        Of two opposite edges, that wins which leaves the smaller absolute residuals: a Laplace
         likelihood, which also tells direction from rare large moves (Hyvärinen and Smith, 2013).
         """
-        looped = [n for n in present if len(self._loop[n]) > 1 and n not in held]
-        errors = np.zeros((len(self.graph), len(self.record.first)) if looped else 0, np.float32)
-        for node in looped:
-            fit = self._fit(node, present[node], controls[node])
-            errors[node, self._regression(node, ()).rows] = fit.errors
-        ties = {}
-        for cause, effect in self.graph.subgraph(looped).edges:
-            both = (errors[cause] != 0) & (errors[effect] != 0)
-            if effect in self._loop[cause] and (effect, cause) not in ties and both.any():
-                ties[cause, effect] = abs(robust_correlation(*errors[[cause, effect]][:, both]))
 
         def gain(edge: tuple[int, int]) -> float:
             cause, effect = edge
-            fits = (
-                self._fit(effect, present[effect] | more, controls[effect])
-                for more in (set(), {cause})
-            )
-            without, within = (np.abs(fit.errors).mean() + 1e-4 for fit in fits)
-            return float(without / within)
+            form = forms[effect]
+            fits = [
+                self._fit(effect, f) for f in (form, _Form(form.present | {cause}, form.controls))
+            ]
+            without, with_cause = (np.abs(fit.residuals).mean() + 1e-4 for fit in fits)
+            return float(without / with_cause)
 
-        now = nx.DiGraph((cause, node) for node in present for cause in present[node])
-        now.add_nodes_from(looped)
-        for pair in sorted(ties, key=lambda pair: -ties[pair])[:MOST_TIES]:
-            ways = [e for e in (pair, pair[::-1]) if self.graph.has_edge(*e)]
-            ways = [e for e in ways if not nx.has_path(now, e[1], e[0])]
-            if ties[pair] >= TIED and ways:
-                cause, effect = max(ways, key=gain)
-                now.add_edge(cause, effect)
-                present[effect].add(cause)
+        within_row = nx.DiGraph((cause, node) for node in forms for cause in forms[node].present)
+        within_row.add_nodes_from(looped)
+        for pair in self._tied_pairs(forms, looped)[:_MOST_TIES]:
+            possible = [
+                (cause, effect)
+                for cause, effect in (pair, pair[::-1])
+                if self.graph.has_edge(cause, effect) and not nx.has_path(within_row, effect, cause)
+            ]
+            if possible:
+                cause, effect = max(possible, key=gain)
+                within_row.add_edge(cause, effect)
+                forms[effect].present.add(cause)
 
-    def _regression(self, node: int, present: Collection[int]) -> Regression:
+    def _tied_pairs(self, forms: dict[int, _Form], looped: list[int]) -> list[tuple[int, int]]:
+        """Return the neighbours on a loop whose residuals go together, the most closely first."""
+        residuals = {}
+        for node in looped:
+            residuals[node] = np.zeros(len(self.signals.first), np.float32)
+            residuals[node][self._regression(node).rows] = self._fit(node, forms[node]).residuals
+        correlations = {}
+        for a, b in self.graph.subgraph(looped).edges:
+            rows = (residuals[a] != 0) & (residuals[b] != 0)
+            if b in self._loop_of[a] and (b, a) not in correlations and rows.any():
+                correlations[a, b] = abs(robust_correlation(residuals[a][rows], residuals[b][rows]))
+        tied = [pair for pair, size in correlations.items() if size >= feedback.TIED]
+        return sorted(tied, key=lambda pair: -correlations[pair])
+
+    def _regression(self, node: int, present: Collection[int] = ()) -> Regression:
+        """Return a node's regression. Causes off its loop, and `present` ones, may act at once."""
         causes = self.causes(node)
-        outside = [cause for cause in causes if cause not in self._loop[node]]
-        return Regression(
-            self.record,
-            node,
-            causes,
-            self.standard(node, self.limits(node)),
-            [*outside, *present],
-            self.clock,
-        )
+        outside_loop = [cause for cause in causes if cause not in self._loop_of[node]]
+        limits = self.standardised(node, self.limits(node))
+        return Regression(self.signals, node, causes, limits, [*outside_loop, *present], self.clock)
 
-    def _fit(self, node: int, present: Collection[int], controls: list[np.ndarray]) -> Fit:
-        key = node, frozenset(present), bool(controls)
+    def _fit(self, node: int, form: _Form) -> Fit:
+        """Return the node's one-step fit in this `form`, which is made only once."""
+        key = node, frozenset(form.present), bool(form.controls)
         if key not in self._fits:
-            task = self._regression(node, present)
-            self._fits[key] = fit_equation(
-                replace(task, controls=np.vstack(controls)) if controls else task
-            )
+            regression = self._regression(node, form.present)
+            if form.controls:
+                regression = replace(regression, controls=np.vstack(form.controls))
+            self._fits[key] = fit_equation(regression)
         return self._fits[key]
+
+    def _is_on_loop(self, node: int) -> bool:
+        return len(self._loop_of[node]) > 1
+
+    def _rests_and_steps(self, node: int) -> bool:
+        """Return whether a node mostly stands still, and otherwise takes large steps that last.
+
+        A flat node does. One that only has short spikes from its usual value does not.
+        """
+        values = self.signals.readings(node)
+        if len(values) < 2:
+            return False
+        steps = np.abs(np.diff(values))
+        if not steps.any():
+            return True
+        is_away = values[:-1] != np.median(values)
+        rests = np.mean(steps == 0) >= _RESTING_SHARE
+        rests_when_away = np.sum(steps[is_away] == 0) >= _RESTING_SHARE * is_away.sum()
+        return bool(rests and rests_when_away and np.median(steps[steps > 0]) > _LEAST_STEP)
+
+
+def _seasons(sample: TrainingSample, step: float | None) -> list[Season]:
+    """Return the day and the week, as far as the sample has dates and spans enough of them."""
+    if sample.seconds is None or not step:
+        return []
+    longest = len(sample.first) * step / _FEWEST_CYCLES
+    lengths = [seconds for seconds in (DAY, WEEK) if 2 * step < seconds <= longest]
+    return [Season(round(seconds / step), seconds, ()) for seconds in lengths]
+
+
+def _causal_graph(model: Model) -> nx.DiGraph:
+    """Return the edges that can carry an effect, between the numbers of their nodes.
+
+    They are the graph's, and a soft sensor's links to or from a column that the graph lacks. Left
+    out are those that screening set aside, and those from a column that never varied.
+    """
+    task = model.task
+    in_graph = {name for edge in task.graph.edges for name in edge}
+    edges = set(task.graph.edges) - {(link.cause, link.effect) for link in task.unused}
+    for cause, effect, hops in task.links:
+        if hops == 1 and not {cause, effect} <= in_graph:
+            edges.add((cause, effect))
+
+    graph = nx.DiGraph()
+    graph.add_nodes_from(range(len(task.nodes)))
+    for cause_at, effect_at in sorted((task.position[a], task.position[b]) for a, b in edges):
+        if cause_at != effect_at and model.scaling.spread[cause_at] != 0:
+            graph.add_edge(cause_at, effect_at)
+    return graph

@@ -1,11 +1,13 @@
-"""What is set after the weights: the contributions' centres, and the intervals."""
+"""What is set after the weights: the contributions' centres, the corrections and the intervals."""
 
 from dataclasses import replace
 from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 
+from dualflow.budgets import BUDGETS
 from dualflow.data.windows.samples import Samples
 from dualflow.data.windows.series import Series
 from dualflow.model.corrections.drift import Drift
@@ -17,69 +19,98 @@ from dualflow.model.intervals.missing_covariates import MissingCovariateVariance
 from dualflow.model.model import Model
 from dualflow.model.problem import Problem
 
-CELLS = 2**20  # forecasts that one of these fits looks at
-SHORT_CELLS = 2**17
-FEWEST_SAMPLES, MOST_SAMPLES = 512, 8192
-MEMORY, HORIZONS = 96, 12  # misses are remembered for so many labels, or so many horizons
+# Samples for one fit, as the budget allows. The lower number gives a 90% bound to 1.3 points.
+_ENOUGH_SAMPLES, _MOST_SAMPLES = 512, 8192
+_ENOUGH_FOR_MEANS, _MOST_FOR_MEANS = 64, 256  # where only a mean is needed
+_REMEMBERED_LABELS, _REMEMBERED_HORIZONS = 96, 12  # whose misses steer the intervals
+_LEAST_SHARE_READ = 0.02  # bounds that memory for a target with hardly any labels
 
 
-def affordable(samples: Samples, most: int = MOST_SAMPLES) -> Samples:
-    """As many of the samples as a calibration needs, and memory allows."""
+def affordable(samples: Samples, most: int = _MOST_SAMPLES) -> Samples:
+    """Return at most `most` of the samples, and fewer if their forecasts exceed the budget."""
     cells = samples.series.readings.shape[1] * len(samples.series.steps)
-    return samples.thinned(min(most, max(FEWEST_SAMPLES, CELLS // cells)))
+    return samples.thinned(min(most, max(_ENOUGH_SAMPLES, BUDGETS.sample_cells // 2 // cells)))
 
 
 def calibrate(problem: Problem, finished: bool) -> None:
-    """Centre the contributions and size the intervals; roughly, unless training is `finished`."""
-    model, series = problem.model, problem.train.series
-    if finished:
-        model.drift = Drift.fit(model, problem.train, problem.val)
-        model.provenance.summary.update({"Drift": model.drift.note} if model.drift.note else {})
-    _fit_centres(model, affordable(problem.train, 4 * MOST_SAMPLES if finished else 256))
-    if finished:
-        fit_corrections(model, series, problem.train.rows | problem.val.rows)
-    held_out, most = problem.val, FEWEST_SAMPLES * 2 if model.drift.labs else MOST_SAMPLES
-    if model.drift.labs and len(held_out.origins) < MEMORY:  # each is foretold from those before
-        seen = Samples.within(series, problem.train.rows | held_out.rows)
-        held_out = replace(seen, origins=seen.origins[-MEMORY:])
-    val = _Errors.of(model, affordable(held_out, 4 * most))
+    """Fit all that follows from the network's weights; roughly, unless training is `finished`."""
+    model = problem.model
     if not finished:
-        model.intervals = Intervals.fit(val.errors)
+        _fit_centres(model, affordable(problem.train, _MOST_FOR_MEANS))
+        errors = _Errors.of(model, affordable(problem.val, 4 * _MOST_SAMPLES))
+        model.intervals = Intervals.fit(errors.errors)
         return
+    model.drift = Drift.fit(model, problem.train, problem.val)
+    if model.drift.note:
+        model.provenance.summary["Drift"] = model.drift.note
+    _fit_centres(model, affordable(problem.train, 4 * _MOST_SAMPLES))
+    fit_corrections(model, problem.train.series, problem.train.rows | problem.val.rows)
+    model.intervals = _fit_intervals(problem)
+
+
+def _fit_centres(model: Model, samples: Samples) -> None:
+    """Centre each edge's contribution on its mean over these training samples."""
+    network = model.network
+    network.centre.zero_()
+    parts = model.batches(network.explain, samples.series, samples.origins)
+    total = sum(part.contributions.sum(2, keepdim=True).double() for _, part in parts)
+    network.centre += total / len(samples.origins)
+
+
+def _fit_intervals(problem: Problem) -> Intervals:
+    """Return intervals whose size is learned on training errors, and scaled on held-out ones."""
+    model, series = problem.model, problem.train.series
+    most = 2 * _ENOUGH_SAMPLES if model.drift.labs else _MOST_SAMPLES  # kriging is slow
+    held_out = problem.val
+    lacks_labels = bool(model.drift.labs) and len(held_out.origins) < _REMEMBERED_LABELS
+    if lacks_labels:  # training labels may serve, since each is foretold from those before
+        seen = Samples.within(series, problem.train.rows | held_out.rows)
+        held_out = replace(seen, origins=seen.origins[-_REMEMBERED_LABELS:])
+    val = _Errors.of(model, affordable(held_out, 4 * most))
     train = _Errors.of(model, affordable(problem.train, most))
-    size = ErrorSize.fit(
-        series, train.origins, train.made.forecast, train.errors, model.config.train.seed
-    )
-    read = float((~series.readings[problem.train.rows].isnan()).float().mean(0).median())
-    memory = round(max(MEMORY / max(read, 0.02), HORIZONS * model.task.horizon))
+    seed = model.config.train.seed
+    size = ErrorSize.fit(series, train.origins, train.made.forecast, train.errors, seed)
+
+    is_read = ~series.readings[problem.train.rows].isnan()
+    share_read = max(float(is_read.float().mean(0).median()), _LEAST_SHARE_READ)
+    memory = round(max(_REMEMBERED_LABELS / share_read, _REMEMBERED_HORIZONS * model.task.horizon))
     if model.task.hidden and set(model.task.hidden).isdisjoint(model.task.delays):
         memory = 0  # such a soft sensor never reads its targets
-    intervals = replace(Intervals.fit(val.scaled(series, size), size, memory), read=max(read, 0.02))
-    if held_out is not problem.val:  # errors on training labels flatter, so never go below them
+    intervals = replace(Intervals.fit(val.scaled(series, size), size, memory), read=share_read)
+    if lacks_labels:  # errors on training labels flatter, so never go below them
         intervals = replace(intervals, narrowest=1.0)
     intervals = intervals.pooled(train.scaled(series, size), series.steps)
-    few = problem.val.thinned(min(256, max(64, SHORT_CELLS // model.network.scale.numel())))
-    short, unforeseen = _short_past(model, few, size), _unforeseen(model, few)
-    model.intervals = replace(intervals, size=replace(size, unforeseen=unforeseen), short=short)
+
+    count = BUDGETS.sample_cells // 16 // model.network.scale.numel()
+    few = problem.val.thinned(int(np.clip(count, _ENOUGH_FOR_MEANS, _MOST_FOR_MEANS)))
+    short = _short_past(model, few, size)
+    size = replace(size, unforeseen=_missing_covariate_variance(model, few))
+    return replace(intervals, size=size, short=short)
 
 
 def _short_past(model: Model, val: Samples, size: ErrorSize) -> ShortPast | None:
-    """From the same validation forecasts, made from ever more of their past."""
+    """Return how much errors grow with a short history, or None if no history can be short.
+
+    The same validation forecasts are made again from ever more of their past.
+    """
     lags = model.task.lags
     if lags.enough == lags.least:
         return None
     lengths = {lags.least, 4 * lags.least, lags.reach // 4, *(s.rows + 1 for s in lags.profiled)}
-    rows = [n for n in sorted(lengths) if lags.least <= n < lags.reach]
-    means = []
+    rows = [length for length in sorted(lengths) if lags.least <= length < lags.reach]
+    mean_errors = []
     for series in (*map(val.series.shortened, rows), val.series):
         errors = _Errors.of(model, replace(val, series=series)).scaled(series, size)
-        means.append(errors.abs().nanmean(2))
-    growth = (torch.stack(means, 2) / means[-1][..., None]).nan_to_num(1.0, 1.0).clamp(min=1)
-    return ShortPast(torch.tensor([*rows, lags.reach]), growth)
+        mean_errors.append(errors.abs().nanmean(2))
+    growth = torch.stack(mean_errors, 2) / mean_errors[-1][..., None]
+    return ShortPast(torch.tensor([*rows, lags.reach]), growth.nan_to_num(1.0, 1.0).clamp(min=1))
 
 
-def _unforeseen(model: Model, val: Samples) -> MissingCovariateVariance | None:
-    """From the same validation forecasts, made with and without the known columns' future."""
+def _missing_covariate_variance(model: Model, val: Samples) -> MissingCovariateVariance | None:
+    """Return how much errors grow without the known columns' future, or None if none is read.
+
+    The same validation forecasts are made with that future and without it.
+    """
     task, linear = model.task, model.network.linear
     if not (task.known and task.horizon):
         return None
@@ -88,12 +119,15 @@ def _unforeseen(model: Model, val: Samples) -> MissingCovariateVariance | None:
         for series in (val.series, val.series.blinded())
     )
     variance = (blind.square() - seeing.square()) / seeing.clamp(min=1e-6).square()
-    reads, edges = torch.zeros(len(task.targets), len(task.known)), linear.foreseen
+    edges = linear.foreseen
+    reads = torch.zeros(len(task.targets), len(task.known))
     reads[linear.effect[edges], linear.column] = model.network.live[linear.cause[edges], 0, 0]
     return MissingCovariateVariance(reads, variance.nan_to_num(0.0).clamp(min=0))
 
 
 class _Errors(NamedTuple):
+    """The corrected forecasts that were `made` from some origins, and their errors."""
+
     origins: Tensor
     made: Corrected
     errors: Tensor
@@ -105,15 +139,6 @@ class _Errors(NamedTuple):
         return cls(origins, made, series.errors(samples.labels(), made.forecast.model))
 
     def scaled(self, series: Series, size: ErrorSize) -> Tensor:
-        """Each error over the size of its own side."""
+        """Return each error over the `size` that was expected on its side of the forecast."""
         below, above = self.made.widened(size(series, self.origins, self.made.forecast))
         return self.errors / torch.where(self.errors < 0, below, above)
-
-
-def _fit_centres(model: Model, samples: Samples) -> None:
-    """Centre each edge's contribution on its mean over these training samples."""
-    network = model.network
-    network.centre.zero_()
-    parts = model.batches(network.explain, samples.series, samples.origins)
-    total = sum(part.contributions.sum(2, keepdim=True).double() for _, part in parts)
-    network.centre += total / len(samples.origins)

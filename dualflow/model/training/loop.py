@@ -21,8 +21,11 @@ from dualflow.model.training.learner import Learner
 from dualflow.progress import progress_bar
 from dualflow.stats.robust import local_variance_weights
 
-DIVERGED = 1000  # a loss this large is no fit at all: predicting zero gives about 0.5
-PAUSES, PAUSE_STEPS = 10, 400  # short epochs are grouped up to a tenth of all, or so many steps
+_DIVERGED = 1000  # a loss this large is no fit at all: predicting zero gives about 0.5
+# A pause writes a checkpoint, which may take longer than a short epoch. So short epochs are
+# grouped, up to a tenth of all or up to so many steps.
+_FEWEST_PAUSES, _MOST_STEPS_UNSAVED = 10, 400
+_SAMPLES_FOR_SPREADS = 1024  # give a size to about 3%
 
 
 @dataclass
@@ -48,48 +51,29 @@ def fit(
     show: bool = False,
     causal: bool = True,
 ) -> Progress:
-    """Train `problem.model`, which ends with the weights of its best epoch.
+    """Train `problem.model`, which ends with the weights of its best epoch, and return the record.
 
     Every so often `pause` is called, while the model is usable and has the latest weights.
     Without `causal`, the fits that only the causal questions need are left out.
     """
-    model, train = problem.model, problem.train
+    model = problem.model
     learner = Learner(problem, prepare(problem), device)
     if causal:
         normal = NormalFit(model, problem.normal)
         model.normal = normal.linear
-    epochs, state = learner.epochs, learner.optimiser.state
-    progress = (
-        Progress(list(resumed.history), state, resumed.best) if resumed else Progress([], state)
-    )
-    history, group = progress.history, max(1, min(epochs // PAUSES, PAUSE_STEPS // learner.steps))
-    if resumed and resumed.state is not None:
-        state.copy_(resumed.state)
 
-    def going_on() -> bool:
-        return len(history) < epochs and len(history) - best_epoch(history) < learner.patience
-
-    with progress_bar("Training", show, total=epochs, initial=len(history), unit="epoch") as bar:
-        while going_on():
-            noise = min([1.0, *(entry["val_error"] ** 2 for entry in history)])
-            loss, error = learner.epoch(len(history), noise)
-            if not (loss < DIVERGED and math.isfinite(error)):
-                raise DualFlowError(
-                    f"Training diverged in epoch {len(history) + 1}: the loss is {loss:.3g}. Lower "
-                    f"train.lr, now {model.config.train.lr:g}."
-                )
-            history.append({"epoch": len(history) + 1, "train_loss": loss, "val_error": error})
-            if best_epoch(history) == len(history):
-                progress.best = learner.optimiser.average.to("cpu", copy=True)
-            if pause and not (len(history) % group and going_on()):
-                calibrate(problem, finished=False)
-                pause(progress)
-            bar.set_postfix(loss=f"{loss:.4f}", val=f"{error:.4f}", refresh=False)
-            bar.update()
+    progress = Progress(state=learner.optimiser.state)
+    if resumed:
+        progress.history = list(resumed.history)
+        progress.best = resumed.best
+        if resumed.state is not None:
+            learner.optimiser.state.copy_(resumed.state)
+    _run_epochs(problem, learner, progress, pause, show)
     learner.adopt(progress.best)
+
     if model.network.decoder is not None:
-        fit_decoder(model, model.network.decoder, train)
-        learner.blender.fit(decoding=True)
+        fit_decoder(model, model.network.decoder, problem.train)
+        learner.blender.fit(with_decoder=True)
     calibrate(problem, finished=True)
     if causal:
         model.normal = normal.with_network(problem.val)
@@ -97,34 +81,83 @@ def fit(
 
 
 def best_epoch(history: list[dict[str, float]]) -> int:
-    """The first epoch with the lowest validation error; 0 before there is any."""
+    """Return the first epoch with the lowest validation error, or 0 before there is any."""
     return int(min(history, key=lambda entry: entry["val_error"])["epoch"]) if history else 0
 
 
 def prepare(problem: Problem) -> Tensor:
-    """Fit the linear flow and the fixed scales, and return the `goals` of `Optimiser`."""
+    """Fit all that comes before the first epoch, and return the `goals` of `Optimiser`.
+
+    That is the size of each input, and the linear flow.
+    """
+    model, train = problem.model, problem.train
+    scaling = model.scaling.of(model.task.channel_nodes)
+    farthest = np.maximum(scaling.high - scaling.mean, scaling.mean - scaling.low) / scaling.scale
+    inputs = train.series.inputs(affordable(train, _SAMPLES_FOR_SPREADS).origins)
+    spreads = spreads_of(inputs, problem.change, train.series)
+    model.network.adapt(spreads, torch.from_numpy(farthest).float())
+
+    linear_fit = LinearFit(wiring_of(model.task), train, problem.val, problem.change)
+    linear_fit.write(model.network.linear)
+    fit_impulse_responses(model, train)
+    return _goals(problem, linear_fit.best_floor())
+
+
+def _goals(problem: Problem, floor: float) -> Tensor:
+    """Return the linear flow's residuals and their weights, and set the network's `scale`.
+
+    The residuals are divided by that scale, and the weights have the variance `floor`. Both are 0
+    where there is no label. Shape (samples, 2, targets, horizons).
+    """
     model, train = problem.model, problem.train
     network, series = model.network, train.series
-    scaling = model.scaling.of(model.task.channel_nodes)
-    reach = np.maximum(scaling.high - scaling.mean, scaling.mean - scaling.low) / scaling.scale
-    inputs = series.inputs(affordable(train, 1024).origins)
-    network.adapt(spreads_of(inputs, problem.change, series), torch.from_numpy(reach).float())
-    linear_fit = LinearFit(wiring_of(model.task), train, problem.val, problem.change)
-    linear_fit.write(network.linear)
-    fit_impulse_responses(model, train)
-    floor = linear_fit.floor()
-
     goals = torch.empty(len(train.origins), 2, *network.scale.shape[:2])
-    left, weights = goals.permute(1, 2, 3, 0)
+    residuals, weights = goals.permute(1, 2, 3, 0)
+
     done = 0
     for batch, linear in model.batches(network.linear, series, train.origins):
         labels = series.labels(batch, train.rows)
-        left[..., done : done + len(batch)] = labels - linear * network.uses_linear
+        residuals[..., done : done + len(batch)] = labels - linear * network.uses_linear
         done += len(batch)
-    for k, errors in enumerate(left):
-        errors = errors.contiguous()
-        weights[k] = weight = local_variance_weights(errors, floor)
-        scale = (weight * errors.square()).nanmean(1, keepdim=True).sqrt().nan_to_num(0.0)
-        network.scale[k] = scale
-        left[k] = (errors / scale).nan_to_num(0.0, 0.0, 0.0)
+
+    for target in range(len(residuals)):
+        its_residuals = residuals[target].contiguous()
+        its_weights = local_variance_weights(its_residuals, floor)
+        mean_square = (its_weights * its_residuals.square()).nanmean(1, keepdim=True)
+        network.scale[target] = mean_square.sqrt().nan_to_num(0.0)
+        residuals[target] = (its_residuals / network.scale[target]).nan_to_num(0.0, 0.0, 0.0)
+        weights[target] = its_weights
     return goals
+
+
+def _run_epochs(
+    problem: Problem,
+    learner: Learner,
+    progress: Progress,
+    pause: Callable[[Progress], None] | None,
+    show: bool,
+) -> None:
+    """Train until the epochs or the patience run out, and keep the record in `progress`."""
+    history, epochs = progress.history, learner.epochs
+    between_pauses = max(1, min(epochs // _FEWEST_PAUSES, _MOST_STEPS_UNSAVED // learner.steps))
+
+    def is_finished() -> bool:
+        return len(history) >= epochs or len(history) - best_epoch(history) >= learner.patience
+
+    with progress_bar("Training", show, total=epochs, initial=len(history), unit="epoch") as bar:
+        while not is_finished():
+            epoch = len(history) + 1
+            loss, error = learner.epoch(done=len(history))
+            if not (loss < _DIVERGED and math.isfinite(error)):
+                raise DualFlowError(
+                    f"Training diverged in epoch {epoch}: the loss is {loss:.3g}. Lower "
+                    f"train.lr, now {problem.model.config.train.lr:g}."
+                )
+            history.append({"epoch": epoch, "train_loss": loss, "val_error": error})
+            if best_epoch(history) == epoch:
+                progress.best = learner.optimiser.average.to("cpu", copy=True)
+            if pause and (epoch % between_pauses == 0 or is_finished()):
+                calibrate(problem, finished=False)
+                pause(progress)
+            bar.set_postfix(loss=f"{loss:.4f}", val=f"{error:.4f}", refresh=False)
+            bar.update()

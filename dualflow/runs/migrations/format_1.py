@@ -60,6 +60,7 @@ def _group(tensors: dict[str, Tensor], prefix: str) -> dict[str, Tensor]:
 
 
 def _task(config: Record, layout: Record) -> Record:
+    """Return the record of a format-1 run's task."""
     window = config["model"]["nfeat"]
     return {
         "graph": layout["graph"] | {"discovered": False},

@@ -7,12 +7,15 @@ from functools import cached_property
 import numpy as np
 
 from dualflow.stats.gaps import last_read
+from dualflow.stats.lag_designs import lag_rows
+from dualflow.stats.robust import robust_scores
 
-NEAR = 12  # lags at which every shape is tried, and products too
-WIDTHS = (4, 16)  # of the longer changes, which show an effect that is spread over many lags
-TAIL = 0.02  # of the readings at each end, which do not decide what counts as far out
-FEWEST_CHANGES = 8  # a column that moves less often is as good as flat
-LEAST_SHARE = 0.25  # of the rows in which a cause must be known
+NEAR_LAGS = 12  # at which every shape is tried, and products too; this bounds the time
+LEAST_SHARE_KNOWN = 0.25  # of the rows; a cause that is known in fewer cannot be dated
+_CHANGE_WIDTHS = (4, 16)  # rows; a change over so many shows an effect that is spread over lags
+_FEWEST_CHANGES = 8  # a column that moves less often has too few events to test
+_DOUBLE_ROUNDING = 1e-13  # a step below this share of the level is no change
+_MEAN_SIZE = 0.8  # the mean of |x| for a standard normal x
 
 
 @dataclass(frozen=True)
@@ -22,7 +25,7 @@ class LaggedColumns:
     Attributes:
         values: (columns, rows) carried forward over gaps, and with spikes drawn in.
         read: (columns, rows) where there was a reading.
-        moves: (columns,) whether a column changes often enough to be tested.
+        varies: (columns,) whether a column changes often enough to be tested.
         usable: (columns,) whether it also is known in enough rows to be tested as a cause.
         first: (rows,) the row where each row's unbroken stretch begins.
         clock: (terms, rows) functions of time that every fit includes.
@@ -31,7 +34,7 @@ class LaggedColumns:
 
     values: np.ndarray
     read: np.ndarray
-    moves: np.ndarray
+    varies: np.ndarray
     usable: np.ndarray
     first: np.ndarray
     clock: np.ndarray
@@ -44,82 +47,90 @@ class LaggedColumns:
         count: int,
         used: np.ndarray,
         first: np.ndarray,
-        gap: int,
+        max_gap: int,
         longest: int,
     ) -> "LaggedColumns":
-        """The `used` rows of `count` columns. A reading is fresh for `gap` rows."""
-        shape, row = (count, len(used)), np.arange(len(used))
-        values, read = np.zeros(shape, np.float32), np.zeros(shape, bool)
-        moves, usable = np.zeros((2, len(values)), bool)
-        oldest = np.maximum(first, row - min(gap, len(row)))
+        """Return the rows in the mask `used` of `count` columns, which come one at a time.
+
+        A column counts as known for `max_gap` rows after each reading.
+        """
+        values = np.zeros((count, len(used)), np.float32)
+        read = np.zeros((count, len(used)), bool)
+        varies, usable = np.zeros((2, count), bool)
+        oldest_fresh_row = lag_rows(np.arange(len(used)), min(max_gap, len(used)), first)
         for at, column in enumerate(readings):
             read[at] = used & ~np.isnan(column)
             known = column[read[at]]
-            changes = np.abs(np.diff(known)) > 1e-13 * np.abs(known[1:])
-            if np.count_nonzero(changes) < FEWEST_CHANGES:
+            changes = np.abs(np.diff(known)) > _DOUBLE_ROUNDING * np.abs(known[1:])
+            if np.count_nonzero(changes) < _FEWEST_CHANGES:
                 continue
-            values[at, read[at]] = _standardised(known)
+            values[at, read[at]] = robust_scores(known)
             latest = last_read(read[at], np.zeros_like(first))
             values[at] = values[at, np.where(latest < 0, read[at].argmax(), latest)]
-            moves[at], usable[at] = True, (latest >= oldest)[used].mean() >= LEAST_SHARE
-        return cls(values, read, moves, usable, first, values[:0], longest)
+            varies[at] = True
+            usable[at] = (latest >= oldest_fresh_row)[used].mean() >= LEAST_SHARE_KNOWN
+        no_clock = values[:0]
+        return cls(values, read, varies, usable, first, no_clock, longest)
 
     @cached_property
     def lags(self) -> np.ndarray:
-        """(features,) the lag that each feature stands for."""
-        lags = np.arange(self.longest + 1)
-        spread = [lags[: -width : width // 2] + width // 2 for width in WIDTHS]
-        return np.concatenate([lags, lags, lags[:NEAR], lags[:-1][:NEAR], *spread])
+        """The lag that each of the `features` stands for; for a long change, its middle."""
+        every = np.arange(self.longest + 1)
+        levels = every
+        sizes = every
+        sines = every[:NEAR_LAGS]
+        steps = every[:-1][:NEAR_LAGS]
+        changes = [every[: -width : width // 2] + width // 2 for width in _CHANGE_WIDTHS]
+        return np.concatenate([levels, sizes, sines, steps, *changes])
 
     @cached_property
-    def vague(self) -> np.ndarray:
-        """(features,) marks the longer changes at near lags, which other features date better."""
-        sharp = len(self.lags) - sum(len(range(w, self.longest + 1, w // 2)) for w in WIDTHS)
-        return (np.arange(len(self.lags)) >= sharp) & (self.lags < NEAR)
+    def is_vague(self) -> np.ndarray:
+        """A mask of the long changes at near lags. Other features date such an effect better."""
+        long_changes = sum(len(range(w, self.longest + 1, w // 2)) for w in _CHANGE_WIDTHS)
+        is_long_change = np.arange(len(self.lags)) >= len(self.lags) - long_changes
+        return is_long_change & (self.lags < NEAR_LAGS)
 
     @cached_property
     def prior(self) -> np.ndarray:
-        """(features,) shares that sum to 1: short lags are likelier than long ones."""
+        """Each feature's prior probability of being the one that acts. Short lags are likelier."""
         shares = 1 / (self.lags.clip(1) + 2)
         return shares / shares.sum()
 
-    def back(self, rows: np.ndarray) -> np.ndarray:
-        """(lags, rows) where to read. A stretch's first row stands in for earlier ones."""
-        return np.maximum(rows - np.arange(self.longest + 1)[:, None], self.first[rows])
+    def lag_rows(self, rows: np.ndarray) -> np.ndarray:
+        """Return the row at each lag, from 0 to the longest, before `rows`. Shape (lags, rows)."""
+        return lag_rows(rows, np.arange(self.longest + 1), self.first)
 
     def last_reading(self, column: int, rows: np.ndarray) -> np.ndarray:
-        """(rows,) the reading before each row, however old; zero where a stretch begins."""
+        """Return the reading before each of the `rows`, however old; 0 where a stretch begins."""
         return self.values[column, rows - 1] * (rows > self.first[rows])
 
     def features(
-        self, column: int, back: np.ndarray, present: bool, out: np.ndarray | None = None
+        self, column: int, lag_rows: np.ndarray, present: bool, out: np.ndarray | None = None
     ) -> np.ndarray:
-        """(features, rows): levels x, then |x|, sin 2x, and changes over one and several rows.
+        """Return a column's candidate regressors at the `lag_rows`. Shape (features, rows).
 
-        Without the `present`, the row before stands in for it.
+        They are its levels x, its sizes |x|, sin 2x, its steps, and its changes over several rows.
+        Between them they correlate with most shapes of effect. Unless the `present` may be read,
+        the row before stands in for lag 0. They are written into `out`, if that is given.
         """
-        out = np.empty((len(self.lags), back.shape[1]), np.float32) if out is None else out
-        x = self.values[column].take(back, out=out[: len(back)], mode="wrap")
+        if out is None:
+            out = np.empty((len(self.lags), lag_rows.shape[1]), np.float32)
+        count = len(lag_rows)
+        levels = self.values[column].take(lag_rows, out=out[:count], mode="wrap")
         if not present:
-            x[0] = x[1]
-            x[:, back[1] == back[0]] = 0
-        sizes, at = np.abs(x, out=out[len(x) : 2 * len(x)]), 2 * len(x) + len(x[:NEAR])
-        sizes -= 0.8
-        np.sin(2 * x[:NEAR], out=out[2 * len(x) : at])
-        ends = [(x[:-1][:NEAR], x[1:][:NEAR])] + [
-            (x[: -w : w // 2], x[w :: w // 2]) for w in WIDTHS
-        ]
+            levels[0] = levels[1]
+            opens_stretch = lag_rows[1] == lag_rows[0]
+            levels[:, opens_stretch] = 0
+
+        sizes = np.abs(levels, out=out[count : 2 * count])
+        sizes -= _MEAN_SIZE
+        near = levels[:NEAR_LAGS]
+        done = 2 * count + len(near)
+        np.sin(2 * near, out=out[2 * count : done])
+
+        ends = [(levels[:-1][:NEAR_LAGS], levels[1:][:NEAR_LAGS])]
+        ends += [(levels[: -w : w // 2], levels[w :: w // 2]) for w in _CHANGE_WIDTHS]
         for newer, older in ends:
-            at += len(np.subtract(newer, older, out=out[at : at + len(newer)]))
+            np.subtract(newer, older, out=out[done : done + len(newer)])
+            done += len(newer)
         return out
-
-
-def _standardised(known: np.ndarray) -> np.ndarray:
-    """Mean 0 and variance 1, after readings far from the bulk were drawn in by a logarithm."""
-    low, high = np.quantile(known, [TAIL, 1 - TAIL])
-    bulk = known.clip(low, high)
-    bulk = bulk if high > low else known
-    z = (known - bulk.mean()) / bulk.std()
-    wild = np.flatnonzero(np.abs(z) > 4)
-    z[wild] = np.sign(z[wild]) * (4 + np.log(np.abs(z[wild]) - 3))
-    return (z - z.mean()) / z.std()

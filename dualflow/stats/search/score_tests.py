@@ -1,7 +1,7 @@
 """Does a cause tell anything about an effect that its own past and its other causes do not?
 
-The effect is refitted without the cause. What that leaves is held against each feature of the
-cause, with errors summed in blocks of time.
+The effect is refitted without the cause. Each of the cause's features is then tested against the
+residuals by a score test, with sums over blocks of time that make it robust to autocorrelation.
 """
 
 from collections.abc import Sequence
@@ -10,22 +10,34 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
-from dualflow.errors import DualFlowError
+from dualflow.stats.effective_samples import autoregressive_time, lag_one_correlation
 from dualflow.stats.least_squares import NEGLIGIBLE, orthonormal, partial_out
+from dualflow.stats.multiple_testing import weighted_simes
 from dualflow.stats.search.spline_fit import SplineFit
 
-BLOCKS = 200
-WINDOW_SHARE = 0.25  # of a test's prior weight, for the linear flow's window as a whole
-INSTANT = 0.7  # a lag of 0 is named only if it beats the others even at this share of its strength
-PRODUCT_SHARE = 0.2  # of a test's prior weight, for the cause's products with other inputs
-LEAST_GAIN = 0.01  # the share of the squared error that a cause must remove to earn a new edge
+LEAST_GAIN = 0.01  # of the squared error; a new edge that removes less is of no practical use
 DISMISSED = 0.01  # the p-value above which a cause is left out of later refits
-BOUND = 3.0  # times their root mean square, where features and errors are clipped
-DRIFT = 6  # a feature with only this many independent swings has its variance doubled
+
+# A test's prior weight is split between three kinds of effect. Any split keeps it valid.
+_WINDOW_SHARE = 0.25  # a linear effect that is spread over the window
+_PRODUCT_SHARE = 0.2  # of the rest: a product with another input
+
+_MOST_BLOCKS = 200  # enough to estimate a variance to 10%
+_BLOCK_MEMORIES = 3  # a block spans so many autocorrelation times, so blocks are independent
+_CLIP = 3.0  # times their RMS: features and residuals beyond this are clipped
+# A feature with only so many independent swings has its variance doubled. Without this, a third
+# more decoy edges were supported on simulated plants.
+_FEW_SWINGS = 6
 
 
 class Evidence(NamedTuple):
-    """`gain` is the share of the refit's squared error that the cause's best feature removes."""
+    """What the data says of one cause of one effect.
+
+    Attributes:
+        lag: the rows from cause to effect, going by the cause's best feature.
+        gain: the share of the refit's squared error that this feature removes.
+        score: set by `pooled`.
+    """
 
     p_value: float
     lag: int
@@ -33,118 +45,168 @@ class Evidence(NamedTuple):
     score: float = np.nan
 
     def pooled(self, rise: float, weights: int) -> "Evidence":
-        """With a score that adds the linear flow's `rise` in error, for dropping so many `weights`.
+        """Return it with a `score` that pools this test with a linear one. About 1 means no tie.
 
-        Without a tie, the rise is χ² with `weights` degrees of freedom and −2 ln p has two.
+        `rise` is the linear fit's rise in squared error, over the noise, when the cause's `weights`
+        are dropped. Without a tie it is χ² with that many degrees of freedom, and −2 ln p has two.
         """
         return self._replace(score=(rise - 2 * np.log(self.p_value + 1e-300)) / (weights + 2))
 
 
+class _Candidates(NamedTuple):
+    """A cause's weighted features (features, rows), and the prior and the lag of each.
+
+    The first `window` of them are its latest levels.
+    """
+
+    features: np.ndarray
+    prior: np.ndarray
+    lags: np.ndarray
+    is_vague: np.ndarray
+    window: int
+
+
 def eliminate(fit: SplineFit, given: Sequence[int], window: int) -> dict[int, Evidence]:
-    """Test the `given` inputs and all others that the fit reads, dropping the weak in turn.
+    """Return the evidence on the `given` inputs and on all others that the fit reads.
 
-    Of two that say the same, the later is credited. So the weakest go first, and the given last.
+    This is backward elimination: a cause without evidence stays out of the later tests. Of two
+    causes that say the same, the later is credited, so the weakest go first and the given last.
     """
-    used = fit.used()[::-1]
-    order = [cause for cause in used if cause not in given]
-    order += [cause for cause in given if cause not in used] + [c for c in used if c in given]
-    found, columns, selection, chosen = {}, fit.columns, fit.selection, fit.chosen
-    standing, count = np.isin(fit.members, [fit.members[0], *order]), len(columns.lags)
+    weakest_first = fit.used()[::-1]
+    order = [cause for cause in weakest_first if cause not in given]
+    order += [cause for cause in given if cause not in weakest_first]
+    order += [cause for cause in weakest_first if cause in given]
+
+    evidence = {}
+    chosen = fit.chosen
+    allowed = np.isin(fit.members, [fit.response.column, *order])
     for cause in order:
-        at = fit.members.index(cause)
-        standing[at] = False
-        needed = at in fit.owners[chosen]
-        without = fit.select(standing, chosen) if needed else chosen
-        basis = selection.basis(without)
-        errors, partners = partial_out(selection.y, basis), fit.leading(standing)
-        products, lags = selection.terms[:0], np.zeros(0, int)
-        if needed or at not in fit.factors:  # or else the fit has turned its products down
-            products, _, both = fit.products(np.array([at]), partners, errors)
-            lags = both[:, 0]
-        share = PRODUCT_SHARE / len(partners) / fit.levels.shape[1] ** 2
-        features = [selection.terms[at * count : (at + 1) * count], products * selection.root]
-        found[cause] = score_tests(
-            np.concatenate(features),
-            np.concatenate([columns.prior * (1 - PRODUCT_SHARE), np.full(len(lags), share)]),
-            np.concatenate([columns.lags, lags]).clip(int(cause not in fit.response.present)),
-            np.concatenate([columns.vague, np.zeros(len(lags), bool)]),
-            min(window, columns.longest) + 1,
-            basis,
-            errors,
-            selection.floor,
-        )
-        standing[at] = found[cause].p_value <= DISMISSED
-        chosen = chosen if standing[at] else without
-    return found
+        place = fit.members.index(cause)
+        allowed[place] = False
+        is_read = place in fit.owners[chosen]
+        without = fit.select(allowed, chosen) if is_read else chosen
+        residuals = fit.selection.residuals(without)
+
+        products_declined = not is_read and place in fit.factors
+        partners = None if products_declined else fit.leading_members(allowed)
+        candidates = _candidates(fit, place, partners, residuals, window)
+        basis = fit.selection.basis(without)
+        evidence[cause] = _test(candidates, basis, residuals, fit.selection.floor)
+        if evidence[cause].p_value <= DISMISSED:
+            allowed[place] = True
+        else:
+            chosen = without
+    return evidence
 
 
-def require_rate(fdr: float) -> None:
-    if not 0 < fdr < 1:
-        raise DualFlowError(f"The false-discovery rate is {fdr}. Give one between 0 and 1.")
+def _candidates(
+    fit: SplineFit, place: int, partners: np.ndarray | None, residuals: np.ndarray, window: int
+) -> _Candidates:
+    """Return the features of the member at `place`, and its best products with any `partners`."""
+    columns, count = fit.columns, len(fit.columns.lags)
+    features = [fit.selection.terms[place * count : (place + 1) * count]]
+    prior = [columns.prior * (1 - _PRODUCT_SHARE)]
+    lags, is_vague = [columns.lags], [columns.is_vague]
+    if partners is not None:
+        products, _, product_lags = fit.best_products(np.array([place]), partners, residuals)
+        searched = len(partners) * fit.levels.shape[1] ** 2  # the best pay for all that were tried
+        features.append(products * fit.selection.root)
+        prior.append(np.full(len(products), _PRODUCT_SHARE / searched))
+        lags.append(product_lags[:, 0])
+        is_vague.append(np.zeros(len(products), bool))
+    shortest_lag = 0 if fit.members[place] in fit.response.present else 1
+    return _Candidates(
+        np.concatenate(features),
+        np.concatenate(prior),
+        np.concatenate(lags).clip(shortest_lag),
+        np.concatenate(is_vague),
+        min(window, columns.longest) + 1,
+    )
 
 
-def benjamini_hochberg(p_values: np.ndarray, tests: int, fdr: float) -> float:
-    """The largest p-value that counts as a discovery, given the smallest of so many `tests`."""
-    ordered = np.sort(p_values)
-    return ordered[ordered * tests <= fdr * np.arange(1, len(ordered) + 1)].max(initial=0)
-
-
-def score_tests(
-    features: np.ndarray,
-    shares: np.ndarray,
-    lags: np.ndarray,
-    vague: np.ndarray,
-    window: int,
-    basis: np.ndarray,
-    errors: np.ndarray,
-    floor: float,
+def _test(
+    candidates: _Candidates, basis: np.ndarray, residuals: np.ndarray, floor: float
 ) -> Evidence:
-    """Test each feature, and the first `window` together, against the `errors` of the fit `basis`.
+    """Return the evidence that any candidate goes with the `residuals` of a fit on `basis`.
 
-    A feature's test is t = Σ s_b / √(Σ s_b²), where s_b sums feature × error over a block of rows.
-    Both are clipped first, so that one large event cannot drown the evidence of all others.
-    Blocks outlast the errors' memory, and slow features are discounted, since two drifts agree by
-    chance more often than t allows for. The joint test sums the squared numerators, and holds them
-    against the gamma law of their mean and variance. Simes's rule, weighted by `shares`, joins all.
+    Each feature is tested alone, and the window as a whole. Simes's rule joins the p-values.
+    `floor` is a squared error that counts as a perfect fit.
     """
+    # Keep of each feature only what the fit does not have already.
+    features, rows = candidates.features, len(residuals)
     features /= np.sqrt(np.vecdot(features, features))[:, None] + 1e-15
-    features -= features @ basis.T @ basis
-    rows, total, power = len(errors), errors @ errors + floor, np.vecdot(features, features)
-    gains = ((features @ errors) ** 2 * (power > NEGLIGIBLE) / (power + NEGLIGIBLE) / total).clip(
-        0, 1 - NEGLIGIBLE
-    )
-    limits = BOUND * np.sqrt(np.append(power, total) / rows, dtype=np.float32)[:, None]
+    features = partial_out(features, basis)
+    power = np.vecdot(features, features)
+    is_new = power > NEGLIGIBLE
+
+    # The lag is that of the feature with the greatest posterior probability.
+    squared_error = residuals @ residuals + floor
+    gains = (features @ residuals) ** 2 * is_new / (power + NEGLIGIBLE) / squared_error
+    gains = gains.clip(0, 1 - NEGLIGIBLE)
+    likelihood_ratios = -rows * np.log1p(-gains) * ~candidates.is_vague
+    best = np.argmax(likelihood_ratios + 2 * np.log(candidates.prior))
+
+    # Clip both sides, so that one large event cannot drown the evidence of all others.
+    limits = _CLIP * np.sqrt(np.append(power, squared_error) / rows, dtype=np.float32)[:, None]
     features.clip(-limits[:-1], limits[:-1], out=features)
-    errors = partial_out(errors.clip(-limits[-1], limits[-1]), basis)
-    total = errors @ errors + floor
-    sums, squares = _block_sums(features, errors, total)
-    ratios = np.where(power > NEGLIGIBLE, squares, 0) / (np.vecdot(sums, sums) + floor / rows)
+    residuals = partial_out(residuals.clip(-limits[-1], limits[-1]), basis)
 
-    sums, squares = _block_sums(
-        orthonormal(features[:window][power[:window] > NEGLIGIBLE]), errors, total
-    )
-    spread = sums @ sums.T + floor / rows * np.eye(len(sums))
-    scale = 2 * np.sum(spread**2) / spread.trace() if len(sums) else 1
-    shapes = np.append(np.full(len(ratios), 0.5), max(0.5, spread.trace() / scale))
-    p_values = torch.special.gammaincc(
-        torch.from_numpy(shapes), torch.from_numpy(np.append(ratios / 2, squares.sum() / scale))
-    ).numpy()
-    order, prior = np.argsort(p_values), np.append(shares * (1 - WINDOW_SHARE), WINDOW_SHARE)
-    p_value = min(1, np.min(p_values[order] / prior[order].cumsum()))
-
-    merit = -rows * np.log1p(-gains) * np.where(lags == 0, INSTANT, ~vague) + 2 * np.log(shares)
-    return Evidence(p_value, int(lags[np.argmax(merit)]), gains.max())
+    alone = np.where(is_new, _single_p_values(features, residuals, floor), 1)
+    window = features[: candidates.window][is_new[: candidates.window]]
+    together = _joint_p_value(orthonormal(window), residuals, floor)
+    weights = np.append(candidates.prior * (1 - _WINDOW_SHARE), _WINDOW_SHARE)
+    p_value = weighted_simes(np.append(alone, together), weights)
+    return Evidence(p_value, int(candidates.lags[best]), gains.max())
 
 
-def _block_sums(
-    features: np.ndarray, errors: np.ndarray, total: float
-) -> tuple[np.ndarray, np.ndarray]:
-    """(features, blocks) sums of feature × error, and their totals, squared and discounted."""
-    rows, memory = len(errors), np.clip(errors[1:] @ errors[:-1] / total, 0, 0.99)
-    length = int(max(rows / BLOCKS, 1 + 6 * memory / (1 - memory)))
+def _single_p_values(features: np.ndarray, residuals: np.ndarray, floor: float) -> np.ndarray:
+    """Return each feature's p-value, from (Σ s)² / Σ s², where s are its `_block_sums`."""
+    sums = _block_sums(features, residuals, floor)
+    variances = np.vecdot(sums, sums) + floor / len(residuals)
+    chi_squared = _squared_totals(sums, features) / variances
+    return _gamma_tail(np.full(len(sums), 0.5), chi_squared / 2)
+
+
+def _joint_p_value(features: np.ndarray, residuals: np.ndarray, floor: float) -> float:
+    """Return one p-value for some orthonormal features, from the sum of their squared scores.
+
+    That sum is held against the gamma law with its mean and its variance (Satterthwaite, 1946).
+    """
+    if not len(features):
+        return 1.0
+    sums = _block_sums(features, residuals, floor)
+    covariance = sums @ sums.T + floor / len(residuals) * np.eye(len(sums))
+    mean = covariance.trace()
+    variance = 2 * np.sum(covariance**2)
+    scale = variance / mean
+    statistic = _squared_totals(sums, features).sum()
+    return _gamma_tail(np.array([max(0.5, mean / scale)]), np.array([statistic / scale]))[0]
+
+
+def _block_sums(features: np.ndarray, residuals: np.ndarray, floor: float) -> np.ndarray:
+    """Return the sum of feature × residual in each block of time. Shape (features, blocks).
+
+    Blocks outlast the residuals' memory, so that their sums are nearly independent.
+    """
+    rows = len(residuals)
+    memory = _BLOCK_MEMORIES * (autoregressive_time(residuals, floor) - 1)
+    length = int(max(rows / _MOST_BLOCKS, 1 + memory))
     whole = rows - rows % length
     blocks = features[:, :whole].reshape(len(features), whole // length, length).transpose(1, 0, 2)
-    sums = (blocks @ errors[:whole].reshape(-1, length, 1))[..., 0].T
-    sums = np.column_stack([sums, features[:, whole:] @ errors[whole:]]).astype(float)
-    steady = np.vecdot(features[:, 1:], features[:, :-1]) / (np.vecdot(features, features) + 1e-12)
-    return sums, sums.sum(1) ** 2 / (1 + DRIFT / (rows / 2 * (1 - steady)).clip(1))
+    sums = (blocks @ residuals[:whole].reshape(-1, length, 1))[..., 0].T
+    remainder = features[:, whole:] @ residuals[whole:]
+    return np.column_stack([sums, remainder]).astype(float)
+
+
+def _squared_totals(block_sums: np.ndarray, features: np.ndarray) -> np.ndarray:
+    """Return each feature's score, squared, and discounted if the feature is slow.
+
+    Two slow drifts agree by chance more often than their block sums show.
+    """
+    swings = features.shape[1] / 2 * (1 - lag_one_correlation(features, 1e-12))
+    return block_sums.sum(1) ** 2 / (1 + _FEW_SWINGS / swings.clip(1))
+
+
+def _gamma_tail(shapes: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """Return the chance that gamma variables of these `shapes` and of scale 1 exceed `values`."""
+    return torch.special.gammaincc(torch.from_numpy(shapes), torch.from_numpy(values)).numpy()

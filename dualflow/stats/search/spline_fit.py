@@ -1,7 +1,7 @@
 """One column on the lags of a few others, with splines and products, as in MARS (Friedman, 1991).
 
 Terms are taken by forward selection: first the features of `LaggedColumns`, then splines of the
-readings that were taken, and the products of two readings that go best with what is left.
+readings that were taken, and the products of two readings that go best with the residuals.
 """
 
 from collections.abc import Collection, Sequence
@@ -10,23 +10,25 @@ from itertools import combinations, pairwise
 
 import numpy as np
 
-from dualflow.stats.least_squares import partial_out
+from dualflow.stats.effective_samples import effective_samples
 from dualflow.stats.robust import root_weights
-from dualflow.stats.search.features import NEAR, LaggedColumns
+from dualflow.stats.search.features import NEAR_LAGS, LaggedColumns
 from dualflow.stats.stepwise import ENTRY, ForwardSelection
 
-OWN_BLOCKS = (0, 1, 2, 3, 4, 6, 10, 16, 24, 32)  # lags between which the own past is averaged
-ROUGH = 50.0  # the entry for a first fit, which only shows where the errors are large
-CURVES = 8  # the first terms of a fit, whose readings get splines
-INTERACTING = 4  # the first readings of a fit, each two of which get kinks and scaled products
-FACTORS = 12  # columns that may enter products
-PRODUCTS, PRODUCT_ROUNDS = 8, 3  # the likeliest are offered to the fit, or tested
-_KNOTS = np.array([-1.6, -1, -0.5, 0, 0.5, 1, 1.6], np.float32)[:, None]
+_OWN_BLOCKS = (0, 1, 2, 3, 4, 6, 10, 16, 24, 32)  # lags; the older the own past, the less detail
+_ROUGH_ENTRY = 50.0  # for a first fit, which need only show where the errors are large
+_KNOTS = np.array([-1.6, -1, -0.5, 0, 0.5, 1, 1.6], np.float32)[:, None]  # span 90% of a normal
+
+# These bound the time of a fit. Forward selection takes the strongest terms first.
+_CURVED_TERMS = 8  # the first terms, whose readings get splines
+_KINKED_READINGS = 4  # the first readings, each two of which get kinks and scaled products
+_MOST_FACTORS = 12  # columns that may enter products
+_PRODUCTS_PER_ROUND, _PRODUCT_ROUNDS = 8, 3
 
 
 @dataclass(frozen=True)
 class Response:
-    """The `column` that is to be explained in `rows`, and which others may help.
+    """The `column` that is to be explained in `rows`.
 
     Attributes:
         present: the columns that may be read in the response's own row.
@@ -39,32 +41,43 @@ class Response:
     change: np.ndarray | None = None
 
     def baseline(self, columns: LaggedColumns) -> tuple[np.ndarray, np.ndarray]:
-        """(rows,) the change since the last reading, and (terms, rows) the terms of every fit."""
-        rows, values = self.rows, columns.values[self.column]
-        fixed = [np.ones((1, len(rows)), np.float32), columns.clock[:, rows]]
-        means = own_means(columns, self.column, rows)
-        change = values[rows] - means[0] if self.change is None else self.change
-        return change, np.concatenate([*fixed, means[:1], np.diff(means, axis=0)])
+        """Return the change to explain (rows,), and the terms that every fit has (terms, rows).
+
+        Those are a constant, the clock and the column's own past, so that another column is only
+        credited with what these do not tell.
+        """
+        means = own_means(columns, self.column, self.rows)
+        change = self.change
+        if change is None:
+            change = columns.values[self.column, self.rows] - means[0]
+        constant = np.ones((1, len(self.rows)), np.float32)
+        terms = [constant, columns.clock[:, self.rows], means[:1], np.diff(means, axis=0)]
+        return change, np.concatenate(terms)
 
 
 def own_means(columns: LaggedColumns, column: int, rows: np.ndarray) -> np.ndarray:
-    """(blocks, rows) the last few readings, and then means of ever longer blocks before them."""
-    past = columns.values[column].take(columns.back(rows)[1:]) * (rows > columns.first[rows])
-    return np.stack([past[a:b].mean(0) for a, b in pairwise(OWN_BLOCKS) if a < len(past)])
+    """Return a column's past in few terms: its last readings, then means of ever longer blocks.
+
+    All are 0 where a stretch begins. Shape (blocks, rows).
+    """
+    has_past = rows > columns.first[rows]
+    past = columns.values[column].take(columns.lag_rows(rows)[1:]) * has_past
+    blocks = [past[start:end] for start, end in pairwise(_OWN_BLOCKS) if start < len(past)]
+    return np.stack([block.mean(0) for block in blocks])
 
 
 class SplineFit:
-    """A weighted fit of a response on its own past and on `inputs`.
+    """A weighted fit of a response on its own past and on the columns `inputs`.
 
-    The weights play down stormy periods. Their `root` may come from an earlier fit.
+    The weights play down stormy periods. Their square `root` may come from an earlier fit.
 
     Attributes:
-        members: the response's column and then the inputs.
-        owners: (terms, 2) the places in `members` that each term reads, often the same twice.
-        levels: (members, near lags, rows) the factors of products.
+        members: the response's column and then the inputs. A *place* is a position in this list.
+        owners: (terms, 2) the two places that each candidate term reads, often the same twice.
+        levels: (members, near lags, rows) the readings from which products are made.
         chosen: the terms of the fit on all inputs.
-        taken: the (place in `members`, lag) of its first features, and of its products' factors.
-        factors: the places in `members` whose products were offered to that fit.
+        taken: the (place, lag) of that fit's first features, and of its products' factors.
+        factors: the places whose products were offered to that fit.
     """
 
     def __init__(
@@ -74,129 +87,166 @@ class SplineFit:
         inputs: Sequence[int],
         root: np.ndarray | None = None,
     ) -> None:
-        self.columns, self.response = columns, response
+        self.columns = columns
+        self.response = response
         self.members = [response.column, *inputs]
-        back, count = columns.back(response.rows), len(columns.lags)
-        spare = CURVES * len(_KNOTS) + PRODUCT_ROUNDS * PRODUCTS + 2 * INTERACTING**2
-        terms = np.empty((len(self.members) * count + spare, back.shape[1]), np.float32)
-        features = terms[:-spare].reshape(-1, count, back.shape[1])
-        for at, member in enumerate(self.members):
-            columns.features(member, back, at > 0 and member in response.present, features[at])
-        self.levels = features[:, : min(NEAR, len(back))].copy()
-        self.owners = np.arange(len(features)).repeat(count)[:, None].repeat(2, 1)
-        self.everyone = np.ones(len(features), bool)
+        self._all_members = np.ones(len(self.members), bool)
+
+        # Every member's features, with room after them for the curves that are offered later.
+        lag_rows = columns.lag_rows(response.rows)
+        per_member = len(columns.lags)
+        rows = len(response.rows)
+        room = _CURVED_TERMS * len(_KNOTS) + _PRODUCT_ROUNDS * _PRODUCTS_PER_ROUND
+        room += 2 * _KINKED_READINGS**2
+        storage = np.empty((len(self.members) * per_member + room, rows), np.float32)
+        features = storage[:-room].reshape(-1, per_member, rows)
+        for place, member in enumerate(self.members):
+            present = place > 0 and member in response.present
+            columns.features(member, lag_rows, present, out=features[place])
+        self.levels = features[:, : min(NEAR_LAGS, len(lag_rows))].copy()
+        self.owners = _sole_owners(np.arange(len(self.members)).repeat(per_member))
 
         change, fixed = response.baseline(columns)
-        self.selection = ForwardSelection(change, fixed, terms, len(self.owners))
+        self.selection = ForwardSelection(change, fixed, storage, len(self.owners))
         if root is None:
             self.selection.weigh(root_weights(change))
-            self.chosen = self.selection.select(np.ones(len(self.owners), bool), entry=ROUGH)
-            root = root_weights(self.errors())
+            self.chosen = self.selection.select(np.ones(len(self.owners), bool), entry=_ROUGH_ENTRY)
+            root = root_weights(self.residuals())
         self.selection.weigh(root)
-        self.chosen = self.select(self.everyone, [])
-        self.factors = self.leading(self.everyone)
-        self._add_curves()
+        self.chosen = self.select(self._all_members, [])
+        self.factors = self.leading_members(self._all_members)
+        self._offer_splines()
+        self._offer_products()
 
-    def errors(self) -> np.ndarray:
-        """(rows,) what the fit leaves, unweighted."""
-        return self._weighted_errors() / self.selection.root
+    def residuals(self) -> np.ndarray:
+        """Return the fit's residuals, without their weights. Shape (rows,)."""
+        return self.selection.residuals(self.chosen) / self.selection.root
 
     def used(self) -> list[int]:
-        """The inputs that the fit reads, the one that it took first in front."""
-        owners = dict.fromkeys(self.owners[self.chosen].ravel().tolist())
-        return [self.members[owner] for owner in owners if owner]
+        """Return the input columns that the fit reads, in the order in which it took them."""
+        places = dict.fromkeys(self.owners[self.chosen].ravel().tolist())
+        return [self.members[place] for place in places if place > 0]
 
-    def readings(self) -> list[tuple[int, int]]:
-        """The (column, lag) at which the fit first reads each input, in the order taken."""
-        present = self.response.present
-        taken = [(self.members[at], lag) for at, lag in self._first_readings()]
-        return [(column, max(lag, int(column not in present))) for column, lag in taken]
+    def first_readings(self) -> list[tuple[int, int]]:
+        """Return the (column, lag) at which the fit first reads each input, in the order taken."""
+        readings = []
+        for place, lag in self._first_lags():
+            column = self.members[place]
+            shortest_lag = 0 if column in self.response.present else 1
+            readings.append((column, max(lag, shortest_lag)))
+        return readings
 
     def prune(self) -> None:
-        """Drop the inputs that are not worth their terms, counting only independent errors.
+        """Drop the inputs that are not worth their terms, counting only independent residuals.
 
-        Slow errors go with any slow column by chance. Often a shape is lacking, so each two of the
-        first readings are offered as kinks and scaled products before.
+        Slow residuals go with any slow column by chance. They are often slow only because a shape
+        is lacking, so more shapes are offered first.
         """
-        for one, other in combinations(self._first_readings()[:INTERACTING], 2):
-            a, b = self.levels[one], self.levels[other]
-            shapes = np.stack([np.abs(a + b), np.abs(a - b), a * np.abs(b), np.abs(a) * b])
-            self.selection.add(shapes)
-            self.owners = np.concatenate([self.owners, [(one[0], other[0])] * len(shapes)])
-        self.chosen, standing = self.select(self.everyone, self.chosen), self.everyone.copy()
-        errors, floor = self._weighted_errors(), self.selection.floor
-        samples, error = effective_samples(errors), errors @ errors + floor
-        for at in map(self.members.index, self.used()[::-1]):
-            standing[at] = False
-            without = self.select(standing, self.chosen)
-            errors = partial_out(self.selection.y, self.selection.basis(without))
-            rise = samples * np.log((errors @ errors + floor) / error)
-            standing[at] = rise > ENTRY * (2 + len(self.chosen) - len(without))
-            if not standing[at]:
-                self.chosen, error = without, errors @ errors + floor
+        self._offer_kinks()
+        residuals = self.selection.residuals(self.chosen)
+        floor = self.selection.floor
+        samples = effective_samples(residuals)
+        squared_error = residuals @ residuals + floor
+        allowed = self._all_members.copy()
+        for column in reversed(self.used()):
+            place = self.members.index(column)
+            allowed[place] = False
+            without = self.select(allowed, self.chosen)
+            residuals = self.selection.residuals(without)
+            error_without = residuals @ residuals + floor
 
-    def select(self, standing: np.ndarray, start: list[int]) -> list[int]:
-        """The terms of a fit on the `standing` members alone, beginning with those in `start`."""
-        allowed = standing[self.owners]
-        return self.selection.select(allowed[:, 0] & allowed[:, 1], start)
+            likelihood_ratio = samples * np.log(error_without / squared_error)
+            terms_saved = len(self.chosen) - len(without)
+            penalty = ENTRY * (terms_saved + 2)  # choosing the column costs as much as two terms
+            if likelihood_ratio > penalty:
+                allowed[place] = True
+            else:
+                self.chosen, squared_error = without, error_without
 
-    def leading(self, standing: np.ndarray) -> np.ndarray:
-        """Some of the `standing` members, first those that the fit reads."""
-        ranked = dict.fromkeys([0, *self.owners[self.chosen].ravel(), *range(len(standing))])
-        return np.array([at for at in ranked if standing[at]][:FACTORS])
+    def select(self, allowed: np.ndarray, start: list[int]) -> list[int]:
+        """Return the terms of a fit on the members in the mask `allowed`, from those in `start`."""
+        owner_is_allowed = allowed[self.owners]
+        return self.selection.select(owner_is_allowed[:, 0] & owner_is_allowed[:, 1], start)
 
-    def products(
-        self, left: np.ndarray, right: np.ndarray, errors: np.ndarray
+    def leading_members(self, allowed: np.ndarray) -> np.ndarray:
+        """Return the few places in the mask `allowed` that may enter products.
+
+        The response comes first, then the inputs that the fit reads, and then any others.
+        """
+        ranked = dict.fromkeys([0, *self.owners[self.chosen].ravel(), *range(len(allowed))])
+        return np.array([place for place in ranked if allowed[place]][:_MOST_FACTORS])
+
+    def best_products(
+        self, first: np.ndarray, second: np.ndarray, residuals: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The products of readings that go best with `errors`, their owners and their lags."""
-        near = self.levels.shape[1]
-        a, b = (self.levels[side].reshape(-1, len(errors)) for side in (left, right))
-        match = product_echoes(a, b, errors * self.selection.root)
-        i, j = np.unravel_index(np.argsort(-match, None)[:PRODUCTS], match.shape)
-        return (
-            a[i] * b[j],
-            np.stack([left[i // near], right[j // near]], 1),
-            np.stack([i, j], 1) % near,
-        )
+        """Return the few products of two readings that go best with the weighted `residuals`.
 
-    def _first_readings(self) -> list[tuple[int, int]]:
-        lags, used = dict(self.taken[::-1]), map(self.members.index, self.used())
-        return [(at, lags[at]) for at in used if at in lags]
+        One factor is a member at the places `first` and the other at `second`, each at any near
+        lag. The result is their values (products, rows), and their places and lags (products, 2).
+        """
+        lags = self.levels.shape[1]
+        a, b = (self.levels[places].reshape(-1, len(residuals)) for places in (first, second))
+        scores = product_score_statistics(a, b, residuals * self.selection.root)
+        best = np.argsort(-scores, None)[:_PRODUCTS_PER_ROUND]
+        in_a, in_b = np.unravel_index(best, scores.shape)
+        owners = np.stack([first[in_a // lags], second[in_b // lags]], 1)
+        return a[in_a] * b[in_b], owners, np.stack([in_a, in_b], 1) % lags
 
-    def _weighted_errors(self) -> np.ndarray:
-        return partial_out(self.selection.y, self.selection.basis(self.chosen))
+    def _first_lags(self) -> list[tuple[int, int]]:
+        """Return `first_readings` as (place, lag)."""
+        first_lag = dict(reversed(self.taken))
+        places = map(self.members.index, self.used())
+        return [(place, first_lag[place]) for place in places if place in first_lag]
 
-    def _add_curves(self) -> None:
-        """Offer splines of the readings that the fit uses, and the products that suit its error."""
-        member, feature = np.divmod(np.array(self.chosen[:CURVES], int), len(self.columns.lags))
-        lag = self.columns.lags[feature].clip(max=self.levels.shape[1] - 1)
-        hinges = np.abs(self.levels[member, lag][:, None] - _KNOTS)
-        owners = member.repeat(len(_KNOTS))[:, None].repeat(2, 1)
+    def _offer_splines(self) -> None:
+        """Let the fit bend the readings that it took first, with a hinge at each knot."""
+        first_terms = np.array(self.chosen[:_CURVED_TERMS], int)
+        places, features = np.divmod(first_terms, len(self.columns.lags))
+        lags = self.columns.lags[features].clip(max=self.levels.shape[1] - 1)
+        hinges = np.abs(self.levels[places, lags][:, None] - _KNOTS)
+        owners = _sole_owners(places.repeat(len(_KNOTS)))
         self._offer(hinges.reshape(-1, self.levels.shape[2]), owners)
-        self.taken = list(zip(member.tolist(), lag.tolist(), strict=True))
-        for _ in range(PRODUCT_ROUNDS):
-            start, errors = len(self.owners), self._weighted_errors()
-            products, owners, lags = self.products(self.factors, self.factors, errors)
+        self.taken = list(zip(places.tolist(), lags.tolist(), strict=True))
+
+    def _offer_products(self) -> None:
+        """Offer the products that go best with the residuals, for as long as the fit takes some."""
+        for _ in range(_PRODUCT_ROUNDS):
+            start = len(self.owners)
+            residuals = self.selection.residuals(self.chosen)
+            products, owners, lags = self.best_products(self.factors, self.factors, residuals)
             if not self._offer(products, owners):
                 break
             for new in (term - start for term in self.chosen if term >= start):
                 self.taken += zip(owners[new].tolist(), lags[new].tolist(), strict=True)
 
+    def _offer_kinks(self) -> None:
+        """Offer the shapes of a minimum, a maximum or a gate of each two of the first readings."""
+        for one, other in combinations(self._first_lags()[:_KINKED_READINGS], 2):
+            a, b = self.levels[one], self.levels[other]
+            shapes = np.stack([np.abs(a + b), np.abs(a - b), a * np.abs(b), np.abs(a) * b])
+            self.selection.add(shapes)
+            self.owners = np.concatenate([self.owners, [(one[0], other[0])] * len(shapes)])
+        self.chosen = self.select(self._all_members, self.chosen)
+
     def _offer(self, terms: np.ndarray, owners: np.ndarray) -> bool:
-        """Add terms to the selection, and say whether the fit took any."""
+        """Add candidate terms, select again, and return whether the fit took any."""
         self.selection.add(terms)
-        self.owners, before = np.concatenate([self.owners, owners]), self.chosen
-        self.chosen = self.select(self.everyone, before)
+        self.owners = np.concatenate([self.owners, owners])
+        before = self.chosen
+        self.chosen = self.select(self._all_members, before)
         return self.chosen != before
 
 
-def effective_samples(errors: np.ndarray) -> float:
-    """How many independent errors these are worth, going by their autocorrelation (Bartlett)."""
-    memory = np.clip(errors[1:] @ errors[:-1] / (errors @ errors + 1e-20), 0, 0.99)
-    return len(errors) * (1 - memory) / (1 + memory)
+def _sole_owners(places: np.ndarray) -> np.ndarray:
+    """Return `SplineFit.owners` for terms that each read one member."""
+    return np.stack([places, places], 1)
 
 
-def product_echoes(a: np.ndarray, b: np.ndarray, errors: np.ndarray) -> np.ndarray:
-    """The score statistic, with White's variance, of each line of `a` times each line of `b`."""
-    a_errors = a * errors
-    return (a_errors @ b.T) ** 2 / (a_errors**2 @ (b**2).T + 1e-20)
+def product_score_statistics(a: np.ndarray, b: np.ndarray, residuals: np.ndarray) -> np.ndarray:
+    """Return how strongly each product of a row of `a` and a row of `b` goes with `residuals`.
+
+    It is the score statistic with White's variance: χ² with one degree of freedom where there is
+    no tie. No product is ever formed, so that thousands are cheap. Shape (len(a), len(b)).
+    """
+    a_residuals = a * residuals
+    return (a_residuals @ b.T) ** 2 / (a_residuals**2 @ (b**2).T + 1e-20)

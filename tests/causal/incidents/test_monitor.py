@@ -5,7 +5,6 @@ import pandas as pd
 import pytest
 
 import dualflow
-from dualflow.causal.incidents import blame, evidence
 from dualflow.causal.incidents.findings import THRESHOLD
 from dualflow.data.plant import FAULT_KINDS, Bias, Counter, Fault, Frozen, Plant, Shutdown, record
 from dualflow.errors import DualFlowError
@@ -38,7 +37,7 @@ def test_each_trouble_is_one_incident_that_ends_soon_and_root_cause_agrees(troub
         assert (top["node"], top["fault"]) == (tag, incident.fault)
 
 
-def test_adding_rows_changes_no_earlier_score_and_nor_does_working_in_chunks(monkeypatch):
+def test_adding_rows_changes_no_earlier_score_and_nor_does_working_in_chunks(budgets):
     frame = chain(2500, fault="river", size=1, at=1000, until=2100)
     frame = frame.mask(np.random.default_rng(0).random(frame.shape) < 0.02)
     whole = fitted().alarms(frame)
@@ -47,8 +46,7 @@ def test_adding_rows_changes_no_earlier_score_and_nor_does_working_in_chunks(mon
     assert set(whole["node"][1005:2100]) == {"river"}
     for rows in (3, 1003, 2110):
         pd.testing.assert_frame_equal(fitted().alarms(frame[:rows]), whole[:rows], rtol=1e-4)
-    monkeypatch.setattr(evidence, "CELLS", 1)
-    monkeypatch.setattr(blame, "CELLS", 1)
+    budgets(chunk_cells=4)
     pd.testing.assert_frame_equal(fitted().alarms(frame), whole, rtol=1e-4)
 
 

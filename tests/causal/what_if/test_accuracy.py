@@ -1,4 +1,4 @@
-"""Small seeded versions of the figures in docs/what-if.md."""
+"""Small seeded versions of the what-if benchmark."""
 
 from dataclasses import replace
 
@@ -10,9 +10,8 @@ import dualflow
 from dualflow.budgets import BUDGETS
 from dualflow.data.plant import Plant
 from dualflow.errors import DualFlowError
-from dualflow.model.structural import fitting
-from scripts.causal import what_if, what_if_loops
-from scripts.causal.control_loops import ControlLoop
+from tests.causal.what_if import trials
+from tests.causal.what_if.control_loops import ControlLoop
 from tests.systems import train
 
 LOOP = ControlLoop(-2.0, 8.0, 1, True, 0.8, 0.03, 0.0, 1, False, True, True)
@@ -41,16 +40,16 @@ def test_the_plant():
     run = dualflow.fit(
         plant.simulate(3600, 1), plant.graph, model={"nfeat": 2}, train={"epochs": 1}
     )
-    sums = what_if.holds(plant, run, 1, ahead=False, count=8).sum()
+    sums = trials.holds(plant, run, 1, ahead=False, count=8).sum()
     assert (sums["miss"] / sums["effect"]) ** 0.5 < 0.08
     assert 0.8 < sums["covered"] / sums["cells"] < 0.98
-    assert np.median(what_if.reaches(plant, run, 1, count=3)) < 0.1
+    assert np.median(trials.reaches(plant, run, 1, count=3)) < 0.1
 
 
 @pytest.mark.parametrize("loop", LOOPS.values(), ids=LOOPS)
 def test_a_valve_is_answered_only_if_its_set_point_moved(loop):
-    assert what_if_loops.ask(loop, 0)[0] < 0.25
-    assert np.isnan(what_if_loops.ask(replace(loop, moves=False), 0)[0])
+    assert trials.ask(loop, 0)[0] < 0.25
+    assert np.isnan(trials.ask(replace(loop, moves=False), 0)[0])
 
 
 def test_a_refusal_names_the_loop_and_the_remedy():
@@ -121,16 +120,3 @@ def test_a_valve_that_copies_a_level_is_refused_wherever_the_graph_puts_them():
     with pytest.raises(DualFlowError, match=r"valve → level → valve.*set both"):
         run.what_if(shift={"valve": 1})
     assert len(run.what_if(shift={"valve": 1, "level": 1})) == 90
-
-
-def test_a_slow_drift_widens_the_band_but_leaves_the_answer(monkeypatch):
-    rng, rows = np.random.default_rng(0), np.arange(400)
-    heat = pd.Series(np.where(rows < 150, 0.0, 50.0))
-    warmth = 0.2 * heat.ewm(halflife=60).mean() + rows / 200 + 0.1 * rng.standard_normal(400)
-    frame, ends = pd.DataFrame({"heat": heat, "warmth": warmth}), []
-    for chance in (fitting.DRIFT, 0):
-        monkeypatch.setattr(fitting, "DRIFT", chance)
-        run = train(frame, [("heat", "warmth")], epochs=1)
-        ends.append(run.what_if({"heat": 20}, steps=200).eval("band = upper - lower").iloc[-1])
-    assert ends[0]["band"] > 1.05 * ends[1]["band"]
-    assert ends[0]["counterfactual"] == pytest.approx(ends[1]["counterfactual"], abs=0.1)

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 import dualflow
-from scripts.troubles.harness import against_last, coverage
+from tests.troubles.harness import against_last, coverage
 
 ROWS, OUT, EVERY = 2000, 20, 41
 

@@ -7,7 +7,7 @@ import pytest
 import dualflow
 from dualflow.data import plant
 from dualflow.data.plant import record
-from scripts.troubles.harness import exchanger
+from tests.troubles.harness import exchanger
 
 TRUTH, EDGES = exchanger(0).truth[:1000], exchanger(0).edges
 TROUBLED = record(

@@ -51,8 +51,8 @@ def test_the_interval_score_is_the_width_and_the_weighted_miss(run):
     assert score == pytest.approx((rows["upper"] - rows["lower"] + 10 * miss).mean(), rel=1e-4)
 
 
-def test_forecasts_are_the_same_in_chunks(run, monkeypatch):
+def test_forecasts_are_the_same_in_chunks(run, budgets):
     series = stormy(1000, 2)[0]
     whole = run.predict(series)
-    monkeypatch.setattr("dualflow.model.forecast.CELLS", 70)
+    budgets(chunk_cells=70)
     pd.testing.assert_frame_equal(run.predict(series), whole, atol=1e-4)

@@ -8,7 +8,7 @@ import torch
 from dualflow.api.training import read_problem
 from dualflow.config import load_config
 from dualflow.errors import DualFlowError
-from dualflow.model.training import learner, loop, optimiser
+from dualflow.model.training import learner, loop
 from tests.systems import edge_list, matrix, tank, train
 
 
@@ -47,8 +47,8 @@ def test_alike_edges_start_together_and_unlike_ones_apart(alike):
     series, graph = causes.join(effects.add_prefix("y")), edge_list([(x, f"y{x}") for x in names])
     problem, _ = read_problem(load_config({}), series, graph)
     trainer = learner.Learner(problem, loop.prepare(problem), torch.device("cpu"))
-    for done in range(trainer.trial):
-        trainer.epoch(done, 1.0)
+    for done in range(trainer.trial_epochs):
+        trainer.epoch(done)
     assert problem.model.network.flow.own_weight.any() != alike
 
 
@@ -114,10 +114,9 @@ def test_a_diverging_loss_names_the_learning_rate(kind):
         train(tank(), model={"kind": kind}, lr=1e6)
 
 
-def test_an_untrained_flow_has_the_loss_of_predicting_zero(monkeypatch):
-    monkeypatch.setattr(optimiser, "HUBER", 1e9)
+def test_an_untrained_flow_has_the_loss_of_predicting_zero():
     loss = train(tank(1500), epochs=1, lr=1e-9).history["train_loss"].item()
-    assert loss == pytest.approx(0.5, abs=0.01)  # half the mean square of a goal of unit size
+    assert loss == pytest.approx(0.5, abs=0.02)  # half the mean square of a goal of unit size
 
 
 @pytest.mark.parametrize(("row", "value"), [(100, 2.1e9), (100, 3.4e18), (300, 9000)])

@@ -105,18 +105,14 @@ def test_inputs_read_only_known_columns_beyond_the_origin(task):
     ("peer", "limit"),
     [("seasonal naive", 0.6), ("LightGBM", 0.3), ("STID", 0.45), ("PyG GATv2", 0.3)],
 )
-def test_peers_learn_the_season_and_the_causes(task, peer, limit, monkeypatch):
-    monkeypatch.setattr(boosting, "TREES", 60)
-    monkeypatch.setattr("scripts.accuracy.networks.EPOCHS", 8)
+def test_peers_learn_the_season_and_the_causes(task, peer, limit):
     panel = Panel(task)
     assert score(panel, hours_peers.PEERS[peer](panel)).rmse < limit
 
 
-def test_one_lightgbm_can_serve_all_targets(task, monkeypatch):
-    monkeypatch.setattr(boosting, "TREES", 60)
-    monkeypatch.setattr(boosting, "POOLED", 1)
+def test_one_lightgbm_can_serve_all_targets(task):
     panel = Panel(task)
-    assert score(panel, boosting.lightgbm(panel)).rmse < 0.3
+    assert score(panel, boosting.lightgbm(panel, trees=60, most_models=1)).rmse < 0.3
 
 
 def test_quick_lightgbm_learns_a_lagged_cause(task):

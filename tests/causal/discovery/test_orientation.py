@@ -1,6 +1,6 @@
 import pytest
 
-from dualflow.causal.discovery.ordering import compelled
+from dualflow.causal.discovery.orientation import compelled
 
 
 @pytest.mark.parametrize(

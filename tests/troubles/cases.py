@@ -8,7 +8,7 @@ import pandas as pd
 
 from dualflow.data import plant
 from dualflow.data.plant import record
-from scripts.troubles.harness import (
+from tests.troubles.harness import (
     ROWS,
     TARGETS,
     TEST,

@@ -2,8 +2,8 @@
 
 import pytest
 
-from scripts.troubles.cases import CASES
-from scripts.troubles.harness import Bench
+from tests.troubles.cases import CASES
+from tests.troubles.harness import Bench
 
 
 @pytest.fixture(scope="module")

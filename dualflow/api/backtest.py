@@ -72,7 +72,8 @@ def backtest(
         table, causal, _ = read_inputs(_with_split(settings, unseen).data, series, graph)
     except DualFlowError as error:
         raise DualFlowError(str(error).replace("data.split", option("start"))) from None
-    starts, origins = period_starts(table, folds, start, refit), None
+    starts = period_starts(table, folds, start, refit)
+    origins = None
     if every is not None:
         origins = ticks(table, starts[0] - min(1, settings.data.horizon), every, option("every"))
     fit = _Refit(spelled(settings, list(table.frame.columns)), table, causal)
