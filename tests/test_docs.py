@@ -13,21 +13,18 @@ import pytest
 import torch
 
 import dualflow
-from dualflow.api import project
 from dualflow.config import Config, load_config
-from dualflow.data.plant import DAY
-from dualflow.model.training import learner
 from tasks import TASKS
 from tests.signatures import can_be_called
 from tests.systems import edge_list, tank
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 
 
-def blocks(page, language):
-    found = re.findall(rf"(?ms)^ *```{language}\n(.*?)^ *```", page.read_text(encoding="utf-8"))
-    return [textwrap.dedent(block) for block in found]
+def blocks(page, languages):
+    found = re.findall(rf"(?ms)^ *```({languages})\n(.*?)^ *```", page.read_text(encoding="utf-8"))
+    return [(language, textwrap.dedent(block)) for language, block in found]
 
 
 def pages_with(language):
@@ -35,27 +32,19 @@ def pages_with(language):
     return pytest.mark.parametrize("page", pages, ids=lambda page: page.name)
 
 
-def write_short_example(folder):
-    """The last three days of the example, which hold every time that the manual asks about."""
-    header, *rows = (ROOT / "data/plant.csv").read_text("utf-8").splitlines(keepends=True)
-    folder.mkdir(parents=True)
-    (folder / "plant.csv").write_text(header + "".join(rows[-3 * DAY :]), "utf-8")
-    shutil.copy(ROOT / "data/plant_graph.csv", folder)
+@pytest.fixture(scope="module")
+def example(tmp_path_factory):
+    """A folder after `dualflow init` and a short `dualflow train`."""
+    folder = tmp_path_factory.mktemp("example")
+    dualflow.init(folder)
+    dualflow.train(
+        folder / "config.yaml", out=folder / "runs/example", overrides=["train.epochs=2"]
+    )
+    return folder
 
 
-@pytest.fixture
-def newcomer(tmp_path, monkeypatch):
-    """A folder that holds only the files that the README speaks of. Training is cut short."""
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(learner, "MOST_EPOCHS", 1)
-    monkeypatch.setattr(project, "write_example", write_short_example)
-    tank().to_csv("export.csv")
-    edge_list().to_csv("edges.csv", index=False)
-
-
-@pages_with("sh")
-def test_commands(page, newcomer, command):
-    for line in "".join(blocks(page, "sh")).replace("\\\n", "").splitlines():
+def run_commands(text, command):
+    for line in text.replace("\\\n", "").splitlines():
         program, *arguments = shlex.split(line, comments=True)
         if program == "make":  # `make test` is what runs this, so only the recipe is checked
             assert arguments[0] in TASKS and arguments[0] in (ROOT / "Makefile").read_text()
@@ -66,20 +55,32 @@ def test_commands(page, newcomer, command):
             assert program == "pip", line
 
 
-@pages_with("python")
-def test_python_examples(page, newcomer):
-    """Each example runs alone, and every result that it names holds something."""
-    for code in blocks(page, "python"):
-        names = {}
-        exec(code, names)
-        for name, value in names.items():
-            if isinstance(value, pd.DataFrame):
-                numbers = value.select_dtypes("number").astype(float)
-                assert len(value) and (numbers.empty or np.isfinite(numbers).any(axis=None)), name
-            elif isinstance(value, np.ndarray | torch.Tensor):
-                assert len(value) and torch.as_tensor(value).isfinite().all(), name
-            elif isinstance(value, dualflow.Run):
-                assert value.targets and len(value.history), name
+def run_python(code):
+    """Every result that an example names must hold something."""
+    names = {}
+    exec(code, names)
+    for name, value in names.items():
+        if isinstance(value, pd.DataFrame):
+            numbers = value.select_dtypes("number").astype(float)
+            assert len(value) and (numbers.empty or np.isfinite(numbers).any(axis=None)), name
+        elif isinstance(value, np.ndarray | torch.Tensor):
+            assert len(value) and torch.as_tensor(value).isfinite().all(), name
+        elif isinstance(value, dualflow.Run):
+            assert value.targets and len(value.history), name
+
+
+@pages_with("sh|python")
+def test_examples_run_in_their_order(page, example, tmp_path, monkeypatch, command):
+    monkeypatch.chdir(tmp_path)
+    if "after `dualflow init`" in " ".join(page.read_text("utf-8").split()):
+        shutil.copytree(example, tmp_path, dirs_exist_ok=True)
+    tank().to_csv("export.csv")
+    edge_list().to_csv("edges.csv", index=False)
+    for language, text in blocks(page, "sh|python"):
+        if language == "sh":
+            run_commands(text, command)
+        else:
+            run_python(text)
 
 
 def test_the_calls_that_the_manual_lists_fit_the_true_signatures():
@@ -89,7 +90,7 @@ def test_the_calls_that_the_manual_lists_fit_the_true_signatures():
 
 @pages_with("yaml")
 def test_config_examples(page, tmp_path):
-    for text in blocks(page, "yaml"):
+    for _, text in blocks(page, "yaml"):
         (tmp_path / "config.yaml").write_text(text, encoding="utf-8")
         assert load_config(tmp_path / "config.yaml") != Config()
 
@@ -114,4 +115,5 @@ def test_links_lead_somewhere_and_the_readme_lists_every_page():
                 headings = re.findall(r"(?m)^#+ (.*)", (page.parent / path).read_text("utf-8"))
                 slugs = {h.lower().replace("`", "").replace(" ", "-") for h in headings}
                 assert anchor in slugs, (page, anchor)
-    assert all(f"docs/{page.name}" in PAGES[0].read_text("utf-8") for page in PAGES[1:])
+    readme = PAGES[0].read_text("utf-8")
+    assert all(f"docs/{page.name}" in readme for page in (ROOT / "docs").glob("*.md"))
