@@ -58,6 +58,9 @@ def assert_answers_as_released(run, case):
         found = pd.read_csv(io.StringIO(table.to_csv(index=False)))[expected.columns]
         tolerance = 1e-3
         if question.startswith("what_if"):  # its equations are fitted afresh, and are not stored
+            banded = found["lower"] < found["upper"]
+            assert expected["counterfactual"].between(found["lower"], found["upper"])[banded].all()
+            found, expected = (t.drop(columns=["lower", "upper"]) for t in (found, expected))
             numbers, tolerance = expected.columns[2:], 0.3
             spreads = series.mask(series == -9999).std()[expected["node"]].to_numpy()[:, None]
             found[numbers], expected[numbers] = (

@@ -32,6 +32,7 @@ class Structure:
         present: for each effect, the causes that it reads in its own row.
         controls: for each effect, the columns whose past its same-row regression reads.
         tests: for each effect, the evidence on each cause from its latest fit.
+        residuals: for each effect, those of that fit.
         evidence: by (cause, effect), for every pair that was tested.
         edges: the pairs that pass, with each undirected one both ways.
         undirected: the ties whose direction the data leaves open, each both ways.
@@ -65,8 +66,8 @@ class Structure:
             tick(1)
         curved = self._add_curved_ties()
 
-        # Either end of an undirected tie may be the one that their common causes act on. So both
-        # are tested again without it, and both keep those causes.
+        # Either end of an undirected tie may be the one that their common causes act on. Only the
+        # end that read the tie can have lost such a cause to it, so that end is tested again.
         ties = self._ties()
         directed = self._directed(ties, curved)
         with_all_ties = self._latest_evidence()
@@ -77,6 +78,7 @@ class Structure:
         undirected |= {(b, a): evidence for (a, b), evidence in undirected.items()}
 
         self.undirected = set(undirected)
+        # Later tests override earlier ones, but a tie keeps the test that found it, and its edge.
         self.evidence = with_all_ties | self._latest_evidence() | undirected
         self.edges = self._passing() | ties | self.undirected
 

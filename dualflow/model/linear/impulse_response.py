@@ -31,7 +31,7 @@ _FEWEST_TO_CHOOSE = 256  # pairs on which the grid is searched, however many ter
 def fit_impulse_responses(model: CoreModel, train: Samples) -> None:
     """Replace the linear flow's weights for each target that lab values correct."""
     linear, series = model.network.linear, train.series
-    if series.lags.seasons:
+    if series.lags.seasons:  # the prior describes a response in time, and has no place for them
         return
     for target in kriged(model.task):
         # Pair each label with the last one that had arrived when it was estimated.

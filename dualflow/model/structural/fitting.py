@@ -149,7 +149,8 @@ def _groups_of_cause(
 ) -> list[Group]:
     """Return splines in the cause's best `found` signals and, if one is a mean, all its means.
 
-    A slow response seldom has exactly one of the half-lives, so it needs a mix of them.
+    A slow response seldom has exactly one of the half-lives, so it needs a mix of them. With
+    `bend_means` they also get splines, except the fastest, which is nearly the last reading.
     """
     its_signals = [signal for signal in found if signal.node == cause]
     groups = [_spline(regression, signal) for signal in its_signals[:_SPLINES_PER_CAUSE]]

@@ -44,11 +44,11 @@ class _Form(NamedTuple):
 
     Attributes:
         present: the causes on its own loop that act within the row.
-        controls: arrays (terms, rows) that stand for a controller's reactions.
+        controls: by cause, an array (terms, rows) that stands for its controller's reactions.
     """
 
     present: set[int]
-    controls: list[np.ndarray]
+    controls: dict[int, np.ndarray]
 
 
 class Dynamics:
@@ -74,7 +74,7 @@ class Dynamics:
         self.graph = _causal_graph(self.model)
         loops = nx.strongly_connected_components(self.graph)
         self._loop_of = {node: loop for loop in loops for node in loop}  # alone, if on none
-        self._fits: dict[tuple[int, frozenset[int], bool], Fit] = {}
+        self._fits: dict[tuple[int, frozenset[int], frozenset[int]], Fit] = {}
         self._refined: dict[int, Equation] = {}
         self._excitations: dict[tuple[int, int], feedback.Excitation] = {}
 
@@ -145,7 +145,7 @@ class Dynamics:
         regression = self._regression(node)
 
         def residuals() -> np.ndarray:
-            return self._fit(node, _Form(set(), [])).residuals
+            return self._fit(node, _Form(set(), {})).residuals
 
         suspects = [other for other in nearest if other not in self._loop_of[node]]
         return [
@@ -218,15 +218,16 @@ class Dynamics:
 
     def _forms(self, nodes: Sequence[int], held: Collection[int]) -> dict[int, _Form]:
         """Return the form of each node's equation. Only a node on a loop has anything in it."""
-        forms = {node: _Form(set(), []) for node in nodes}
+        forms = {node: _Form(set(), {}) for node in nodes}
         for cause, effect in dict.fromkeys(loop.edge for loop in self.broken_loops(held)):
             if effect not in forms:
                 continue
             excitation = self.excitation(cause, effect)
+            # With no edge straight back, a tie within the row cannot be the controller's reply.
             if excitation.same_row or not self.graph.has_edge(effect, cause):
                 forms[effect].present.add(cause)
             if excitation.controls is not None:
-                forms[effect].controls.append(excitation.controls)
+                forms[effect].controls[cause] = excitation.controls
         self._add_ties(forms, [n for n in nodes if self._is_on_loop(n) and n not in held])
         return forms
 
@@ -282,11 +283,11 @@ class Dynamics:
 
     def _fit(self, node: int, form: _Form) -> Fit:
         """Return the node's one-step fit in this `form`, which is made only once."""
-        key = node, frozenset(form.present), bool(form.controls)
+        key = node, frozenset(form.present), frozenset(form.controls)
         if key not in self._fits:
             regression = self._regression(node, form.present)
             if form.controls:
-                regression = replace(regression, controls=np.vstack(form.controls))
+                regression = replace(regression, controls=np.vstack([*form.controls.values()]))
             self._fits[key] = fit_equation(regression)
         return self._fits[key]
 

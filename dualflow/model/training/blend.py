@@ -93,6 +93,7 @@ class Blender:
 
         Targets without causes get their own, since they leave the attention flow little to learn.
         A target whose proposals are larger than its errors counts for less, lest it speak for all.
+        `gram` is (targets, horizons, networks, networks), in units of the usual squared error.
         """
         largest_power = gram.diagonal(dim1=2, dim2=3).amax(2) + 1e-6
         weight = (self.count / largest_power).clamp(max=1)[..., None, None]

@@ -15,7 +15,8 @@ from dualflow.stats.robust import root_weights
 from dualflow.stats.search.features import NEAR_LAGS, LaggedColumns
 from dualflow.stats.stepwise import ENTRY, ForwardSelection
 
-_OWN_BLOCKS = (0, 1, 2, 3, 4, 6, 10, 16, 24, 32)  # lags; the older the own past, the less detail
+# Block edges, in rows before the last reading. The older the own past, the less detail it needs.
+_OWN_BLOCKS = (0, 1, 2, 3, 4, 6, 10, 16, 24, 32)
 _ROUGH_ENTRY = 50.0  # for a first fit, which need only show where the errors are large
 _KNOTS = np.array([-1.6, -1, -0.5, 0, 0.5, 1, 1.6], np.float32)[:, None]  # span 90% of a normal
 
