@@ -10,8 +10,8 @@ from dualflow.evaluation.metrics import evaluate
 from dualflow.io.reading import Sources
 from dualflow.io.writing import write_table
 from dualflow.model.latest import tail
-from dualflow.model.predict import joined, predict
-from dualflow.model.status import input_warnings
+from dualflow.model.online.state import OnlineState
+from dualflow.model.predict import joined, predict, predict_latest
 from dualflow.model.training.devices import plain_torch
 from dualflow.runs.folders import Location
 
@@ -41,10 +41,13 @@ class Forecasts(RunBase):
         """Return forecasts with intervals from every full window, or from the `latest` one."""
         self.inputs.protect(series, out)
         table = self.inputs.table(series)
-        table = tail(self.model, table) if latest else table
-        read = self.model.series(table)
-        forecasts = joined(predict(self.model, table, read, latest, level))
-        forecasts.attrs["notes"] = input_warnings(self.model, read) if latest else []
+        if latest:
+            table = tail(self.model, table)
+            state = OnlineState(self.model)
+            forecasts = predict_latest(state, table, self.model.series(table), level)
+        else:
+            forecasts = joined(predict(self.model, table, self.model.series(table), level))
+            forecasts.attrs["notes"] = []
         for note in forecasts.attrs["notes"]:
             log.warning("%s", note)
         if out is not None:

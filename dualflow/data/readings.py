@@ -14,8 +14,8 @@ import pandas as pd
 
 from dualflow.budgets import BUDGETS
 from dualflow.data.angles import centred_on
-from dualflow.data.conditioning import historian, kinds
-from dualflow.data.conditioning.recognised import Conditioning
+from dualflow.data.conditioning import historian, kinds, repeats
+from dualflow.data.conditioning.recognised import Conditioning, Limit
 from dualflow.data.conditioning.upsets import Upsets
 from dualflow.data.scaling import Scaling
 from dualflow.data.table import Table
@@ -88,6 +88,23 @@ class Readings:
         """Return a mask of the upset readings, as told at the time. Shape (rows, columns)."""
         return self.conditioning.fences.cells(self.table)
 
+    def frozen_cells(self) -> dict[str, np.ndarray]:
+        """Return, for each tag that froze, a mask of its frozen readings, as told at the time."""
+        conditioning = self.conditioning
+        names = list(conditioning.frozen_after)
+        size = 1 + BUDGETS.chunk_cells // max(1, len(self))
+        frozen = {}
+        for some in (names[start : start + size] for start in range(0, len(names), size)):
+            values = self.table.values(some)
+            repeats_twice = (values[:, 2:] == values[:, 1:-1]) & (values[:, 2:] == values[:, :-2])
+            for at in np.flatnonzero(repeats_twice.any(1)):
+                name = some[at]
+                limit = conditioning.limits.get(name, Limit())
+                rows = conditioning.frozen_after[name]
+                if (mask := repeats.is_frozen(values[at], self.first, limit, rows)).any():
+                    frozen[name] = mask
+        return frozen
+
     def upsets_in_hindsight(self, rows: np.ndarray) -> Upsets:
         """Return the upsets among the mask `rows`, with the run-down into each.
 
@@ -117,10 +134,14 @@ class Readings:
 
     # Columns that are no plain numbers
 
-    def with_rates(self) -> "Readings":
+    def with_rates(self, counters: Sequence[str] | None = None) -> "Readings":
         """Return the readings with each counter's rise per row in its place, blank at a reset."""
-        counts = self._columns(self.conditioning.counters)
+        counts = self._columns(self.conditioning.counters if counters is None else counters)
         return self._with({name: kinds.rate(values, self.table.starts) for name, values in counts})
+
+    def as_forecast(self) -> "Readings":
+        """Return the readings in the terms of the forecaster's inputs and labels."""
+        return self.with_rates(self.conditioning.rates)
 
     def centred(self, names: Sequence[str], scaling: Scaling) -> "Readings":
         """Return the readings with each angle within half a turn of its mean in `scaling`.

@@ -59,6 +59,15 @@ class Table:
         """The step in seconds, or in the time column's own unit if that holds plain numbers."""
         return self.step.total_seconds() if isinstance(self.step, pd.Timedelta) else self.step
 
+    def ticks(self) -> np.ndarray | None:
+        """Return each row's time as a number of steps since 1970 or zero; None without times."""
+        index: Any = self.frame.index
+        if self.step is None:
+            return None
+        if isinstance(self.step, pd.Timedelta):
+            return index.asi8 // round(self.step / pd.Timedelta(1, index.unit))
+        return np.rint(index.to_numpy() / self.step).astype(np.int64)
+
     def values(self, names: Sequence[str], rows: slice = slice(None)) -> np.ndarray:
         """Return these columns, with NaN for any that is absent. Shape (names, rows)."""
         place = {name: at for at, name in enumerate(self.frame.columns.tolist())}

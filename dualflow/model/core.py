@@ -72,6 +72,10 @@ class CoreModel:
         """Return the table with what was recognised in training applied to it."""
         return Readings.of(table, self.conditioning)
 
+    def labelled(self, table: Table) -> Table:
+        """Return the table in the terms of the forecasts, in which a counter is its rate."""
+        return Readings.taken_as_is(table, self.conditioning).as_forecast().table
+
     def series(self, table: Table, kept: np.ndarray | None = None) -> Series:
         """Return the table as the network reads it. Rows outside the mask `kept` are blank."""
         return build_series(self.prepared(table), self.task, self.scaling, self.backcast, kept)

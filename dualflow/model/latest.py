@@ -5,23 +5,19 @@ from dataclasses import replace
 import numpy as np
 
 from dualflow.data.table import Table
-from dualflow.data.windows.lags import ROUGHNESS_SPANS
 from dualflow.model.model import Model
 
-_SPARE_ROWS = 8  # for what looks a little further back: recent residuals, stored points
 _CHECKED_ROWS = 32  # at the start of the tail, in which every input must have a sound reading
 
 
 def tail(model: Model, table: Table) -> Table:
     """Return the table without the rows that have no bearing on the forecast from its last origin.
 
-    A gap, an upset or a limit that was passed can bear on it from any distance. Then, or if little
+    A gap or an upset can bear on it from any distance. Then, or if little
     would be saved, the whole table is returned.
     """
     task = model.task
-    delay = max(channel.delay for channel in task.channels)
-    read = max(task.lags.reach, ROUGHNESS_SPANS[-1]) + delay
-    needed = model.hindsight + read + _SPARE_ROWS + _CHECKED_ROWS
+    needed = model.hindsight + task.lags.reach + _CHECKED_ROWS
     if len(table.frame) < 2 * needed:
         return table
     prepared, end = model.prepared(table).table, len(table.frame)
@@ -29,7 +25,7 @@ def tail(model: Model, table: Table) -> Table:
         measured = prepared.values(sorted(set(task.nodes).difference(task.known)))
         end -= int(np.flip(~np.isnan(measured).all(0)).argmax())
     start = max(0, end - needed)
-    if not _inputs_are_sound(model, prepared, start) or _passes_a_limit(model, prepared):
+    if not _inputs_are_sound(model, prepared, start):
         return table
 
     stretch = int(table.starts.searchsorted(start, "right")) - 1
@@ -49,13 +45,3 @@ def _inputs_are_sound(model: Model, table: Table, start: int) -> bool:
     if not fences.are_calm(checked):
         is_unsound |= fences.cells(table)[rows]
     return set(table.frame.columns[is_unsound.all(0)]).isdisjoint(model.inputs)
-
-
-def _passes_a_limit(model: Model, table: Table) -> bool:
-    """Return whether a target goes beyond a limit that it rested on in training."""
-    ranges = model.training_ranges
-    if not ranges.limited:
-        return False
-    readings = table.values([model.task.targets[at] for at in ranges.limited])
-    floors, ceilings = ranges.limits[0, ..., None]
-    return bool(((readings < floors) | (readings > ceilings)).any())

@@ -8,6 +8,7 @@ import numpy as np
 from dualflow.data.inferred import InferredOptions
 from dualflow.data.splits import SeenRows
 from dualflow.data.table import Table
+from dualflow.data.windows.lags import ROUGHNESS_SPANS
 from dualflow.model.core import CoreModel
 from dualflow.model.corrections.drift import Drift
 from dualflow.model.corrections.outages import Outages
@@ -15,7 +16,11 @@ from dualflow.model.corrections.sparse import SparseTargets
 from dualflow.model.corrections.training_ranges import TrainingRanges
 from dualflow.model.intervals.conformal import Intervals
 from dualflow.model.normal.residuals import NormalBehaviour
+from dualflow.model.online.combination import Combination
+from dualflow.model.online.schedule import Schedule
 from dualflow.model.structural.training_sample import TrainingSample
+
+_SPARE_ROWS = 8  # for what looks a little further back: recent residuals, rates, stored points
 
 
 @dataclass(frozen=True)
@@ -73,16 +78,40 @@ class Model(CoreModel):
         bounds = self.config.data.bounds
         return TrainingRanges.of(self.task, self.scaling, self.conditioning, bounds)
 
+    @cached_property
+    def combination(self) -> Combination:
+        task = self.task
+        gap = int(np.median(self.training_ranges.gap[task.own_channels]))
+        periods = tuple(sorted(season.rows for season in task.lags.profiled))
+        usual = self.network.scale.numpy()
+        return Combination(Schedule.of(task.horizon, gap), usual, self.lateness.numpy(), periods)
+
+    @property
+    def is_combined(self) -> bool:
+        """Whether forecasts are combined with simple ones. Estimates of the present are not."""
+        return self.task.horizon > 0 and self.combination.wait > 0
+
+    @property
+    def miss_memory(self) -> int:
+        """How many rows before an origin have intervals whose misses steer its own."""
+        return self.intervals.memory and self.intervals.memory + self.combination.wait
+
     @property
     def hindsight(self) -> int:
-        """The lookback: how many rows before an origin have forecasts that bear on its own.
+        """The rows that a forecast needs beyond `Lags.reach`. Older ones have no weight.
 
-        The intervals and the drift correction each remember some errors, and an error is known
-        only once its label has arrived.
+        The bounds follow the misses of earlier forecasts. Each of those was corrected by the
+        errors of still earlier ones, and each of those read some rows before its own origin.
         """
-        wait_for_label = self.task.horizon + 1 + max(self.task.delays.values(), default=0)
-        memories = [rows for rows in (self.intervals.memory, self.drift.memory) if rows]
-        return sum(rows + wait_for_label for rows in memories)
+        delay = max(channel.delay for channel in self.task.channels)
+        frozen = max(self.conditioning.frozen_after.values(), default=0)
+        learned = self.drift.memory + self.combination.wait
+        read = ROUGHNESS_SPANS[-1]
+        if self.is_combined:
+            learned = self.combination.memory
+            read = max(read, self.combination.reach)
+        beyond_reach = max(0, read - self.task.lags.reach)
+        return self.miss_memory + learned + beyond_reach + delay + frozen + _SPARE_ROWS
 
     def recognise(self, table: Table) -> np.ndarray | None:
         """Return the `Part` of each row of any table, or None if there is no way to tell."""

@@ -6,34 +6,52 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import torch
 from torch import Tensor
 
 from dualflow.data.angles import band_on_dial, dial_start
 from dualflow.data.table import Table
 from dualflow.data.windows.series import Series
 from dualflow.errors import DualFlowError
-from dualflow.model.corrections.limits import snapped
-from dualflow.model.forecast import Bounded, bounded
+from dualflow.model.corrections.limits import snap_to_limits
+from dualflow.model.forecast import bounded
 from dualflow.model.model import Model
-from dualflow.model.status import statuses
+from dualflow.model.online.state import Bounded, OnlineState
+from dualflow.model.status import input_warnings, statuses
 
 
 def predict(
-    model: Model, table: Table, series: Series, latest: bool = False, level: float = 0.9
+    model: Model, table: Table, series: Series, level: float = 0.9
 ) -> Iterator[pd.DataFrame]:
-    """Return a row per origin, target and horizon: from every full window, or the `latest`.
+    """Return a row per origin, target and horizon, from every full window.
 
     `series` is the table's. The result comes in parts, so that it need never be in memory whole.
     """
     origins = series.origins()
-    if latest:
-        origins = origins[-1:] if len(origins) and origins[-1] == series.end - 1 else origins[:0]
     if not len(origins):
-        raise DualFlowError(
-            f"{table.source} {'does not end with' if latest else 'does not have'} {series.span} "
-            "rows without a gap, which the model needs for a forecast. Give a longer period."
-        )
+        raise _too_short(table, series, "does not have")
+    table = model.labelled(table)
     return (_frame(model, table, series, part) for part in bounded(model, series, origins, level))
+
+
+def predict_latest(
+    state: OnlineState, table: Table, series: Series, level: float = 0.9
+) -> pd.DataFrame:
+    """Return the rows of `predict` from the last origin, with warnings on its inputs in `attrs`."""
+    model, origin = state.model, series.end - 1
+    if origin - int(series.first[origin]) < series.span - 1:
+        raise _too_short(table, series, "does not end with")
+    [part] = state.bounded(series, torch.tensor([origin]), level)
+    forecasts = _frame(model, model.labelled(table), series, part)
+    forecasts.attrs["notes"] = input_warnings(model, series)
+    return forecasts
+
+
+def _too_short(table: Table, series: Series, lacks: str) -> DualFlowError:
+    return DualFlowError(
+        f"{table.source} {lacks} {series.span} rows without a gap, which the model needs for a "
+        "forecast. Give a longer period."
+    )
 
 
 def _frame(model: Model, table: Table, series: Series, part: Bounded) -> pd.DataFrame:
@@ -44,7 +62,8 @@ def _frame(model: Model, table: Table, series: Series, part: Bounded) -> pd.Data
         if name in task.angles:
             start = dial_start(model.scaling.low[task.target_nodes[at]])
             lower[at], upper[at] = band_on_dial(lower[at], upper[at], start)
-    snapped(model, forecast, lower, upper)
+    for array in (forecast, lower, upper):
+        snap_to_limits(model.training_ranges.limits_in_units, model.target_scale, array)
 
     actual = _actual(task.targets, table, series, origins)
     values = {"prediction": forecast, "lower": lower, "upper": upper, "actual": actual}

@@ -100,9 +100,9 @@ def build_problem(
     # Decide what is forecast from what.
     columns = table.frame.columns
     names = sorted(columns)
-    scaling = Scaling.fit(
-        readings.without(upsets.cells).table, names, training, conditioning.angles
-    )
+    healthy = readings.as_forecast().without(upsets.cells).table
+    scaling = Scaling.fit(healthy, names, training, conditioning.angles)
+    del healthy  # it shares the table's columns, which are to be freed
     task, notes = _task(graph, names, scaling, table, conditioning, config)
 
     # Keep what later questions need, while the table still has its columns.

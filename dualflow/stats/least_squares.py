@@ -152,3 +152,24 @@ class NestedFits:
         removed = (with_residuals * np.linalg.solve(unexplained, with_residuals)).sum((1, 2))
         share = (removed / self.squared_error).clip(0, 1 - NEGLIGIBLE)
         return share / (1 - share)
+
+
+def bounded_solution(gram: Tensor, moment: Tensor, low: Tensor, high: Tensor) -> Tensor:
+    """Return coefficients within bounds, for a batch of small normal equations.
+
+    A coefficient that passes a bound is held there, and the others are solved anew. Clipping it
+    alone would leave those of collinear terms too large. One that is held is not released, so the
+    fit can be slightly worse than the best.
+    """
+    identity = torch.eye(gram.shape[-1], dtype=gram.dtype)
+    solution = torch.zeros_like(moment)
+    is_held = torch.zeros_like(moment, dtype=torch.bool)
+    for _ in identity:
+        system = torch.where(is_held[..., None], identity, gram)
+        free = torch.linalg.solve_ex(system, torch.where(is_held, solution, moment)).result
+        solution = free.nan_to_num_(0.0, 0.0, 0.0).clamp(low, high)
+        has_passed = (solution != free) & ~is_held
+        if not has_passed.any():
+            break
+        is_held |= has_passed
+    return solution

@@ -33,6 +33,7 @@ def explain(
     it, and the notes.
     """
     task, series = model.task, model.series(table)
+    table = model.labelled(table)
     target = match_name(target, task.targets, option("target"))
     origin, step = _origin_and_step(model, table, series, at, horizon)
     usable = series.origins()

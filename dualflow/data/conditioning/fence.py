@@ -17,6 +17,7 @@ WILD_RANGES = 10  # floods in the benchmarks stay within this many ranges, and s
 _FEWEST_READINGS = 20 * GLITCH_ROWS  # so that glitches are a small part of them
 _FEWEST_LEVELS = 12  # a tag with fewer is a switch or a selector, for which zero is one more state
 _QUANTILE_SAMPLE = 2**14  # readings; enough for a percentile
+_MOSTLY = 0.5
 _TUKEY_REACH = 1.5  # interquartile ranges, as in a box plot
 
 
@@ -56,6 +57,10 @@ class Fence(NamedTuple):
         if with_ramps:
             is_low |= np.r_[steps[1:] > self.jump, False]
         return latch(dropped, is_near | ((steps > 0) & is_low))
+
+    def with_zero_as_usual(self) -> "Fence":
+        """Return the fence of a tag that is never off, however low it reads."""
+        return self._replace(zero=np.nan, floor=np.nan)
 
     def is_wild(self, read: np.ndarray, steps: np.ndarray) -> np.ndarray:
         """Return a mask from each leap out of the tag's range, for as long as it stays far away."""
@@ -115,6 +120,23 @@ def is_mode(state: np.ndarray, rows_per_day: float = np.nan) -> bool:
     return bool(is_common or is_frequent)
 
 
+def is_announced(state: np.ndarray, schedules: np.ndarray) -> bool:
+    """Return whether one of the `schedules` (columns, rows) tells when the mask `state` holds.
+
+    It does if the state comes more than once, and its values mostly go with the state both ways:
+    as a holiday flag does with a closed shop, or a production plan of zero with a stopped line.
+    """
+    if run_starts(state).sum() < 2:
+        return False
+    for schedule in schedules:
+        _, level_of, rows = np.unique(schedule, return_inverse=True, return_counts=True)
+        in_state = np.bincount(level_of, state)
+        is_telling = (in_state > 1) & (in_state > _MOSTLY * rows)
+        if in_state[is_telling].sum() > _MOSTLY * state.sum():
+            return True
+    return False
+
+
 def _fence_for_zero(read: np.ndarray, steps: np.ndarray, readings_per_day: float) -> Fence:
     """Return a fence that says which readings near zero are off.
 
@@ -137,7 +159,7 @@ def _fence_for_zero(read: np.ndarray, steps: np.ndarray, readings_per_day: float
     passes_through = fence.low < 0 and (steps[~is_near] == 0).mean() < 0.01
     is_within_reach = fence.low <= 2 * fence.jump and _walks_in(is_near, steps, fence.jump)
     if (is_within_reach and not passes_through) or is_mode(is_near, readings_per_day):
-        return fence._replace(zero=np.nan, floor=np.nan)
+        return fence.with_zero_as_usual()
     return fence
 
 

@@ -20,7 +20,11 @@ class Conditioning:
     Attributes:
         interpolated: for each such tag, the largest bend that rounding leaves in a straight line.
         held: the targets whose repeated values are no labels.
+        rates: the `counters` that the forecaster takes as rates. A run of format 2 has none.
         limits: the floor or ceiling that each tag rested on.
+        still: the tags that mostly repeat their last reading.
+        idle: for each tag that mostly sits on a limit, that limit.
+        frozen_after: for each tag that keeps moving, the repeats after which it is frozen.
         gaps: the usual rows from one reading to the next, for each tag that skips rows.
         fences: what tells an upset from normal operation.
         notes: what was set aside, and the key that overrules it.
@@ -29,8 +33,17 @@ class Conditioning:
     interpolated: dict[str, float] = field(default_factory=dict)
     held: tuple[str, ...] = ()
     counters: tuple[str, ...] = ()
+    rates: tuple[str, ...] = ()
     angles: tuple[str, ...] = ()
     limits: dict[str, Limit] = field(default_factory=dict)
+    still: tuple[str, ...] = ()
+    idle: dict[str, float] = field(default_factory=dict)
+    frozen_after: dict[str, int] = field(default_factory=dict)
     gaps: dict[str, int] = field(default_factory=dict)
     fences: Fences = field(default_factory=Fences)
     notes: tuple[str, ...] = ()
+
+    @property
+    def counts(self) -> list[str]:
+        """The counters that the forecaster takes as they read."""
+        return [name for name in self.counters if name not in self.rates]

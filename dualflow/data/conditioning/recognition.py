@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from dualflow.config import DataConfig
-from dualflow.data.conditioning import historian, kinds
+from dualflow.data.conditioning import historian, kinds, repeats
 from dualflow.data.conditioning.recognised import Conditioning, Limit
 from dualflow.data.conditioning.steps import read_steps
 from dualflow.data.conditioning.upsets import Upsets, fit_fences
@@ -24,11 +24,13 @@ def recognise(
     conditioning, measurements = _kinds(table, data)
 
     table = Readings.of(table, conditioning).table
-    conditioning = replace(conditioning, fences=fit_fences(table, measurements, training[:rows]))
+    fences = fit_fences(table, measurements, training[:rows], data.known)
+    conditioning = replace(conditioning, fences=fences)
     upsets = Readings.taken_as_is(table, conditioning).upsets_in_hindsight(np.ones(rows, bool))
     conditioning = replace(
         conditioning, limits=_limits(table, measurements, upsets), gaps=_usual_gaps(table)
     )
+    conditioning = _with_repeats(conditioning, table, measurements)
     return replace(conditioning, notes=_notes(conditioning, table, upsets, data))
 
 
@@ -59,7 +61,13 @@ def _kinds(table: Table, data: DataConfig) -> tuple[Conditioning, list[str]]:
             interpolated[name] = tolerance
         elif name in lab_targets and historian.is_held(read):
             held.append(name)
-    found = Conditioning(interpolated, tuple(held), tuple(counters), tuple(sorted(angles)))
+    found = Conditioning(
+        interpolated=interpolated,
+        held=tuple(held),
+        counters=tuple(counters),
+        rates=tuple(counters),
+        angles=tuple(sorted(angles)),
+    )
     return found, measurements
 
 
@@ -73,6 +81,23 @@ def _limits(table: Table, names: list[str], upsets: Upsets) -> dict[str, Limit]:
         if limit != Limit():
             limits[name] = limit
     return limits
+
+
+def _with_repeats(found: Conditioning, table: Table, names: list[str]) -> Conditioning:
+    """Return what was `found`, with how each of these tags repeats its readings."""
+    still = []
+    idle = {}
+    frozen_after = {}
+    for name in names:
+        values = table.frame[name].to_numpy()
+        limit = found.limits.get(name, Limit())
+        if repeats.stands_still(values):
+            still.append(name)
+        if (value := repeats.idle_value(values, limit)) is not None:
+            idle[name] = value
+        if (rows := repeats.freezing_time(values, limit)) is not None:
+            frozen_after[name] = rows
+    return replace(found, still=tuple(still), idle=idle, frozen_after=frozen_after)
 
 
 def _usual_gaps(table: Table) -> dict[str, int]:
@@ -94,7 +119,7 @@ def _notes(found: Conditioning, table: Table, upsets: Upsets, data: DataConfig) 
         "Drops to zero and absurd readings, left out of training": _lone_upsets(table, upsets),
         "Interpolated, so only their stored points are read": list(found.interpolated),
         "Held between samples, so only their new values are labels": list(found.held),
-        "Counters, judged by their rate": list(found.counters),
+        "Counters, taken as their rise per row": list(found.counters),
     }
     notes = [f"{heading}: {listing(names)}." for heading, names in lists.items() if names]
     if notes:

@@ -9,7 +9,14 @@ import numpy as np
 import pandas as pd
 
 from dualflow.budgets import BUDGETS
-from dualflow.data.conditioning.fence import GLITCH_ROWS, WILD_RANGES, Fence, fit_fence, is_mode
+from dualflow.data.conditioning.fence import (
+    GLITCH_ROWS,
+    WILD_RANGES,
+    Fence,
+    fit_fence,
+    is_announced,
+    is_mode,
+)
 from dualflow.data.conditioning.steps import ReadSteps, read_steps
 from dualflow.data.table import Table
 from dualflow.data.time.durations import DAY
@@ -112,16 +119,30 @@ class Fences:
                 yield columns[at], fence, ReadSteps(rows, fence.sign * read, fence.sign * steps)
 
 
-def fit_fences(table: Table, names: Sequence[str], training: np.ndarray) -> Fences:
-    """Return the fences of these columns, from a table that holds no test row."""
+def fit_fences(
+    table: Table, names: Sequence[str], training: np.ndarray, known: Sequence[str] = ()
+) -> Fences:
+    """Return the fences of these columns, from a table that holds no test row.
+
+    A stop is no upset if it is regular, or if one of the `known` columns announces it.
+    """
     is_dated = isinstance(table.frame.index, pd.DatetimeIndex)
     rows_per_day = DAY / table.step_seconds if is_dated and table.step_seconds else np.nan
-    each = [
-        fit_fence(table.frame[name].to_numpy(), table.starts, training, rows_per_day)
-        for name in names
-    ]
+    schedules = table.values(known)
+    each = []
+    for name in names:
+        values = table.frame[name].to_numpy()
+        fence = fit_fence(values, table.starts, training, rows_per_day)
+        is_read = ~np.isnan(values)
+        is_zero = abs(values[is_read]) <= fence.zero
+        if is_zero.any() and is_announced(is_zero, schedules[:, is_read]):
+            fence = fence.with_zero_as_usual()
+        each.append(fence)
+
     fences = Fences(tuple(names), np.array(each).reshape(-1, len(Fence._fields)))
-    return replace(fences, shutdowns=not is_mode(fences.find(table).rows, rows_per_day))
+    stops = fences.find(table).rows
+    are_planned = is_mode(stops, rows_per_day) or is_announced(stops, schedules)
+    return replace(fences, shutdowns=not are_planned)
 
 
 def _columns_and_extremes(frame: pd.DataFrame) -> tuple[Sequence[np.ndarray], np.ndarray]:

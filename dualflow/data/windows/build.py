@@ -10,11 +10,10 @@ from dualflow.data.scaling import Scaling
 from dualflow.data.task import Task
 from dualflow.data.time.clock import local_seconds
 from dualflow.data.windows.inputs import Backcast
-from dualflow.data.windows.series import NEVER, Series
+from dualflow.data.windows.series import PLAUSIBLE_RANGES, Series, fill_gaps
 from dualflow.stats import gaps
 from dualflow.stats.lag_designs import delayed
-
-PLAUSIBLE_RANGES = 2.0  # beyond the training range; a reading further out would spoil a profile
+from dualflow.stats.runs import run_length
 
 
 def build_series(
@@ -27,13 +26,15 @@ def build_series(
 ) -> Series:
     """Return the series of these readings, in which absent columns count as missing.
 
-    Upset readings stay labels, but are no inputs.
+    Upset and frozen readings stay labels, but are no inputs.
 
     Args:
         kept: a mask of the rows to use. The others are blank, and break every window.
         consume: free a large table's columns as they are read, which leaves it empty.
     """
+    readings = readings.as_forecast()
     table, upset_cells = readings.table, readings.upset_cells()
+    frozen = readings.frozen_cells()
     upsets = {
         table.frame.columns[at]: upset_cells[:, at]
         for at in np.flatnonzero(upset_cells.any(0)).tolist()
@@ -54,8 +55,9 @@ def build_series(
 
     values = _as_channels(values, task, first)
     upset_values = _set_upsets_aside(values, upsets, task, first)
+    is_frozen = _set_frozen_aside(values, frozen, task, first)
     turn = _unwrap_angles(values, task, scaling)
-    age = _fill_gaps(values, first, task.held)
+    age = fill_gaps(values, first, task.held)
     return Series(
         values=torch.from_numpy(values).T.contiguous(),
         age=None if age is None else torch.from_numpy(age).T.contiguous(),
@@ -74,6 +76,9 @@ def build_series(
         backcast=backcast,
         decoded=task.decoded,
         upsets=None if upset_values is None else torch.from_numpy(upset_values),
+        frozen=is_frozen,
+        unsound=_unsound_labels(upsets, frozen, upset_values, task),
+        ticks=table.ticks(),
     )
 
 
@@ -115,6 +120,41 @@ def _set_upsets_aside(
     return set_aside
 
 
+def _set_frozen_aside(
+    values: np.ndarray, frozen: dict[str, np.ndarray], task: Task, first: np.ndarray
+) -> dict[int, np.ndarray]:
+    """Blank the frozen `values` in place, and return them as `Series.frozen`."""
+    by_channel = {}
+    for at, (name, delay) in enumerate(task.channels if frozen else ()):
+        if name in frozen and name not in task.hidden:
+            by_channel[at] = delayed(frozen[name], delay, first) == 1
+            values[at, by_channel[at]] = np.nan
+    return by_channel
+
+
+def _unsound_labels(
+    upsets: dict[str, np.ndarray],
+    frozen: dict[str, np.ndarray],
+    upset_values: np.ndarray | None,
+    task: Task,
+) -> np.ndarray | None:
+    """Return `Series.unsound`, from the masks by column and the `upset_values` by channel."""
+    if not (upsets or frozen):
+        return None
+    rows = len(next(iter((upsets | frozen).values())))
+    unsound = np.zeros((len(task.targets), rows), bool)
+    for at, name in enumerate(task.targets):
+        unsound[at] = upsets.get(name, False) | frozen.get(name, False)
+    if upset_values is not None:
+        cause, effect = task.link_ends
+        is_upset = ~np.isnan(upset_values)
+        for channel in np.flatnonzero(is_upset.any(0)):
+            rows_since = run_length(~is_upset[:, channel])
+            is_in_view = (rows_since <= task.span + task.horizon) & (rows_since <= np.arange(rows))
+            unsound[effect[cause == channel]] |= is_in_view
+    return unsound.T.copy()
+
+
 def _unwrap_angles(values: np.ndarray, task: Task, scaling: Scaling) -> np.ndarray:
     """Let each angle run on across north, in place, and return `Series.turn`."""
     turn = np.zeros(len(values), np.float32)
@@ -126,23 +166,10 @@ def _unwrap_angles(values: np.ndarray, task: Task, scaling: Scaling) -> np.ndarr
     return turn
 
 
-def _fill_gaps(values: np.ndarray, first: np.ndarray, held: int) -> np.ndarray | None:
-    """Bridge every gap in place, and return each value's age in rows; None if there is no gap."""
-    with_gaps = np.flatnonzero(np.isnan(values.sum(1)))
-    if not len(with_gaps):
-        return None
-    age = np.zeros(values.shape, np.int32)
-    for at in with_gaps:
-        latest = gaps.last_read(~np.isnan(values[at]), first)
-        age[at] = np.where(latest < 0, NEVER, np.arange(len(first)) - latest)
-        values[at] = gaps.bridged(values[at], latest, first, held)
-    return age
-
-
 def _plausible_bounds(readings: Readings, task: Task, scaling: Scaling) -> np.ndarray:
-    """Return `Series.plausible`. Any level is plausible for a counter or an angle."""
+    """Return `Series.plausible`. Any level is plausible for a count or an angle."""
     margin = PLAUSIBLE_RANGES * (scaling.high - scaling.low)
     bounds = scaling.standardise(np.stack([scaling.low - margin, scaling.high + margin], 1))
-    unbounded = {*task.angles, *readings.conditioning.counters}.intersection(task.position)
+    unbounded = {*task.angles, *readings.conditioning.counts}.intersection(task.position)
     bounds[[task.position[name] for name in unbounded]] = -np.inf, np.inf
     return bounds[task.channel_nodes].T

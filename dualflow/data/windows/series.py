@@ -1,8 +1,9 @@
 """A table as the forecaster sees it: standardised, filled, and sliced into inputs and labels."""
 
 import copy
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -17,8 +18,11 @@ from dualflow.data.windows.inputs import Backcast, Inputs
 from dualflow.data.windows.lags import ROUGHNESS_SPANS, Lags, path_steps
 from dualflow.data.windows.profiles import Profile, cycle_before
 from dualflow.data.windows.running_sums import LARGEST_INPUT, take_rows
+from dualflow.data.windows.transients import FAR, transients
+from dualflow.stats import gaps
 
 NEVER = 2**30  # the age of a column that has had no reading in its stretch
+PLAUSIBLE_RANGES = 2.0  # beyond the training range; a reading further out would spoil a profile
 
 
 @dataclass(frozen=True)
@@ -42,6 +46,10 @@ class Series:
         decoded: whether `inputs` include what only the step decoder reads.
         upsets: (rows, channels) the upset readings, which are gaps in `values`, and otherwise NaN.
             None if there are none.
+        frozen: for each channel that froze, a mask of those rows, which are gaps in `values`.
+        unsound: (rows, targets) the labels that must not be learned from in service: they are
+            upset or frozen, or their forecast read an upset. None if there are none.
+        ticks: (rows,) each row's time in steps; None if the table has no times.
         history_limit: see `shortened`.
     """
 
@@ -62,6 +70,9 @@ class Series:
     backcast: Backcast | None = None
     decoded: bool = False
     upsets: Tensor | None = None
+    frozen: dict[int, np.ndarray] = field(default_factory=dict)
+    unsound: np.ndarray | None = None
+    ticks: np.ndarray | None = None
     history_limit: int | None = None
 
     # Origins and labels
@@ -101,16 +112,25 @@ class Series:
         if rows is not None:
             exists &= torch.from_numpy(rows)[ahead]
         labels = take_rows(self.readings, ahead).masked_fill_(~exists[..., None], torch.nan)
-        if self._has_angles:
+        if self.has_angles:
             turn = self.turn[self.own]
             last = self.last(origins)[:, self.own]
             labels -= whole_turns(labels - last + whole_turns(last, turn), turn)
         return labels.permute(2, 0, 1)
 
+    def sound_labels(self, origins: Tensor, horizons: np.ndarray) -> Tensor:
+        """Return the `labels` at the places of some horizons, with NaN for the `unsound` ones."""
+        ahead, exists = (part.numpy() for part in self.ahead(origins, self.steps[horizons]))
+        labels = self.readings.numpy()[ahead]
+        labels[~exists] = np.nan
+        if self.unsound is not None:
+            labels[self.unsound[ahead]] = np.nan
+        return torch.from_numpy(labels).permute(2, 0, 1)
+
     def errors(self, labels: Tensor, forecast: Tensor) -> Tensor:
         """Return `labels` − `forecast`; for an angle, the short way round."""
         errors = labels - forecast
-        if self._has_angles:
+        if self.has_angles:
             errors -= whole_turns(errors, self.turn[self.own, None, None])
         return errors.contiguous()
 
@@ -129,6 +149,8 @@ class Series:
             known=self._known_paths(origins, last),
             clock=self._clock[origins].T,
         )
+        if self._settled is not None:
+            self._forget_transients(inputs, origins, self._settled)
         if self.decoded:
             inputs = inputs._replace(
                 phase=self._phase[origins].T, roughness=self.roughness(origins)
@@ -199,6 +221,8 @@ class Series:
             values=self.values.index_select(1, channels),
             age=None if self.age is None else self.age.index_select(1, channels),
             upsets=None,
+            frozen={},
+            unsound=None,
             turn=self.turn[channels],
             plausible=self.plausible[:, channels],
             readings=self.readings[:, targets],
@@ -218,6 +242,8 @@ class Series:
             name: tree_map_only(Tensor, lambda tensor: tensor.to(device), value)
             for name, value in vars(self).items()
         }
+        if self._settled is not None:
+            moved["_settled"] = moved["_settled"]._replace(series=self._settled.series.to(device))
         return self._with_caches(**moved | {"decoded": False})
 
     def _with_caches(self, **changes: object) -> "Series":
@@ -249,12 +275,35 @@ class Series:
                 self._sums, origins, edges, windows[-1], age, self.turn
             )
             windows = torch.cat([blocks, windows])
-        if self._has_angles:
+        if self.has_angles:
             windows -= whole_turns(windows[-1], self.turn)
         if optional := lags.length - lags.least:
             is_lacking = origins - self._oldest_lags[:optional] < earliest
             windows[:optional].masked_fill_(is_lacking[..., None], torch.nan)
         return windows
+
+    def _forget_transients(self, inputs: Inputs, origins: Tensor, settled: "_Settled") -> None:
+        """Take the blocks and profiles of `inputs` from the `settled` series, in place.
+
+        A column that is outside its range at the origin keeps its own, since its spell may last.
+        """
+        channels, targets, series = settled
+        low, high = self._training_range[:, channels]
+        last = self.last(origins)[:, channels]
+        is_back = ((last >= low) & (last <= high)).T[:, None]
+
+        def replaced(own: Tensor, other: Tensor, where: Tensor) -> Tensor:
+            return torch.where(where & ~own.isnan(), other, own)
+
+        if blocks := len(self.lags.blocks):
+            means = series._windows(origins)[:blocks].permute(2, 0, 1)
+            older = inputs.windows[:, :blocks]
+            older[channels] = replaced(older[channels], means, is_back)
+        if len(targets):
+            seasons = series._seasons(origins, last)
+            inputs.seasons[targets] = replaced(
+                inputs.seasons[targets], seasons, is_back[series.own]
+            )
 
     def _seasons(self, origins: Tensor, last: Tensor) -> Tensor:
         """Return `Inputs.seasons`."""
@@ -283,7 +332,7 @@ class Series:
             is_lacking = before < self._earliest(origins)
             changes.append(change.masked_fill_(is_lacking[..., None], torch.nan))
         paths = torch.cat(changes)
-        if self._has_angles:
+        if self.has_angles:
             paths -= whole_turns(paths, self.turn[self.known])
         return paths.clamp_(-LARGEST_INPUT, LARGEST_INPUT).permute(2, 0, 1)
 
@@ -303,12 +352,53 @@ class Series:
         return int(self.steps[-1])
 
     @cached_property
-    def _has_angles(self) -> bool:
+    def has_angles(self) -> bool:
         return bool(self.turn.any())
+
+    @cached_property
+    def own_readings(self) -> np.ndarray:
+        """Each target's readings as they arrive, with NaN in the gaps. Shape (rows, targets)."""
+        return self.arrived(self.own)
 
     @cached_property
     def _path_steps(self) -> Tensor:
         return torch.from_numpy(path_steps(self._horizon))
+
+    @cached_property
+    def _training_range(self) -> Tensor:
+        """The lowest and highest reading in training, or NaN for any level. Shape (2, channels)."""
+        low, high = self.plausible
+        margin = (high - low) * PLAUSIBLE_RANGES / (1 + 2 * PLAUSIBLE_RANGES)
+        return torch.stack([low + margin, high - margin])
+
+    @cached_property
+    def _settled(self) -> "_Settled | None":
+        """The columns that had a transient, with a gap in its place; None if there are none."""
+        lags = self.lags
+        if not (lags.blocks or lags.profiled):
+            return None
+        low, high = self._training_range
+        margin = FAR * (high - low)
+        goes_far = (self.values.amin(0) < low - margin) | (self.values.amax(0) > high + margin)
+        channels = (goes_far & (margin > 0)).nonzero()[:, 0]
+        if not len(channels):
+            return None
+
+        first = self.first.numpy()
+        cycle = min((season.rows for season in lags.profiled), default=lags.window)
+        values = self.arrived(channels).T.copy()
+        for column, channel in zip(values, channels, strict=True):
+            ends = float(low[channel]), float(high[channel])
+            column[transients(column, first, *ends, cycle)] = np.nan
+        age = fill_gaps(values, first, held=0)
+        targets = torch.isin(self.own, channels).nonzero()[:, 0]
+        series = replace(
+            self.narrowed(channels, targets),
+            values=torch.from_numpy(values).T.contiguous(),
+            age=None if age is None else torch.from_numpy(age).T.contiguous(),
+            history_limit=None,
+        )
+        return _Settled(channels, targets, series)
 
     @cached_property
     def _sums(self) -> Tensor:
@@ -342,7 +432,7 @@ class Series:
         if not self.lags.profiled:
             return []
         values = self._without_implausible(torch.from_numpy(self.arrived(self.own)), self.own)
-        if self._has_angles:
+        if self.has_angles:
             values -= whole_turns(values, self.turn[self.own])
         first = self.first.numpy()
         horizon = max(1, self._horizon)
@@ -351,3 +441,24 @@ class Series:
             for season in self.lags.profiled
             for cycles in season.cycles
         ]
+
+
+class _Settled(NamedTuple):
+    """A `series` of only some `channels` and `targets` of another, without their transients."""
+
+    channels: Tensor
+    targets: Tensor
+    series: Series
+
+
+def fill_gaps(values: np.ndarray, first: np.ndarray, held: int) -> np.ndarray | None:
+    """Bridge every gap in place, and return each value's age in rows; None if there is no gap."""
+    with_gaps = np.flatnonzero(np.isnan(values.sum(1)))
+    if not len(with_gaps):
+        return None
+    age = np.zeros(values.shape, np.int32)
+    for at in with_gaps:
+        latest = gaps.last_read(~np.isnan(values[at]), first)
+        age[at] = np.where(latest < 0, NEVER, np.arange(len(first)) - latest)
+        values[at] = gaps.bridged(values[at], latest, first, held)
+    return age

@@ -1,8 +1,7 @@
-"""Correcting a model by its own errors, as their labels arrive.
+"""Correcting a soft sensor's drift by its errors at the latest lab values.
 
-A soft sensor that is named in `data.delay` kriges the errors at its latest lab values. Any other
-target whose labels arrive adds a share of its mean error, if validation rows show that this helps.
-Both read only the same stretch, and only so many rows of it.
+A Gaussian process kriges those errors over time and over the state of the causes. It reads only
+the same stretch, and only so many rows of it.
 """
 
 from dataclasses import dataclass, field, replace
@@ -25,9 +24,6 @@ LABELS_PER_ROW, LABELS = 12, (32, 128)
 FITTED_LABELS, BLOCK = 1536, 64  # the latest that fit a kernel, and how many are taken together
 FARTHEST = 5.0  # standard deviations
 CLEAR = 2.0  # standard errors by which a gain on validation rows is no chance
-MEMORIES = (8, 32, 128)  # of a bias update, in labels
-WORTHWHILE = 0.05  # the share of the RMSE that it must remove, in each half of the validation rows
-FEWEST_MEMORIES = 4  # that each half must be long
 LIKELY_DELAY, PERSISTENT = 10, 0.4  # rows, and a correlation over them that is worth 8% of the RMSE
 
 
@@ -134,76 +130,6 @@ def _choose(model: CoreModel, train: Samples, val: Samples, target: int) -> LabU
     return update
 
 
-@dataclass(frozen=True)
-class BiasUpdate:
-    """Adds `gain` (targets, 1, 1) times the mean error, at each horizon, of `memory` rows."""
-
-    gain: Tensor
-    memory: int
-
-    @classmethod
-    def fit(cls, model: CoreModel, val: Samples) -> "BiasUpdate | None":
-        """The memory that gains most, on the targets that gain enough; None if none does."""
-        series, horizons = val.series, len(val.series.steps)
-        origins = val.origins[-max(1024, BUDGETS.chunk_cells // 4 // model.lateness.numel()) :]
-        gap = max(1, round(float(val.rows.sum() / len(val.origins))))
-        most = len(origins) * gap / (2 * FEWEST_MEMORIES)
-        memories = [n * gap for n in MEMORIES if max(n * gap, horizons) <= most]
-        if not memories:
-            return None
-        point = model.run_network(series, origins).model
-        errors = series.errors(series.labels(origins, val.rows), point)
-        best, largest = None, 0.0
-        for memory in memories:
-            bias = _mean_errors(model, series, origins, errors, origins, memory) * ~errors.isnan()
-            products = torch.stack([errors * errors, errors * bias, bias * bias]).nansum(2)
-            halves = torch.stack([half.sum(2) for half in products.chunk(2, 2)], 1)
-            total, agreed, power = halves
-            gain = (agreed.sum(0) / power.sum(0)).nan_to_num(0.0).clamp(0, 1)
-            saved = (1 - (1 - gain * (2 * agreed - gain * power) / total).sqrt()).amin(0)
-            if (sum_saved := float(saved[saved >= WORTHWHILE].sum())) > largest:
-                best, largest = (
-                    cls((gain * (saved >= WORTHWHILE))[:, None, None], memory),
-                    sum_saved,
-                )
-        return best
-
-    def __call__(self, model: CoreModel, series: Series, origins: Tensor, point: Tensor) -> Tensor:
-        """What to add to the forecasts `point`, which save running the network there again."""
-        reach = self.memory + model.task.horizon + max([1, *model.task.delays.values()])
-        size = max(8 * reach, BUDGETS.chunk_cells // point[..., 0].numel())
-        counts, found = (origins // size).unique_consecutive(return_counts=True)[1].tolist(), []
-        for batch, given in zip(origins.split(counts), point.split(counts, 2), strict=True):
-            rows = torch.arange(max(0, int(batch[0]) - reach), int(batch[-1]) + 1)
-            rows = rows[rows - series.first[rows] >= series.span - 1]
-            others = rows[~torch.isin(rows, batch)]
-            rows, order = torch.cat([batch, others]).sort()
-            made = torch.cat([given, model.run_network(series, others).model], 2)[..., order]
-            errors = series.errors(series.labels(rows), made)
-            found.append(_mean_errors(model, series, rows, errors, batch, self.memory))
-        return torch.cat(found, 2) * self.gain
-
-
-def _mean_errors(
-    model: CoreModel, series: Series, rows: Tensor, errors: Tensor, origins: Tensor, memory: int
-) -> Tensor:
-    """By each origin, the mean of the latest `errors` from `rows` whose labels have arrived.
-
-    Each is cut off at `FARTHEST`, so that an absurd reading counts for little.
-    """
-    terms = torch.stack([errors.nan_to_num(0.0).clamp(-FARTHEST, FARTHEST), ~errors.isnan()])
-    totals = torch.nn.functional.pad(terms.cumsum(3, dtype=torch.float64), (1, 0))
-    latest, before = origins - model.lateness[..., None], series.first[origins] - 1
-    now, then = (
-        totals.gather(
-            3, torch.searchsorted(rows, end.maximum(before), right=True).expand(2, -1, -1, -1)
-        )
-        for end in (latest, latest - memory)
-    )
-    total, count = now - then
-    return (total / count.clamp(min=1)).float()
-
-
 def _drifting(model: CoreModel, val: Samples) -> list[str]:
     """The uncorrected soft sensors whose last validation error says much about the next one."""
     task, origins, found = model.task, val.origins[-4 * FITTED_LABELS :], []
@@ -224,46 +150,35 @@ def _drifting(model: CoreModel, val: Samples) -> list[str]:
 
 @dataclass(frozen=True)
 class Drift:
-    """A model's corrections, by default none, and a `note` on them for the user."""
+    """The corrections of a model's soft sensors, by default none, and a `note` for the user."""
 
     labs: list[LabUpdate] = field(default_factory=list)
-    bias: BiasUpdate | None = None
     note: str = ""
 
     @classmethod
     def fit(cls, model: CoreModel, train: Samples, val: Samples) -> "Drift":
         task = model.task
         labs = [lab for at in kriged(task) if (lab := _choose(model, train, val, at))]
-        arriving = task.horizon and task.delays.keys() & set(task.hidden)
-        bias = BiasUpdate.fit(model, val) if arriving or not task.hidden else None
         notes = []
-        if names := listing(task.targets[at] for at in cls(labs, bias).targets):
+        if names := listing(name for name in task.hidden if name in task.delays):
             notes.append(f"Corrected for drift, by the readings that have arrived: {names}.")
         if drifting := _drifting(model, val):
             notes.append(
                 f"The errors of {listing(drifting)} drift. If lab values arrive in service, say "
                 f"how late in data.delay, such as {{{drifting[0]}: 10}}, and they will correct it."
             )
-        return cls(labs, bias, " ".join(notes))
-
-    @property
-    def targets(self) -> list[int]:
-        """The places of the targets that are corrected."""
-        biased = self.bias.gain.nonzero()[:, 0].tolist() if self.bias else []
-        return [lab.target for lab in self.labs] + biased
+        return cls(labs, " ".join(notes))
 
     @property
     def memory(self) -> int:
         """The rows of errors that a correction reads."""
-        return max([self.bias.memory if self.bias else 0, *(lab.memory for lab in self.labs)])
+        return max((lab.memory for lab in self.labs), default=0)
 
     def __call__(
         self, model: CoreModel, series: Series, origins: Tensor, point: Tensor
     ) -> tuple[Tensor, Tensor]:
-        """What to add to the network's forecast, and the variance left beyond the usual."""
+        """Return what to add to the network's estimates, and the variance beyond the usual."""
         shift, variance = torch.zeros(2, *point.shape)
-        if self.bias:
-            shift = self.bias(model, series, origins, point)
         for lab in self.labs:
             shift[lab.target, 0], posterior = lab(model, series, origins, point[lab.target, 0])
             variance[lab.target, 0] = (posterior / lab.usual - 1).clamp(min=0)

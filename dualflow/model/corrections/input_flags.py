@@ -6,7 +6,7 @@ import numpy as np
 from torch import Tensor
 
 from dualflow.data.windows.series import Series
-from dualflow.model.model import Model
+from dualflow.model.corrections.training_ranges import TrainingRanges
 from dualflow.stats.lag_designs import lag_rows
 
 PATIENCE = 1.5  # times its usual wait, after which a sparse tag's reading is overdue
@@ -29,20 +29,32 @@ class InputFlags(NamedTuple):
     beyond: np.ndarray
 
 
-def input_flags(model: Model, series: Series, origins: Tensor) -> InputFlags:
-    """At each of the sorted `origins`, from its own row and earlier ones."""
-    rows, norms, values = origins.numpy(), model.training_ranges, series.values.numpy()
-    ages, least = None if series.age is None else series.age.numpy(), series.lags.least
-    beyond = np.zeros((len(rows), values.shape[1]), np.float32)
-    upset = beyond + np.nan if series.upsets is None else series.upsets.numpy()[rows]
-    read = values[max(0, rows[0] - least + 1) : rows[-1] + 1]
-    ends = np.array([read.min(0), read.max(0)])
-    if len(channels := np.flatnonzero((norms.beyond(ends) > MARGIN).any(0))):
-        window = lag_rows(rows, np.arange(least), series.first.numpy())[..., None]
-        away = norms.beyond(values[window, channels], channels)
-        away *= (away > MARGIN) & (ages is None or ages[window, channels] == 0)
-        beyond[:, channels] = away.max(0)
-    if ages is None:
+def input_flags(ranges: TrainingRanges, series: Series, origins: Tensor) -> InputFlags:
+    """Return the flags at each of the sorted `origins`, from its own row and earlier ones."""
+    rows = origins.numpy()
+    beyond = _beyond(ranges, series, rows)
+    upset = np.full_like(beyond, np.nan) if series.upsets is None else series.upsets.numpy()[rows]
+    if series.age is None:
         return InputFlags(np.zeros(upset.shape, np.int32), upset, beyond)
-    overdue = (ages[rows] > PATIENCE * (norms.gap - 1)) | ~np.isnan(upset)
-    return InputFlags(ages[rows] * overdue, upset, beyond)
+    age = series.age.numpy()[rows]
+    is_overdue = (age > PATIENCE * (ranges.gap - 1)) | ~np.isnan(upset)
+    return InputFlags(age * is_overdue, upset, beyond)
+
+
+def _beyond(ranges: TrainingRanges, series: Series, rows: np.ndarray) -> np.ndarray:
+    """Return `InputFlags.beyond`. Only the few channels that leave their range are looked into."""
+    values, latest = series.values.numpy(), series.lags.least
+    beyond = np.zeros((len(rows), values.shape[1]), np.float32)
+    period = values[max(0, rows[0] - latest + 1) : rows[-1] + 1]
+    extremes = np.array([period.min(0), period.max(0)])
+    channels = np.flatnonzero((ranges.beyond(extremes) > MARGIN).any(0))
+    if not len(channels):
+        return beyond
+
+    window = lag_rows(rows, np.arange(latest), series.first.numpy())[..., None]
+    distance = ranges.beyond(values[window, channels], channels)
+    distance *= distance > MARGIN
+    if series.age is not None:  # a value that bridges a gap is no reading
+        distance *= series.age.numpy()[window, channels] == 0
+    beyond[:, channels] = distance.max(0)
+    return beyond

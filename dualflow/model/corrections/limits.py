@@ -1,59 +1,93 @@
-"""Floors and ceilings: those that a target rested on in training, and the firm `data.bounds`."""
+"""Floors, ceilings and other values that a tag rests on."""
+
+from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from dualflow.data.windows.series import Series
-from dualflow.model.model import Model
+from dualflow.model.corrections.training_ranges import TrainingRanges
+from dualflow.stats.runs import run_length
 
 ROUNDING = 1e-5  # standard deviations; more than float32 loses
 
 
-def limits_at(model: Model, series: Series, origins: Tensor) -> tuple[Tensor, Tensor] | None:
-    """The standardised floor and ceiling at each origin, (targets, 1, batch); None without any.
+class RestingValues(NamedTuple):
+    """Standardised values that a target may read exactly. Each is (targets, 1, batch).
 
-    A limit that was only rested on is gone from the first reading that passes it.
+    Attributes:
+        floor, ceiling: infinite where there is none.
+        resting: the last reading if it is on a limit or the tag mostly stands still; else NaN.
+        idle: the limit on which the tag sits in most rows; else NaN.
     """
-    places, limits = model.training_ranges.limited, model.training_ranges.limits
-    if not places or not len(origins):
-        return None
-    scaling = model.scaling.of(model.task.target_nodes[places])
-    soft, firm = ((limits - scaling.mean) / scaling.scale).astype(np.float32)
-    channels, rows = series.own[places], slice(int(origins[-1]) + 1)
-    read = series.arrived(channels, rows) + (np.nan if model.task.hidden else 0)
-    if series.upsets is not None:
-        read = np.fmin(read, series.upsets[rows][:, channels].numpy())  # one of the two is NaN
-    ends = np.empty((2, len(series.own), 1, len(origins)), np.float32)
-    ends[0], ends[1] = -np.inf, np.inf
-    for side, passed in enumerate([read < soft[0] - ROUNDING, read > soft[1] + ROUNDING]):
-        gone = passed.any(0) & (origins.numpy()[:, None] >= passed.argmax(0))
-        ends[side, places, 0] = np.where(gone | np.isinf(soft[side]), firm[side], soft[side]).T
-    return torch.from_numpy(ends[0]), torch.from_numpy(ends[1])
+
+    floor: Tensor
+    ceiling: Tensor
+    resting: Tensor
+    idle: Tensor
+
+    def clip(self, values: Tensor) -> Tensor:
+        return values.clamp(self.floor, self.ceiling)
 
 
-def within_limits(model: Model, series: Series, origins: Tensor, forecast: Tensor) -> Tensor:
-    """The standardised `forecast` (targets, horizons, batch), clipped."""
-    ends = limits_at(model, series, origins)
-    return forecast if ends is None else forecast.clamp(*ends)
+def resting_values(
+    ranges: TrainingRanges, series: Series, origins: Tensor, last: Tensor, memory: int
+) -> RestingValues:
+    """Return those at each of the sorted `origins`, whose last readings are `last`.
+
+    A limit that was only seen in training is lifted while a reading within `memory` rows passed it.
+    """
+    rows = origins.numpy()
+    recent = slice(max(0, rows[0] - memory), rows[-1] + 1)
+    readings = series.own_readings[recent]
+    if series.upsets is not None:  # one of the two is NaN
+        readings = np.fmin(readings, series.upsets.numpy()[recent][:, series.own.numpy()])
+
+    limits = np.empty((2, len(series.own), 1, len(rows)), np.float32)
+    for side, sign in enumerate((-1, 1)):
+        seen: np.ndarray = ranges.limits[0, side]
+        firm: np.ndarray = ranges.limits[1, side]
+        limits[side] = np.where(np.isinf(seen), firm, seen)[:, None, None]
+        has_passed = readings < seen - ROUNDING if sign < 0 else readings > seen + ROUNDING
+        for target in np.flatnonzero(has_passed.any(0) & ranges.is_read):
+            rows_since = run_length(~has_passed[:, target])[rows - recent.start]
+            was_passed = (rows_since < memory) & (rows_since <= rows - recent.start)
+            limits[side, target, 0, was_passed] = firm[target]
+
+    floor, ceiling = torch.from_numpy(limits)
+    stands_still = torch.from_numpy(ranges.stands_still)[:, None, None]
+    is_resting = stands_still | (last == floor) | (last == ceiling)
+    idle = torch.from_numpy(ranges.idle)[:, None, None].expand_as(floor)
+    return RestingValues(floor, ceiling, last.masked_fill(~is_resting, torch.nan), idle)
 
 
-def bounds_within_limits(
-    model: Model, series: Series, origins: Tensor, last: Tensor, lower: Tensor, upper: Tensor
+def onto_resting_values(
+    rests: RestingValues, point: Tensor, unsteered: Tensor, offsets: Tensor
 ) -> tuple[Tensor, Tensor]:
-    """The bounds, clipped. A tag on its limit may well stay, so a bound near it moves onto it."""
-    if (ends := limits_at(model, series, origins)) is None:
-        return lower, upper
-    (floor, ceiling), width = ends, upper - lower
-    lower = torch.where((last == floor) & (lower - width < floor), floor, lower)
-    upper = torch.where((last == ceiling) & (upper + width > ceiling), ceiling, upper)
-    return lower.clamp(*ends), upper.clamp(*ends)
+    """Return the `offsets` (2, targets, horizons, batch) of the bounds, taking in resting values.
+
+    Many readings may be exactly such a value, and a bound that falls just short of it misses them
+    all. So it is taken in if it lies within one width of the `unsteered` interval.
+    """
+    below, above = offsets
+    for value in (rests.resting, rests.idle):
+        if value.isnan().all():
+            continue
+        offset = value - point
+        width = unsteered[1] - unsteered[0]
+        is_near = (offset >= unsteered[0] - width) & (offset <= unsteered[1] + width)
+        below = torch.where(is_near, below.minimum(offset - ROUNDING / 2), below)
+        above = torch.where(is_near, above.maximum(offset + ROUNDING / 2), above)
+    return below, above
 
 
-def snapped(model: Model, *values: np.ndarray) -> None:
-    """Put `values` (targets, horizons, batch), in their units, exactly on any limit they touch."""
-    places, limits = model.training_ranges.limited, model.training_ranges.limits
-    for ends, at in zip(limits.reshape(4, -1).T, places, strict=True):
-        for limit in ends[np.isfinite(ends)]:
-            for array in values:
-                array[at][abs(array[at] - limit) < ROUNDING * model.target_scale[at]] = limit
+def snap_to_limits(limits: np.ndarray, scale: np.ndarray, values: np.ndarray) -> None:
+    """Put `values` (targets, horizons, batch), in their units, exactly on any limit they touch.
+
+    `limits` is `TrainingRanges.limits_in_units`, and `scale` each target's standard deviation.
+    """
+    tolerance = ROUNDING * scale[:, None, None]
+    for limit in limits.reshape(4, -1, 1, 1):
+        if np.isfinite(limit).any():
+            np.copyto(values, limit, where=abs(values - limit) < tolerance)

@@ -1,6 +1,6 @@
 """Fitting `Outages` to a model, and mending its forecasts while inputs are out or wild."""
 
-from typing import NamedTuple
+from collections.abc import Callable
 
 import numpy as np
 import torch
@@ -8,10 +8,9 @@ from torch import Tensor
 
 from dualflow.budgets import BUDGETS
 from dualflow.data.angles import whole_turns
-from dualflow.data.windows.build import PLAUSIBLE_RANGES
 from dualflow.data.windows.running_sums import LARGEST_INPUT
 from dualflow.data.windows.samples import Samples
-from dualflow.data.windows.series import Series
+from dualflow.data.windows.series import PLAUSIBLE_RANGES, Series
 from dualflow.model.corrections.input_flags import InputFlags
 from dualflow.model.corrections.outages import (
     AGES,
@@ -31,40 +30,37 @@ from dualflow.nn.forecaster import Forecast
 HISTORY_ROWS = (512, 4096)
 
 
-class Recent(NamedTuple):
-    """One-step errors over each origin's last rows: (targets, batch, RESIDUALS), oldest first.
+def recent_residuals(
+    network: Callable[[Tensor], Forecast], series: Series, origins: Tensor, raw: Forecast
+) -> Tensor:
+    """Return the one-step errors in each origin's last rows. Shape (targets, batch, RESIDUALS).
 
-    They are NaN where a reading was missing, or the stretch is too young.
-
-    Attributes:
-        residuals, steps: the network's errors, and those of repeating the last value.
+    `raw` is what the `network` forecasts from the sorted `origins`. The oldest error comes first.
+    It is NaN where a reading was missing, or the stretch is too young.
     """
-
-    residuals: Tensor
-    steps: Tensor
-
-
-def recent_errors(model: Model, series: Series, origins: Tensor, raw: Forecast) -> Recent:
-    """`raw` is the network's forecast from the sorted `origins`."""
     rows = (origins[:, None] - torch.arange(RESIDUALS, -1, -1)).clamp(min=0)
     others = rows.unique()
     others = others[~torch.isin(others, origins)]
-    more = model.run_network(series, others)
-    place, order = torch.cat([origins, others]).sort()
-    rows_at = order[torch.searchsorted(place, rows)]
-    first, last = (
-        torch.cat([mine[:, 0], theirs[:, 0]], 1)[:, rows_at]
-        for mine, theirs in [(raw.model, more.model), (raw.last, more.last)]
-    )
-    sound = (rows >= series.first[origins, None] + series.span - 1).expand_as(last)
+    more = network(others)
+    sorted_rows, order = torch.cat([origins, others]).sort()
+    places = order[torch.searchsorted(sorted_rows, rows)]
+    next_step = torch.cat([raw.model[:, 0], more.model[:, 0]], 1)[:, places]
+    last = torch.cat([raw.last[:, 0], more.last[:, 0]], 1)[:, places]
+
+    is_read = (rows >= series.first[origins, None] + series.span - 1).expand_as(last)
     if series.age is not None:
-        sound = sound & (series.age[:, series.own][rows] == 0).permute(2, 0, 1)
-    read = last[..., 1:].masked_fill(~(sound[..., 1:] & sound[..., :-1]), torch.nan)
-    return Recent(series.errors(read, first[..., :-1]), series.errors(read, last[..., :-1]))
+        is_read = is_read & (series.age[rows][..., series.own] == 0).permute(2, 0, 1)
+    labels = last[..., 1:].masked_fill(~(is_read[..., 1:] & is_read[..., :-1]), torch.nan)
+    return series.errors(labels, next_step[..., :-1])
 
 
 def outage_shift(
-    model: Model, series: Series, origins: Tensor, raw: Forecast, found: InputFlags, recent: Recent
+    model: Model,
+    series: Series,
+    origins: Tensor,
+    raw: Forecast,
+    found: InputFlags,
+    residuals: Tensor,
 ) -> tuple[Tensor, Tensor]:
     """What to add to the forecast, and to its variance as a multiple of the usual one."""
     outages, (targets, horizons, _) = model.outages, raw.model.shape
@@ -90,7 +86,7 @@ def outage_shift(
     at, target = pairs // targets, pairs % targets
     added = outages.added(edges, age[cells], leap[cells], counts.cumsum(0) - counts)
 
-    residuals = recent.residuals[target, at]
+    residuals = residuals[target, at]
     fed = torch.stack([residuals[:, -1], residuals[:, :-1].mean(1)], 1)
     usable = torch.cat([torch.ones(len(fed), 1, dtype=torch.bool), ~fed.isnan()], 1)
     usable &= not model.task.hidden  # a soft sensor has no reading of its own to fall back on

@@ -14,6 +14,8 @@ import torch
 from torch import Tensor
 from torch.nn.functional import embedding_bag
 
+from dualflow.stats.least_squares import bounded_solution
+
 AGES = (1, 2, 4, 8, 16, 64, 256, 1024)  # at which the moments are measured
 KNOTS = 4  # horizons at which they are
 RESIDUALS = 4  # one-step residuals that are fed back
@@ -136,27 +138,11 @@ class Outages:
         diagonal += 1e-9 * diagonal + 0.01 * noise[:, :1, None]
         low, high = torch.zeros_like(cross), torch.full_like(cross, torch.inf)
         low[~boost, :, CHANGE], high[~boost, :, CHANGE] = -1, 0
-        gains = _bounded_solution(gram, cross, low, high)
+        gains = bounded_solution(gram, cross, low, high)
         won = ((2 * cross - (gram @ gains[..., None])[..., 0]) * gains).sum(2)
         gains *= (won > 0)[..., None]
         left = (added[..., ERROR, ERROR] - won.clamp(min=0)).clamp(min=0)
         return gains.float(), (left / noise).float()
-
-
-def _bounded_solution(gram: Tensor, cross: Tensor, low: Tensor, high: Tensor) -> Tensor:
-    """Least squares within bounds: a gain that passes one is held there, and the rest solved anew.
-
-    The regressors are nearly collinear, so clipping one alone would leave the others too large.
-    """
-    gains, held = torch.zeros_like(cross), torch.zeros_like(cross, dtype=torch.bool)
-    for _ in range(ERROR):
-        system = torch.where(held[..., None], torch.eye(ERROR), gram)
-        free = torch.linalg.solve_ex(system, torch.where(held, gains, cross)).result
-        gains = free.nan_to_num_(0.0, 0.0, 0.0).clamp(low, high)
-        if not (passed := (gains != free) & ~held).any():
-            break
-        held |= passed
-    return gains
 
 
 def _regressors(change: Tensor, residuals: Tensor) -> Tensor:

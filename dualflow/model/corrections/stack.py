@@ -1,73 +1,107 @@
-"""What is done to the network's forecast where its inputs are doubtful, and at a tag's limits.
+"""What is done to the network's forecast: before the online combination, and after it.
 
 Every change counts under the target's own past, and reads only the target's own inputs.
 """
 
+from functools import partial
 from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
+from torch.utils._pytree import tree_map_only
 
 from dualflow.data.angles import TURN, whole_turns
 from dualflow.data.windows.series import Series
-from dualflow.model.corrections.input_flags import STRANGE, InputFlags, input_flags
-from dualflow.model.corrections.limits import within_limits
-from dualflow.model.corrections.outage_correction import (
-    Recent,
-    after_gaps,
-    outage_shift,
-    recent_errors,
-)
-from dualflow.model.corrections.outages import Outages
+from dualflow.model.corrections.input_flags import STRANGE, input_flags
+from dualflow.model.corrections.limits import RestingValues, resting_values
+from dualflow.model.corrections.outage_correction import after_gaps, outage_shift, recent_residuals
 from dualflow.model.model import Model
 from dualflow.nn.forecaster import Forecast
 
 
 class Corrected(NamedTuple):
-    """`variance` (targets, horizons, batch) is added variance, in usual squared errors, or None."""
+    """Forecasts from some `origins`. Every tensor has the batch last.
 
+    Attributes:
+        variance: (targets, horizons, batch) what is added to it, in usual squared errors, or None.
+        fresh: (targets, 1, batch) the last reading, or NaN where the next is overdue.
+        upset: like that, the target's reading where it is upset, and otherwise NaN.
+    """
+
+    origins: Tensor
     forecast: Forecast
     variance: Tensor | None
+    fresh: Tensor
+    upset: Tensor
+    rests: RestingValues
 
     def widened(self, size: Tensor) -> Tensor:
-        """The size of an error, as a multiple of the usual one, given that with healthy inputs."""
+        """Return an error's size as a multiple of the usual one, from that with healthy inputs."""
         return size if self.variance is None else (size.square() + self.variance).sqrt()
 
+    def only(self, mask: np.ndarray) -> "Corrected":
+        """Return the forecasts from the origins in the `mask`."""
+        if mask.all():
+            return self
+        places = torch.from_numpy(np.flatnonzero(mask))
+        return tree_map_only(Tensor, lambda values: values.index_select(-1, places), self)
 
-def corrected(model: Model, series: Series, origins: Tensor, raw: Forecast) -> Corrected:
-    """The network's forecast from the sorted `origins`, as it is given out."""
-    point, last, variance = raw.model, raw.last, None
+    def as_arrays(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Return what the combination takes: the origins, the forecast and the fresh readings."""
+        return self.origins.numpy(), self.forecast.model.numpy(), self.fresh.numpy()
+
+
+def mended(model: Model, series: Series, origins: Tensor) -> Corrected:
+    """Return the network's forecast from the sorted `origins`, mended where inputs are lacking."""
+    ranges = model.training_ranges
+    network = partial(model.run_network, series)
+    raw = network(origins)
+    flags = input_flags(ranges, series, origins)
+    point, variance = raw.model, None
     if model.sparse is not None:
         point = model.sparse.shrunk(series, origins, raw)
-    if model.outages is not None and len(origins):
-        found = input_flags(model, series, origins)
-        if found.age.any() or found.beyond.max() > STRANGE:
-            recent = recent_errors(model, series, origins, raw)
-            shift, variance = outage_shift(
-                model, series, origins, raw._replace(model=point), found, recent
-            )
-            point = torch.where(_lost(model, model.outages, found, recent), last, point + shift)
-            upset = torch.from_numpy(found.upset)[:, series.own].T[:, None]
-            point, last = (torch.where(upset.isnan(), x, upset) for x in (point, last))
-        if (back := after_gaps(model, series, origins)) is not None:
-            variance = back if variance is None else variance + back
-    if model.drift.memory and len(origins):
+    if model.outages is not None:
+        if flags.age.any() or flags.beyond.max() > STRANGE:
+            residuals = recent_residuals(network, series, origins, raw)
+            shrunk = raw._replace(model=point)
+            shift, variance = outage_shift(model, series, origins, shrunk, flags, residuals)
+            point = point + shift
+        variance = _sum(variance, after_gaps(model, series, origins))
+    if model.drift.labs:
         shift, unsure = model.drift(model, series, origins, raw.model)
-        point, variance = point + shift, unsure if variance is None else variance + unsure
+        point = point + shift
+        variance = _sum(variance, unsure)
+
+    own = series.own.numpy()
+    is_overdue = torch.from_numpy(flags.age[:, own].T[:, None] > 0)
+    fresh = raw.last[:, :1].masked_fill(is_overdue, torch.nan)
+    upset = torch.from_numpy(flags.upset[:, own].T[:, None])
+    rests = resting_values(ranges, series, origins, fresh, model.combination.memory)
+    return Corrected(origins, raw._replace(model=point), variance, fresh, upset, rests)
+
+
+def finished(model: Model, series: Series, part: Corrected, shift: Tensor) -> Corrected:
+    """Return the forecast with the combination's `shift`, on its dial and within its limits.
+
+    A target that is upset is forecast to stay as it reads.
+    """
+    point, linear, last = part.forecast
+    point = point + shift
+    if series.upsets is not None:
+        is_sound = part.upset.isnan()
+        point = torch.where(is_sound, point, part.upset)
+        last = torch.where(is_sound, last, part.upset)
     if model.task.angles:
         scaling = model.scaling.of(model.task.target_nodes)
         middle = torch.from_numpy(((scaling.low >= 0) * TURN / 2 - scaling.mean) / scaling.scale)
         turn = series.turn[series.own, None, None]
         point = point - whole_turns(point - middle.float()[:, None, None], turn)
-    point = within_limits(model, series, origins, point)
-    return Corrected(Forecast(point, raw.linear, last), variance)
+    return part._replace(forecast=Forecast(part.rests.clip(point), linear, last))
 
 
-def _lost(model: Model, outages: Outages, found: InputFlags, recent: Recent) -> Tensor:
-    """(targets, 1, batch) where inputs are strange and the last value did far better of late."""
-    cause, effect = model.task.link_ends
-    strange = torch.from_numpy(found.beyond[:, cause] > STRANGE).T.float()
-    strange = torch.zeros(recent.steps.shape[:2]).index_add_(0, torch.from_numpy(effect), strange)
-    missed = recent.residuals.square()
-    beaten = (missed > 4 * recent.steps.square()) & (missed > outages.noise[:, :1, None])
-    return ((strange > 0) & beaten.all(2) & (not model.task.hidden))[:, None]
+def _sum(first: Tensor | None, second: Tensor | None) -> Tensor | None:
+    """Return the sum of two variances, where None stands for zero."""
+    if first is None or second is None:
+        return second if first is None else first
+    return first + second

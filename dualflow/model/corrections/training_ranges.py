@@ -9,6 +9,8 @@ from dualflow.data.conditioning.recognised import Conditioning, Limit
 from dualflow.data.scaling import Scaling
 from dualflow.data.task import Task
 
+Bounds = Mapping[str, tuple[float | None, float | None]]
+
 
 @dataclass(frozen=True)
 class TrainingRanges:
@@ -16,53 +18,69 @@ class TrainingRanges:
 
     Attributes:
         middle, width: (channels,) of the training range, standardised. The middle is NaN where no
-            level is strange: for a counter, an angle, a soft sensor's target.
+            level is strange: for a count, an angle, a soft sensor's target.
         gap: (channels,) the rows from one reading to the next.
         heeded: (links,) False for a cause that was flat or empty, and so moves no forecast.
-        limited: the places of the targets that have a limit.
-        limits: (2, 2, limited) in their units: those rested on and the firm ones, each as floor and
-            ceiling, infinite for none. A firm limit replaces the other.
+        limits: (2, 2, targets) those seen in training and the firm ones, each as floor and ceiling.
+            They are standardised, and infinite for none. A firm limit replaces the other.
+        limits_in_units: the same in the targets' own units.
+        is_read: (targets,) False for a soft sensor, whose own readings are hidden.
+        stands_still: (targets,) whether most readings repeat the one before.
+        idle: (targets,) the standardised limit on which most readings sit; NaN for none.
     """
 
     middle: np.ndarray
     width: np.ndarray
     gap: np.ndarray
     heeded: np.ndarray
-    limited: list[int]
     limits: np.ndarray
+    limits_in_units: np.ndarray
+    is_read: np.ndarray
+    stands_still: np.ndarray
+    idle: np.ndarray
 
     @classmethod
     def of(
-        cls,
-        task: Task,
-        scaling: Scaling,
-        found: Conditioning,
-        bounds: Mapping[str, tuple[float | None, float | None]],
+        cls, task: Task, scaling: Scaling, found: Conditioning, bounds: Bounds
     ) -> "TrainingRanges":
-        channels, (cause, effect) = scaling.of(task.channel_nodes), task.link_ends
+        channels, targets = scaling.of(task.channel_nodes), scaling.of(task.target_nodes)
+        cause, effect = task.link_ends
         middle = ((channels.high + channels.low) / 2 - channels.mean) / channels.scale
-        free = {*found.counters, *task.angles, *task.hidden}
-        middle[[channel.column in free for channel in task.channels]] = np.nan
-        limited = [
-            at for at, name in enumerate(task.targets) if name in found.limits or name in bounds
-        ]
-        limits = np.empty((2, 2, len(limited)))
-        for column, name in enumerate(task.targets[at] for at in limited):
-            rested, firm = found.limits.get(name, Limit()), bounds.get(name, (None, None))
-            limits[..., column] = np.array([(rested.low, rested.high), firm], float)
-        limits[0, ~np.isnan(limits[1])] = np.nan
+        unbounded = {*found.counts, *task.angles, *task.hidden}
+        middle[[channel.column in unbounded for channel in task.channels]] = np.nan
+
+        limits = _limits(task, targets, found, bounds)
+        idle = np.array([found.idle.get(name, np.nan) for name in task.targets])
+        is_read = ~np.isin(task.targets, task.hidden)
         return cls(
-            middle,
-            (channels.high - channels.low) / channels.scale,
-            np.array([found.gaps.get(channel.column, 1) for channel in task.channels]),
-            (channels.spread[cause] > 0) | (cause == task.own_channels[effect]),
-            limited,
-            np.where(np.isnan(limits), [[-np.inf], [np.inf]], limits),
+            middle=middle,
+            width=(channels.high - channels.low) / channels.scale,
+            gap=np.array([found.gaps.get(channel.column, 1) for channel in task.channels]),
+            heeded=(channels.spread[cause] > 0) | (cause == task.own_channels[effect]),
+            limits=((limits - targets.mean) / targets.scale).astype(np.float32),
+            limits_in_units=limits,
+            is_read=is_read,
+            stands_still=np.isin(task.targets, found.still) & is_read,
+            idle=((idle - targets.mean) / targets.scale).astype(np.float32),
         )
 
     def beyond(
         self, values: np.ndarray, channels: np.ndarray | np.integer | slice = slice(None)
     ) -> np.ndarray:
-        """How many training ranges the standardised `values` (..., channels) lie outside it."""
+        """Return how many training ranges the standardised `values` (..., channels) lie outside."""
         width = self.width[channels]
         return (abs(values - self.middle[channels]) - width / 2) / (width + (width == 0))
+
+
+def _limits(task: Task, targets: Scaling, found: Conditioning, bounds: Bounds) -> np.ndarray:
+    """Return `limits_in_units`. A tag that was never negative has a floor of zero, at least."""
+    limits = np.empty((2, 2, len(task.targets)))
+    seen, firm = limits
+    for at, name in enumerate(task.targets):
+        rested = found.limits.get(name, Limit())
+        seen[:, at] = rested.low, rested.high
+        firm[:, at] = bounds.get(name, (None, None))
+        if rested.low is None and targets.low[at] >= 0 and name not in task.angles:
+            seen[0, at] = 0
+    seen[~np.isnan(firm)] = np.nan
+    return np.where(np.isnan(limits), [[-np.inf], [np.inf]], limits)

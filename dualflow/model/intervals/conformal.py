@@ -16,7 +16,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from dualflow.data.windows.series import NEVER, Series
+from dualflow.data.windows.series import Series
 from dualflow.errors import DualFlowError
 from dualflow.model.intervals.error_size import ErrorSize
 from dualflow.nn.forecaster import Forecast
@@ -158,36 +158,3 @@ class Intervals:
         factor = np.divide(width[:, -1:], width[:, :-1] + 1e-30, dtype=np.float32)
         factor = factor.clip(self.narrowest, WIDEST)
         return torch.from_numpy(np.where(width[:, -1:] > 0, factor, 1))
-
-
-class Misses:
-    """Counts of the misses that are known by each origin, as origins are fed in order.
-
-    Args:
-        lateness: (targets, probes) the rows after an origin by which its label has arrived.
-    """
-
-    def __init__(self, memory: int, lateness: Tensor) -> None:
-        self.memory, self.lateness = memory, lateness.numpy()[..., None]
-        self.origins = np.zeros(0, np.int64)
-        self.events = np.zeros((2, *lateness.shape, 0), bool)
-
-    def add(self, origins: np.ndarray, missed: Tensor, seen: Tensor) -> None:
-        """Take note of masks (targets, probes, batch), and forget what no later origin counts."""
-        late = self.lateness[self.lateness < NEVER].max(initial=0)
-        kept = self.origins.searchsorted(origins[0] - self.memory - late)
-        self.origins = np.concatenate([self.origins[kept:], origins])
-        self.events = np.concatenate([self.events[..., kept:], [missed.numpy(), seen.numpy()]], 3)
-
-    def known(self, origins: np.ndarray) -> np.ndarray:
-        """(2, targets, batch) recent misses and labels.
-
-        The latest quarter of the memory counts five times, so the total is twice the memory.
-        """
-        totals = np.zeros((*self.events.shape[:3], len(self.origins) + 1), np.int32)
-        np.cumsum(self.events, 3, out=totals[..., 1:])
-        now, recent, old = (
-            np.take_along_axis(totals, self.origins.searchsorted(rows, "right")[None], 3)
-            for rows in (origins - self.lateness - n for n in (0, self.memory // 4, self.memory))
-        )
-        return (5 * now - 4 * recent - old).sum(2)

@@ -24,14 +24,14 @@ def as_plain(model: Model, sample: TrainingSample) -> tuple[Model, TrainingSampl
     The model differs only in its scaling, which is that of the new columns.
     """
     task = model.task
-    names = [name for name in task.nodes if name in {*task.angles, *model.conditioning.counters}]
+    names = [name for name in task.nodes if name in {*task.angles, *model.conditioning.counts}]
     if not names:
         return model, sample
     nodes = [task.position[name] for name in names]
     old = model.scaling.of(nodes)
     in_units = pd.DataFrame(sample.values[nodes].T * old.scale + old.mean, columns=names)
     readings = Readings.taken_as_is(Table(in_units, np.unique(sample.first)), model.conditioning)
-    readings = readings.centred(names, old).with_rates()
+    readings = readings.centred(names, old).with_rates(model.conditioning.counts)
 
     new = Scaling.fit(readings.table, names, np.ones(len(readings), bool))
     new = new._replace(mean=np.where(np.isin(names, task.angles), old.mean, new.mean))

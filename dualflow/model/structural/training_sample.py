@@ -40,7 +40,7 @@ class TrainingSample:
         """
         rows = _spread_periods(np.flatnonzero(seen & ~upsets.rows), len(task.nodes))
         whole = Readings.of(readings.recorded, readings.conditioning, keep_interpolated=True)
-        table = whole.without(upsets.cells).table.only(rows)
+        table = whole.as_forecast().without(upsets.cells).table.only(rows)
         sample = Readings.taken_as_is(table, readings.conditioning)
         times = local_seconds(table.frame.index, task.lags.zone)
         return cls(

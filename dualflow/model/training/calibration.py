@@ -12,11 +12,12 @@ from dualflow.data.windows.samples import Samples
 from dualflow.data.windows.series import Series
 from dualflow.model.corrections.drift import Drift
 from dualflow.model.corrections.outage_correction import fit_corrections
-from dualflow.model.corrections.stack import Corrected, corrected
+from dualflow.model.corrections.stack import Corrected, finished, mended
 from dualflow.model.intervals.conformal import Intervals, ShortPast
 from dualflow.model.intervals.error_size import ErrorSize
 from dualflow.model.intervals.missing_covariates import MissingCovariateVariance
 from dualflow.model.model import Model
+from dualflow.model.online.state import OnlineState
 from dualflow.model.problem import Problem
 
 # Samples for one fit, as the budget allows. The lower number gives a 90% bound to 1.3 points.
@@ -32,10 +33,10 @@ def affordable(samples: Samples, most: int = _MOST_SAMPLES) -> Samples:
     return samples.thinned(min(most, max(_ENOUGH_SAMPLES, BUDGETS.sample_cells // 2 // cells)))
 
 
-def calibrate(problem: Problem, finished: bool) -> None:
-    """Fit all that follows from the network's weights; roughly, unless training is `finished`."""
+def calibrate(problem: Problem, is_final: bool) -> None:
+    """Fit all that follows from the network's weights; roughly, unless they are final."""
     model = problem.model
-    if not finished:
+    if not is_final:
         _fit_centres(model, affordable(problem.train, _MOST_FOR_MEANS))
         errors = _Errors.of(model, affordable(problem.val, 4 * _MOST_SAMPLES))
         model.intervals = Intervals.fit(errors.errors)
@@ -66,10 +67,11 @@ def _fit_intervals(problem: Problem) -> Intervals:
     if lacks_labels:  # training labels may serve, since each is foretold from those before
         seen = Samples.within(series, problem.train.rows | held_out.rows)
         held_out = replace(seen, origins=seen.origins[-_REMEMBERED_LABELS:])
-    val = _Errors.of(model, affordable(held_out, 4 * most))
+    val = _Errors.of(model, affordable(held_out, 4 * most), online=True)
     train = _Errors.of(model, affordable(problem.train, most))
     seed = model.config.train.seed
-    size = ErrorSize.fit(series, train.origins, train.made.forecast, train.errors, seed)
+    [made] = train.made
+    size = ErrorSize.fit(series, made.origins, made.forecast, train.errors, seed)
 
     is_read = ~series.readings[problem.train.rows].isnan()
     share_read = max(float(is_read.float().mean(0).median()), _LEAST_SHARE_READ)
@@ -126,19 +128,27 @@ def _missing_covariate_variance(model: Model, val: Samples) -> MissingCovariateV
 
 
 class _Errors(NamedTuple):
-    """The corrected forecasts that were `made` from some origins, and their errors."""
+    """The corrected forecasts that were `made` from some origins, in parts, and their errors."""
 
-    origins: Tensor
-    made: Corrected
+    made: list[Corrected]
     errors: Tensor
 
     @classmethod
-    def of(cls, model: Model, samples: Samples) -> "_Errors":
+    def of(cls, model: Model, samples: Samples, online: bool = False) -> "_Errors":
+        """Return those of the samples; with `online`, after the combination as well.
+
+        That has to replay the rows between the samples, and hardly changes training errors.
+        """
         series, origins = samples.series, samples.origins
-        made = corrected(model, series, origins, model.run_network(series, origins))
-        return cls(origins, made, series.errors(samples.labels(), made.forecast.model))
+        if online:
+            made = list(OnlineState(model).corrected(series, origins))
+        else:
+            made = [finished(model, series, mended(model, series, origins), torch.zeros(()))]
+        point = torch.cat([part.forecast.model for part in made], 2)
+        return cls(made, series.errors(samples.labels(), point))
 
     def scaled(self, series: Series, size: ErrorSize) -> Tensor:
         """Return each error over the `size` that was expected on its side of the forecast."""
-        below, above = self.made.widened(size(series, self.origins, self.made.forecast))
+        sizes = [part.widened(size(series, part.origins, part.forecast)) for part in self.made]
+        below, above = torch.cat(sizes, 3)
         return self.errors / torch.where(self.errors < 0, below, above)

@@ -74,7 +74,7 @@ def fit(
     if model.network.decoder is not None:
         fit_decoder(model, model.network.decoder, problem.train)
         learner.blender.fit(with_decoder=True)
-    calibrate(problem, finished=True)
+    calibrate(problem, is_final=True)
     if causal:
         model.normal = normal.with_network(problem.val)
     return progress
@@ -157,7 +157,7 @@ def _run_epochs(
             if best_epoch(history) == epoch:
                 progress.best = learner.optimiser.average.to("cpu", copy=True)
             if pause and (epoch % between_pauses == 0 or is_finished()):
-                calibrate(problem, finished=False)
+                calibrate(problem, is_final=False)
                 pause(progress)
             bar.set_postfix(loss=f"{loss:.4f}", val=f"{error:.4f}", refresh=False)
             bar.update()

@@ -1,0 +1,44 @@
+"""Counting how often recent intervals missed, which steers the width of the next."""
+
+import numpy as np
+import torch
+
+from dualflow.data.windows.series import Series
+from dualflow.model.online.ledger import Ledger
+
+_RECENT_SHARE, _RECENT_WEIGHT = 0.25, 5  # so the weights add up to twice the memory
+
+
+def count_misses(
+    ledger: Ledger,
+    series: Series,
+    origins: np.ndarray,
+    probes: np.ndarray,
+    lateness: np.ndarray,
+    memory: int,
+) -> np.ndarray:
+    """Return the weighted misses and labels that each origin knows of. Shape (2, targets, batch).
+
+    Args:
+        ledger: the forecast, the offsets of its two bounds, and 1 where a hit counts as well as a
+            miss. Each is (targets, probes, origins).
+        probes: the places of the horizons that are counted.
+        lateness: (targets, probes) the rows after an origin by which its label has arrived.
+        memory: the rows of origins that are counted. The latest quarter counts five times.
+    """
+    point, below, above, hit_counts = ledger.arrays
+    labels = series.sound_labels(torch.from_numpy(ledger.origins), probes)
+    errors = series.errors(labels, torch.from_numpy(point)).numpy()
+    is_miss = (errors < below) | (errors > above)
+    is_counted = is_miss | (~np.isnan(errors) & (hit_counts > 0))
+
+    totals = np.zeros((2, *errors.shape[:2], errors.shape[2] + 1), np.int32)
+    np.cumsum([is_miss, is_counted], 3, out=totals[..., 1:])
+    if (lateness == lateness[:1]).all():
+        lateness = lateness[:1]  # one search then serves all targets
+    newest = origins - lateness[..., None]
+    now, recent, old = (
+        np.take_along_axis(totals, ledger.origins.searchsorted(newest - age, "right")[None], 3)
+        for age in (0, int(_RECENT_SHARE * memory), memory)
+    )
+    return (_RECENT_WEIGHT * (now - recent) + recent - old).sum(2)
