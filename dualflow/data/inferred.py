@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 from dualflow.data.time.calendar import Calendar
+from dualflow.data.time.opening_hours import OpeningHours
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,7 @@ class InferredOptions:
     Attributes:
         good_quality: a good quality code, which stands for its scheme.
         zone: the clock on which times with offsets were read: a zone's name, or an offset.
+        hours: the hours of the week that have rows, if the others are closed.
         tags: the columns of a long table whose cells were joined into names, if there were several.
         sentinels: by column, the codes that were recognised as standing for no reading.
         ranges: by column, those of the real readings, by which a new code is known.
@@ -43,6 +45,7 @@ class InferredOptions:
     good_quality: str | None = None
     zone: str | None = None
     calendar: Calendar | None = None
+    hours: OpeningHours | None = None
     tags: tuple[str, ...] = ()
     sentinels: dict[str, tuple[float, ...]] = field(default_factory=dict)
     ranges: dict[str, Range] = field(default_factory=dict)

@@ -14,6 +14,7 @@ from dualflow.config.reading import NeedsKey
 from dualflow.data.inferred import InferredOptions
 from dualflow.data.time.calendar import Calendar
 from dualflow.data.time.dates import parse_dates, period_named
+from dualflow.data.time.opening_hours import OpeningHours
 from dualflow.errors import DualFlowError
 
 
@@ -38,7 +39,7 @@ class Table:
         starts: the first row of each unbroken stretch.
         episodes: the episode of each stretch, if the table has episodes.
         step: its usual length; None without a time column or with a single row.
-        calendar: the rule of steps of a day or more, whose length may vary.
+        calendar: the rule of steps whose length varies: days or months, or opening hours.
         inferred: the reading options that this file made evident, to be stored with a run.
         in_digits: the dates were written like 199001, which format-1 runs took for numbers.
     """
@@ -51,7 +52,7 @@ class Table:
     notes: list[str] = field(default_factory=list)
     source: str = "the table"
     inferred: InferredOptions = field(default_factory=InferredOptions)
-    calendar: Calendar | None = None
+    calendar: Calendar | OpeningHours | None = None
     in_digits: bool = False
 
     @property

@@ -63,15 +63,21 @@ def _with_times(table: Table, times: pd.DatetimeIndex, options: Options) -> Tabl
     if len(times) < 2 or times.hasnans or (zone and str(times.tz) != zone):
         return None
     times = times.as_unit("us").rename(times.name or None)
+    table.frame.index = times
+    if hours := options.inferred.hours:
+        table.calendar, table.step = hours, hours.nominal
+        ordinals, is_open = hours.place(times, binned=False)
+        is_exact = (hours.times(ordinals, times) == grid.ticks(times)).all()
+        return table if is_open.all() and is_exact and (np.diff(ordinals) == 1).all() else None
+
     intervals = np.diff(times.to_numpy("datetime64[us]").view(np.int64))
     table.step = pd.Timedelta(microseconds=int(intervals[0]))
-    if intervals[0] > grid.DAY / 2:
-        table.calendar = find_calendar(times, options.inferred.calendar, later=True)
-    if table.calendar:
-        table.step = table.calendar.nominal
-        intervals = np.diff(table.calendar.ordinals(times))
-    step = table.calendar.count if table.calendar else max(intervals[0], 1)
-    table.frame.index = times
+    step = max(intervals[0], 1)
+    is_long = step > grid.DAY / 2
+    if is_long and (calendar := find_calendar(times, options.inferred.calendar, later=True)):
+        table.calendar, table.step = calendar, calendar.nominal
+        intervals = np.diff(calendar.ordinals(times))
+        step = calendar.count
     return table if (intervals == step).all() else None
 
 

@@ -6,6 +6,8 @@ from dualflow.config import Config
 from dualflow.data.splits import Part
 from dualflow.data.table import Table, describe_step
 from dualflow.data.task import Task
+from dualflow.data.time.calendar import Calendar
+from dualflow.data.time.opening_hours import OpeningHours
 from dualflow.errors import listing
 
 
@@ -16,6 +18,7 @@ def summarise(
     lines = {
         "Data": f"{table.source}: {len(table.frame):,} rows × {len(task.nodes)} columns",
         "Span": _span(table),
+        "Open": _opening_hours(table),
         "Split": _split(table, parts),
         "Graph": _graph(task, discovered),
         "Targets": f"{len(task.targets)}: {listing(task.targets, 3)}",
@@ -32,11 +35,21 @@ def _span(table: Table) -> str:
     index = table.frame.index
     step = "no time column"
     if table.step is not None:
-        step = f"a row every {table.calendar or describe_step(table.step)}"
+        calendar = table.calendar if isinstance(table.calendar, Calendar) else None
+        step = f"a row every {calendar or describe_step(table.step)}"
     line = f"{index.min()} to {index.max()}, {step}"
     if len(table.starts) > 1:
         line += f", in {len(table.starts):,} unbroken stretches"
     return line
+
+
+def _opening_hours(table: Table) -> str:
+    """Return the hours that have rows, if the others are closed."""
+    if not isinstance(table.calendar, OpeningHours):
+        return ""
+    return (
+        f"{table.calendar} ({table.calendar.rows_per_week:,} rows a week; other hours are skipped)"
+    )
 
 
 def _split(table: Table, parts: np.ndarray) -> str:

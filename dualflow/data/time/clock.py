@@ -40,7 +40,10 @@ class Season:
 
 
 class Times(NamedTuple):
-    """Each row's `local` wall-clock time since 1970, and its `offset` from UTC, in seconds."""
+    """Each row's `local` wall-clock time since 1970, and its `offset` from UTC, in seconds.
+
+    The offset leaves out changes of the clock in closed hours, which add or remove no row.
+    """
 
     local: np.ndarray
     offset: np.ndarray
@@ -54,7 +57,12 @@ def local_seconds(index: pd.Index, zone: str | None) -> Times | None:
         index = index.tz_convert(zone)
     local = index.tz_localize(None).to_numpy("datetime64[s]").astype(np.int64)
     utc = index.to_numpy("datetime64[s]").astype(np.int64)
-    return Times(local, local - utc)
+    offset = local - utc
+    if index.tz and (changes := np.diff(offset)).any():
+        intervals = abs(np.diff(utc))
+        is_closed = intervals > np.median(intervals)
+        offset[1:] -= np.cumsum(changes * is_closed)
+    return Times(local, offset)
 
 
 def weekend(days: Any) -> Any:

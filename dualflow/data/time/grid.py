@@ -9,8 +9,9 @@ SECOND = 1_000_000
 HOUR = 3600 * SECOND
 DAY = 24 * HOUR
 JITTER = 0.25  # of a step: how far a stamp may lie from its grid point and still belong to it
+OFF_GRID = 1.2 * JITTER  # clearly more than jitter
 _NEARLY_ALL = 0.9  # of the intervals must be whole steps; the rest are extra or displaced samples
-_CLOCK_ERROR = 0.02  # of a step, by which a logger's interval may miss its nominal one
+CLOCK_ERROR = 0.02  # of a step, by which a logger's interval may miss its nominal one
 _FIRST_STAMPS = 50  # that place the grid of a stretch
 _EARLY = 500  # intervals that decide the step, so that later rows cannot change it
 _ROUND_STEPS = np.concatenate(
@@ -63,7 +64,7 @@ def find_step(intervals: np.ndarray, series: int = 1) -> int | None:
     mean = single_steps.mean()
     uncertainty = 2 * JITTER / len(single_steps)
     nearest_round = _ROUND_STEPS[np.argmin(abs(_ROUND_STEPS / mean - 1))]
-    if abs(nearest_round / mean - 1) < _CLOCK_ERROR + uncertainty / 2:
+    if abs(nearest_round / mean - 1) < CLOCK_ERROR + uncertainty / 2:
         return int(nearest_round)
     return int(usual if abs(usual / mean - 1) < uncertainty else round(mean))
 
@@ -74,17 +75,17 @@ def is_uneven(times: np.ndarray) -> bool:
     if not len(intervals):
         return False
     usual = np.quantile(intervals, 0.5, method="lower")
-    return bool(np.mean(abs(intervals - usual) > _CLOCK_ERROR * usual) > 0.25)
+    return bool(np.mean(abs(intervals - usual) > CLOCK_ERROR * usual) > 0.25)
 
 
 def irregular(intervals: np.ndarray, step: int) -> bool:
     """Return whether many intervals are no whole number of steps, by clearly more than jitter."""
     steps = intervals[intervals > 0] / step
-    is_off_grid = abs(steps - np.rint(steps).clip(1)) > 1.2 * JITTER
+    is_off_grid = abs(steps - np.rint(steps).clip(1)) > OFF_GRID
     return bool(np.mean(is_off_grid) > 0.1)
 
 
-def _origin(times: np.ndarray, step: int) -> int:
+def find_origin(times: np.ndarray, step: int) -> int:
     """Return a point of the grid that the first stamps of a stretch lie on or around.
 
     Where they jitter, it is a round time if one is near their centre.
@@ -117,7 +118,7 @@ def place(
     if bins_from is None:
         begins[1:] |= np.diff(times) / step > max_gap + 1.5
         first = np.flatnonzero(begins)
-        origins = [_origin(stretch, step) for stretch in np.split(times, first[1:])]
+        origins = [find_origin(stretch, step) for stretch in np.split(times, first[1:])]
         origin = np.repeat(origins, np.diff(first, append=len(times)))
         is_regular = (intervals <= 0) | (intervals > step // 2)  # and not an extra sample
         due = times - np.where(is_regular, int(JITTER * step), 0)

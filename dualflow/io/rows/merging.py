@@ -11,6 +11,7 @@ from dualflow.config.reading import NeedsKey
 from dualflow.data.inferred import InferredOptions
 from dualflow.data.table import Table
 from dualflow.data.time.grid import ticks
+from dualflow.data.time.opening_hours import OpeningHours
 from dualflow.errors import DualFlowError, listing
 from dualflow.io.columns.parallel_series import MOST_CLASHES
 from dualflow.io.columns.sheet_columns import SheetColumns
@@ -63,9 +64,14 @@ def merge(
     draft = _draft(sheets, options, labels, options.inferred)
     if seen:
         logs = _change_logs(draft, options, labels, seen)
-        if len(logs) == len(labels):  # then what looked like gaps is none
+        has_hours = isinstance(draft.table.calendar, OpeningHours)
+        # Among logs alone, what looked like gaps is none. Nor may a change be lost while closed.
+        if len(logs) == len(labels) or (logs and has_hours):
             draft = _draft(sheets, options, labels, InferredOptions(change_logs=logs))
-        draft.table.inferred |= InferredOptions(change_logs=logs, calendar=draft.table.calendar)
+        if isinstance(calendar := draft.table.calendar, OpeningHours):
+            draft.table.inferred |= InferredOptions(change_logs=logs, hours=calendar)
+        else:
+            draft.table.inferred |= InferredOptions(change_logs=logs, calendar=calendar)
         _recognise_codes_and_kinds(draft, options, labels, seen)
 
     table = draft.table

@@ -14,12 +14,14 @@ from dualflow.data.table import Table, describe_step
 from dualflow.data.time import grid
 from dualflow.data.time.calendar import Calendar, find_calendar
 from dualflow.data.time.grid import ticks
+from dualflow.data.time.opening_hours import OpeningHours, find_opening_hours
 from dualflow.errors import DualFlowError
 from dualflow.io.columns.sheet_columns import SheetColumns
 from dualflow.io.columns.times import in_zone, zone_name
 from dualflow.io.options import Options
 
 _TICK = pd.Timedelta(microseconds=1)
+_MOST_OUTSIDE = 0.05  # of the samples may lie outside the opening hours; more have other hours
 
 
 @dataclass
@@ -142,14 +144,74 @@ def _steps(blank: np.ndarray, times: np.ndarray, step: int | None) -> np.ndarray
     return keep
 
 
+def _opening_hours(
+    table: Table, stamps: pd.DatetimeIndex, parts: np.ndarray, step: int | None, options: Options
+) -> OpeningHours | None:
+    """Return the hours that training files show, or the stored ones for a file at their step."""
+    binned = bool(options.resample)
+    if not options.later:
+        if not step or _has_only_changes(table):
+            return None
+        return find_opening_hours(stamps, parts, step, binned)
+    hours = options.inferred.hours
+    if not hours or not step or abs(step / hours.step - 1) < grid.CLOCK_ERROR:
+        return hours
+    if binned or step < hours.step:
+        return None
+    ordinals, _ = hours.place(stamps, binned)  # in a few rows, a night may look like the step
+    advance = np.diff(np.unique(ordinals))
+    return hours if not len(advance) or np.quantile(advance, 0.5, method="lower") == 1 else None
+
+
+def _keeps_to(
+    hours: OpeningHours,
+    table: Table,
+    stamps: pd.DatetimeIndex,
+    is_read: np.ndarray,
+    options: Options,
+) -> bool:
+    """Return whether few enough readings lie outside the `hours` to be left out, with a note.
+
+    A later file with more is refused. No change of a tag that is logged on change is left out.
+    """
+    _, is_open = hours.place(stamps, bool(options.resample))
+    outside = stamps[is_read & ~is_open]
+    most = 0 if table.inferred.change_logs else _MOST_OUTSIDE * len(stamps)
+    if len(outside) <= most and is_open.any():
+        if len(outside):
+            table.notes.append(
+                f"Rows outside the opening hours, left out: {len(outside):,}, the last at "
+                f"{outside.max()}."
+            )
+        return True
+    if not options.later:
+        return False
+    example = outside[0] if len(outside) else stamps[0]
+    raise DualFlowError(
+        f"{table.source} has rows outside the opening hours of the training data ({hours}), such "
+        f"as {example:%a} {example}. Leave them out, or train on data that has these hours. If the "
+        "clock has changed, train with data.timezone."
+    )
+
+
+def _has_only_changes(table: Table) -> bool:
+    return set(table.frame.columns) <= set(table.inferred.change_logs)
+
+
 def _lay_out(
-    table: Table, stamps: pd.Index, series: np.ndarray, parts: np.ndarray, options: Options
-) -> tuple[np.ndarray, np.ndarray]:
+    table: Table,
+    stamps: pd.Index,
+    series: np.ndarray,
+    parts: np.ndarray,
+    is_read: np.ndarray,
+    options: Options,
+) -> tuple[np.ndarray | slice, np.ndarray, np.ndarray]:
     """Give the table its step, index and stretches, from samples sorted by part and time.
 
-    Returns the row of each sample, and which samples begin a stretch.
+    `is_read` marks the samples that hold a reading. Returns the samples that have a row, the row of
+    each, and which of them begin a stretch.
     """
-    # The step: that of `data.resample`, of a calendar, or of the samples.
+    # The step: that of `data.resample`, of opening hours, of a calendar, or of the samples.
     times = ticks(stamps)
     dated = isinstance(stamps, pd.DatetimeIndex)
     count = int(series.max()) + 1
@@ -159,7 +221,19 @@ def _lay_out(
     offset = stamps[0].utcoffset() if dated else None
     midnight = (-offset // _TICK if offset else 0) if width else None
     local: Any = stamps
-    if calendar := _calendar(stamps, step, options):
+    kept: np.ndarray | slice = slice(None)
+    hours = _opening_hours(table, local, parts, step, options) if dated else None
+    if hours and not _keeps_to(hours, table, local, is_read, options):
+        hours = None
+    calendar = None if hours else _calendar(stamps, step, options)
+    if hours:  # closed hours take no time, and each sample's step is settled
+        table.calendar = hours
+        table.step = hours.nominal
+        step = hours.step
+        ordinals, kept = hours.place(local, bool(width))
+        times, parts = ordinals[kept] * step, parts[kept]
+        intervals, midnight = np.zeros_like(times), 0
+    elif calendar:
         table.calendar = calendar
         table.step = calendar.nominal
         step = calendar.count * grid.DAY
@@ -181,7 +255,7 @@ def _lay_out(
 
     # Each sample's row, and the stretches.
     step = step or 1
-    only_changes = set(table.frame.columns) <= set(table.inferred.change_logs)
+    only_changes = _has_only_changes(table)
     max_gap = np.inf if only_changes else options.max_gap  # silence means that nothing changed
     rows, points, begins = grid.place(times, intervals, parts, step, max_gap, midnight)
     size = int(rows.max()) + 1
@@ -192,7 +266,9 @@ def _lay_out(
     lengths = np.diff(table.starts, append=size)
     ahead = np.arange(size) - np.repeat(table.starts, lengths)
     row_times = np.repeat(points[begins], lengths) + ahead * step
-    if calendar and width:
+    if hours:
+        row_times = hours.times(row_times // step, local)
+    elif calendar and width:
         ends = pd.DatetimeIndex(row_times.view("datetime64[us]"))
         summer = np.ones(size, bool)
         row_times = ticks(ends.tz_localize(local.tz, ambiguous=summer, nonexistent="shift_forward"))
@@ -207,7 +283,7 @@ def _lay_out(
         table.notes.append(f"Steps without a row, kept as missing: {absent:,}.")
     if gaps := np.count_nonzero(begins[1:] & (np.diff(parts) == 0)):
         table.notes.append(f"Gaps longer than data.max_gap, which no window crosses: {gaps:,}.")
-    return rows, begins
+    return kept, rows, begins
 
 
 def _blank(sheet: SheetColumns) -> np.ndarray:
@@ -216,6 +292,18 @@ def _blank(sheet: SheetColumns) -> np.ndarray:
     for values, tagged in sheet.columns.values():
         rows = rows[np.isnan(values[rows])] if tagged is None else rows[:0]
     return np.bincount(rows, minlength=sheet.count) > 0
+
+
+def _measured(sheet: SheetColumns, logs: tuple[str, ...], options: Options) -> np.ndarray:
+    """Return a mask of the rows of a sheet that hold more than values known ahead.
+
+    A value of one of the `logs` counts even so, since it lasts beyond its row.
+    """
+    is_measured = np.zeros(sheet.count, bool)
+    for name, (values, tagged) in sheet.columns.items():
+        if name in logs or not options.is_known(name):
+            is_measured[slice(None) if tagged is None else tagged] |= ~np.isnan(values)
+    return is_measured
 
 
 def timeline(table: Table, sheets: list[SheetColumns], options: Options) -> Timeline:
@@ -268,7 +356,14 @@ def timeline(table: Table, sheets: list[SheetColumns], options: Options) -> Time
         times = ticks(stamps[order])
         intervals = grid.since_previous(times[~blank], runs[order][~blank])
         order = order[_steps(blank, times, None if options.resample else grid.find_step(intervals))]
-    rows, begins = _lay_out(table, stamps[order], series[order], parts[order], options)
+    is_read = np.ones(len(order), bool)
+    if options.inferred.hours:  # a forecast of the weather, say, may run through the night
+        logs = options.inferred.change_logs
+        is_read = np.concatenate([_measured(sheet, logs, options) for sheet in sheets])[used[order]]
+    kept, rows, begins = _lay_out(
+        table, stamps[order], series[order], parts[order], is_read, options
+    )
+    order = order[kept]
     table.episodes = tuple(labels[at] for at in episode[order][begins]) if labels else None
     line.rows[used[order]] = rows
     line.sequence[used[order]] = np.arange(len(order))

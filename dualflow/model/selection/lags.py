@@ -9,6 +9,7 @@ from torch import Tensor
 from dualflow.config import Config
 from dualflow.data.task import Task
 from dualflow.data.time.calendar import Calendar
+from dualflow.data.time.opening_hours import OpeningHours
 from dualflow.data.windows.lags import Lags
 from dualflow.data.windows.samples import Samples
 from dualflow.errors import DualFlowError
@@ -38,7 +39,7 @@ def choose_lags(
     change: Tensor,
     config: Config,
     step: float | None,
-    calendar: Calendar | None,
+    calendar: Calendar | OpeningHours | None,
 ) -> Lags:
     """Return how much of the past to read, by forward selection on the validation rows.
 

@@ -8,6 +8,7 @@ import numpy as np
 from dualflow.data.time.calendar import Calendar
 from dualflow.data.time.clock import Season
 from dualflow.data.time.durations import DAY, WEEK, YEAR, duration
+from dualflow.data.time.opening_hours import OpeningHours
 from dualflow.data.windows.samples import Samples
 from dualflow.errors import DualFlowError
 from dualflow.model.linear.fit import spaced
@@ -33,7 +34,7 @@ class _Period(NamedTuple):
 
 
 def named_seasons(
-    texts: Sequence[str], step: float | None, calendar: Calendar | None, stretch: int
+    texts: Sequence[str], step: float | None, calendar: Calendar | OpeningHours | None, stretch: int
 ) -> tuple[Season, ...]:
     """Return the seasons in `model.seasons`, the shortest first.
 
@@ -55,7 +56,7 @@ def named_seasons(
 
 
 def likely_seasons(
-    train: Samples, step: float | None, calendar: Calendar | None, stretch: int
+    train: Samples, step: float | None, calendar: Calendar | OpeningHours | None, stretch: int
 ) -> tuple[Season, ...]:
     """Return those of the day, the week and the year that the training rows hold twice.
 
@@ -63,7 +64,8 @@ def likely_seasons(
     """
     periods = []
     if step:
-        for seconds in (DAY, WEEK, YEAR):
+        days_differ = isinstance(calendar, OpeningHours) and not calendar.has_like_days
+        for seconds in (WEEK, YEAR) if days_differ else (DAY, WEEK, YEAR):
             rows = _rows_in(seconds, step, calendar)
             if 2 <= rows <= train.rows.sum() / _FEWEST_CYCLES:
                 periods.append(_Period(round(rows), seconds))
@@ -72,9 +74,13 @@ def likely_seasons(
     return _with_profiles(periods, stretch)
 
 
-def _rows_in(seconds: float, step: float, calendar: Calendar | None) -> float:
-    """Return the rows in a season. A calendar of business days has fewer in a week or a year."""
+def _rows_in(seconds: float, step: float, calendar: Calendar | OpeningHours | None) -> float:
+    """Return the rows in a season. Business days and opening hours have fewer than the clock."""
     rows = seconds / step
+    if isinstance(calendar, OpeningHours):
+        if seconds >= WEEK:
+            return seconds / WEEK * calendar.rows_per_week
+        return seconds / DAY * calendar.rows_per_day if seconds >= DAY else rows
     if seconds >= WEEK and calendar and calendar.skips_days:
         return rows * (calendar.weekmask.count("1") / 7)
     return rows
