@@ -6,10 +6,11 @@ from collections.abc import Iterator
 import pandas as pd
 
 from dualflow.api.base import RunBase
+from dualflow.api.live import Live
 from dualflow.evaluation.metrics import evaluate
 from dualflow.io.reading import Sources
 from dualflow.io.writing import write_table
-from dualflow.model.latest import tail
+from dualflow.model.latest import first_needed_row
 from dualflow.model.online.state import OnlineState
 from dualflow.model.predict import joined, predict, predict_latest
 from dualflow.model.training.devices import plain_torch
@@ -42,7 +43,7 @@ class Forecasts(RunBase):
         self.inputs.protect(series, out)
         table = self.inputs.table(series)
         if latest:
-            table = tail(self.model, table)
+            table = table.from_row(first_needed_row(self.model, table))
             state = OnlineState(self.model)
             forecasts = predict_latest(state, table, self.model.series(table), level)
         else:
@@ -53,6 +54,10 @@ class Forecasts(RunBase):
         if out is not None:
             write_table(forecasts, out)
         return forecasts
+
+    def live(self, history: Sources | None = None, *, level: float = 0.9) -> Live:
+        """Return a model in service, which has learned from `history` and takes later rows."""
+        return Live(self.model, self.inputs.own() if history is None else history, level)
 
     @plain_torch()
     def write_forecasts(

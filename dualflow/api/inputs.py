@@ -62,7 +62,7 @@ class Inputs:
         self, series: Sources | None, required: list[str] | None = None, others: bool = False
     ) -> Table:
         """Return the table for a question, and log any note that the training data did not get."""
-        table = read_for(self.model, self._own() if series is None else series, required, others)
+        table = read_for(self.model, self.own() if series is None else series, required, others)
         for note in table.notes:
             if note not in self.model.provenance.notes:
                 logging.getLogger("dualflow").warning("%s", note)
@@ -90,7 +90,8 @@ class Inputs:
             if out is not None and self.is_input(Path(out), series):
                 raise DualFlowError(f"{out} is an input or part of the run. Write to another file.")
 
-    def _own(self) -> Sources:
+    def own(self) -> Sources:
+        """Return the data that the run was trained on."""
         files = self.model.config.data.series
         gone = [f"{file}, which is no longer there" for file in files if not file.exists()]
         if files and not gone:

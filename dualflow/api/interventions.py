@@ -12,6 +12,7 @@ from dualflow.causal.what_if.asking import what_if
 from dualflow.causal.what_if.question import Question
 from dualflow.causal.what_if.schedule import by_step, future_start
 from dualflow.config import DataConfig
+from dualflow.data.inferred import InferredOptions
 from dualflow.data.splits import Part
 from dualflow.data.table import Table
 from dualflow.errors import DualFlowError, listing, option
@@ -57,7 +58,8 @@ class Interventions(RunBase):
         plan = None
         if schedule is not None:
             data = DataConfig(encoding=self.config.data.encoding)
-            written = read_table(schedule, data, (), self.model.task.nodes, others=True)
+            inferred = InferredOptions(hours=self.model.provenance.inferred.hours)
+            written = read_table(schedule, data, (), self.model.task.nodes, True, inferred)
             plan = by_step(written, self.model)
         question = Question.of(self.model, hold, shift, plan, reach, by)
         table = self.inputs.table(series)

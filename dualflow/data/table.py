@@ -60,7 +60,7 @@ class Table:
         """The step in seconds, or in the time column's own unit if that holds plain numbers."""
         return self.step.total_seconds() if isinstance(self.step, pd.Timedelta) else self.step
 
-    def ticks(self) -> np.ndarray | None:
+    def clock_steps(self) -> np.ndarray | None:
         """Return each row's time as a number of steps since 1970 or zero; None without times."""
         index: Any = self.frame.index
         if self.step is None:
@@ -99,6 +99,16 @@ class Table:
         starts = np.flatnonzero((np.diff(rows, prepend=-2) != 1) | np.isin(rows, self.starts))
         episodes = self.episodes and tuple(self.episodes[at] for at in stretches[starts])
         return replace(self, frame=self.frame.iloc[rows], starts=starts, episodes=episodes)
+
+    def from_row(self, start: int) -> "Table":
+        """Return the table from this row on, without a copy."""
+        stretch = int(self.starts.searchsorted(start, "right")) - 1
+        return replace(
+            self,
+            frame=self.frame.iloc[start:],
+            starts=(self.starts[stretch:] - start).clip(0),
+            episodes=self.episodes and self.episodes[stretch:],
+        )
 
     def blank_outside(self, rows: np.ndarray) -> "Table":
         """Return the table up to the last row in the mask `rows`, with blanks in the other rows."""

@@ -10,10 +10,12 @@ import torch
 from dualflow.data.windows.samples import Samples
 from dualflow.data.windows.series import Series
 from dualflow.errors import listing
+from dualflow.evaluation.baselines import LAST, MEAN, Baselines, error_with_causes
 from dualflow.model.forecast import bounded
 from dualflow.model.model import Model
 
 TIE = 0.01  # errors within this share of each other count as equal
+_SPLIT_NAMES = {"train": "the training", "val": "the validation", "test": "the test"}
 
 
 def scores(model: Model, samples: Samples, level: float = 0.9) -> pd.DataFrame:
@@ -23,9 +25,12 @@ def scores(model: Model, samples: Samples, level: float = 0.9) -> pd.DataFrame:
     sensors, `_mean` columns are the training mean. `interval_score` is the mean of the width plus 2
     / (1 − level) times the miss (Gneiting and Raftery, 2007). Upset rows count in all of these;
     `n_upset` says how many there are, and `rmse_healthy` is the RMSE of the others.
+    `simple` names each target's best simple forecast on these rows, and `rmse_simple` is its RMSE.
     """
     series = samples.series
     sums = torch.zeros(13, *model.network.scale.shape[:2], dtype=torch.float64)
+    baselines = Baselines(model, series)
+    simple_sums = torch.zeros(1 + len(baselines.names), *sums.shape[1:], dtype=torch.float64)
     for origins, forecast, lower, upper in bounded(model, series, samples.origins, level):
         actual = series.labels(origins, samples.rows).contiguous()
         errors = [series.errors(actual, values) for values in forecast]
@@ -43,6 +48,10 @@ def scores(model: Model, samples: Samples, level: float = 0.9) -> pd.DataFrame:
         ]
         terms += [term for error in errors for term in (error.square(), error.abs())]
         sums += torch.stack([term.nansum(2, dtype=torch.float64) for term in terms])
+        for total, simple in zip(
+            simple_sums, [forecast.last, *baselines.forecasts(origins, forecast.last)], strict=True
+        ):
+            total += series.errors(actual, simple).square_().nansum(2)
     count, healthy_count = sums[:2].numpy()
     covered, score, mean, square, *losses = (sums[3:] / sums[0]).numpy()
     variance = np.where(square - mean**2 > 1e-12 * square, square - mean**2, np.nan)
@@ -62,6 +71,11 @@ def scores(model: Model, samples: Samples, level: float = 0.9) -> pd.DataFrame:
     columns["interval_score"] = np.where(unbounded, np.nan, score * scale)
     columns["n_upset"] = (count - healthy_count).astype(int)
     columns["rmse_healthy"] = (sums[2] / sums[1]).sqrt().numpy() * scale
+    best = simple_sums.sum(2).argmin(0)
+    best_squares = simple_sums[best, torch.arange(len(best))] / sums[0]
+    columns["rmse_simple"] = best_squares.sqrt().numpy() * scale
+    names = np.array([MEAN if model.task.hidden else LAST, *baselines.names])
+    columns["simple"] = names[best.numpy()].repeat(len(series.steps))
     keys = [list(model.task.targets), samples.series.steps.tolist()]
     index = pd.MultiIndex.from_product(keys, names=["target", "horizon"])
     return pd.DataFrame({name: v.ravel() for name, v in columns.items()}, index).reset_index()
@@ -83,13 +97,14 @@ def _baseline(soft: bool) -> str:
 
 
 def relative_errors(metrics: pd.DataFrame) -> pd.DataFrame:
-    """Return each target's RMSE over all horizons as a share of the `naive` and `linear` ones'.
+    """Return each target's RMSE over all horizons as a share of each baseline's.
 
-    NaN where a baseline makes no error, or there are no labels.
+    The columns are `naive`, `linear` and `simple`. They are NaN where a baseline makes no error, or there are no labels.
     """
     naive = f"rmse_{_baseline('rmse_mean' in metrics)}"
-    squares = (metrics[["rmse", naive, "rmse_linear"]] ** 2).groupby(metrics["target"]).mean()
-    baselines = squares.iloc[:, 1:].set_axis(["naive", "linear"], axis=1)
+    columns = ["rmse", naive, "rmse_linear", "rmse_simple"]
+    squares = (metrics[columns] ** 2).groupby(metrics["target"]).mean()
+    baselines = squares.iloc[:, 1:].set_axis(["naive", "linear", "simple"], axis=1)
     return np.sqrt(baselines.where(baselines > 0).rdiv(squares["rmse"], axis=0))  # type: ignore[return-value]
 
 
@@ -98,19 +113,25 @@ class Verdict:
     """The metrics of one split in brief.
 
     Attributes:
-        vs_baseline, vs_linear: RMSE as a share of the baseline's and of the linear flow's, as a
-            geometric mean over targets; None if no target can be scored.
-        loses_to_baseline, loses_to_linear: the targets that are more than 1% worse, worst first.
+        baseline: the last value or, for soft sensors, the training mean.
+        simple: the best simple forecast, by name if that is the same one for all targets.
+        vs_baseline, vs_linear, vs_simple: RMSE as a share of the baseline's, the linear flow's and
+            the best simple forecast's. Each is a geometric mean over targets, or None for none.
+        loses_to_baseline, loses_to_linear, loses_to_simple: the targets that are more than 1%
+            worse, worst first.
         unscored: the targets without labels, or on which the baseline makes no error.
     """
 
     split: str
     baseline: str
+    simple: str
     targets: int
     vs_baseline: float | None
     vs_linear: float | None
+    vs_simple: float | None
     loses_to_baseline: list[str]
     loses_to_linear: list[str]
+    loses_to_simple: list[str]
     unscored: list[str]
     level: float
     coverage: float | None
@@ -120,50 +141,50 @@ class Verdict:
         """Return the verdict on a table of `scores`."""
         ratios = relative_errors(metrics)
         scored = ratios.dropna(subset="naive")
-        means = np.exp(np.log(scored.clip(1e-3, 1e3)).mean())
-        naive, linear = (None if np.isnan(mean) else float(mean) for mean in means)
-        worse = [
-            r[r > 1 + TIE].sort_values(ascending=False).index.tolist() for _, r in scored.items()
-        ]
+        simple, *others = metrics["simple"].unique()
         covered = metrics.dropna(subset="coverage")
-        coverage = (
-            float(np.average(covered["coverage"], weights=covered["n"])) if len(covered) else None
-        )
-        baseline = "the training mean" if "rmse_mean" in metrics else "the last value"
-        unscored = ratios.index.difference(scored.index).tolist()
+        coverage = None
+        if len(covered):
+            coverage = float(np.average(covered["coverage"], weights=covered["n"]))
         return cls(
-            split,
-            baseline,
-            len(ratios),
-            naive,
-            linear,
-            worse[0],
-            worse[1],
-            unscored,
-            level,
-            coverage,
+            split=split,
+            baseline=MEAN if "rmse_mean" in metrics else LAST,
+            simple="the best simple forecast" if others else simple,
+            targets=len(ratios),
+            vs_baseline=_geometric_mean(scored["naive"]),
+            vs_linear=_geometric_mean(scored["linear"]),
+            vs_simple=_geometric_mean(scored["simple"]),
+            loses_to_baseline=_losers(scored["naive"]),
+            loses_to_linear=_losers(scored["linear"]),
+            loses_to_simple=_losers(scored["simple"]),
+            unscored=ratios.index.difference(scored.index).tolist(),
+            level=level,
+            coverage=coverage,
         )
 
     def sentences(self) -> list[str]:
         """Return the verdict first, then what qualifies it."""
-        rows = {"val": "the validation", "train": "the training", "test": "the test"}.get(
-            self.split, "all"
-        )
+        rows = _SPLIT_NAMES.get(self.split, "all")
         if self.vs_baseline is None:
             return [f"On {rows} rows no target moves, so there is nothing to compare."]
+        vs_linear = self.vs_linear or 1
+        against_simple = f"cannot beat {self.simple}, which makes no error,"
+        if self.vs_simple is not None:
+            against_simple = _compare(self.vs_simple, self.simple)
         found = [
-            f"On {rows} rows the model {_compare(self.vs_baseline, self.baseline)} and "
-            f"{_compare(self.vs_linear or 1, 'the linear flow alone')}"
-            + (": the network adds nothing." if (self.vs_linear or 1) > 1 - TIE else ".")
+            f"On {rows} rows the model {against_simple} and "
+            f"{_compare(vs_linear, 'the linear flow alone')}"
+            + (": the network adds nothing." if vs_linear > 1 - TIE else ".")
         ]
+        if self.simple != self.baseline:
+            found.append(f"It {_compare(self.vs_baseline, self.baseline)}.")
         for names, what in [
-            (self.loses_to_baseline, f"It loses to {self.baseline} on"),
+            (self.loses_to_simple, f"It loses to {self.simple} on"),
             (self.loses_to_linear, "It loses to the linear flow on"),
             (self.unscored, "No readings or no movement to score on"),
         ]:
             if names:
-                share = f"{len(names)} of {self.targets} targets: " * (self.targets > 1)
-                found.append(f"{what} {share}{listing(names, 4)}.")
+                found.append(f"{what} {self.some_targets(names)}.")
         if self.coverage is None:
             found.append("There were too few validation labels for intervals.")
         else:
@@ -174,27 +195,47 @@ class Verdict:
             found.append("The run may have seen these rows, so it may do worse on new ones.")
         return found
 
+    def some_targets(self, names: list[str]) -> str:
+        """Return a phrase that counts these targets, and names the first few."""
+        share = f"{len(names)} of {self.targets} targets: " if self.targets > 1 else ""
+        return share + listing(names, 4)
+
+
+def _geometric_mean(ratios: pd.Series) -> float | None:
+    mean = np.exp(np.log(ratios.clip(1e-3, 1e3)).mean())
+    return None if np.isnan(mean) else float(mean)
+
+
+def _losers(ratios: pd.Series) -> list[str]:
+    return ratios[ratios > 1 + TIE].sort_values(ascending=False).index.tolist()
+
 
 def _compare(ratio: float, other: str) -> str:
     if abs(ratio - 1) < TIE:
         return f"ties with {other}"
-    return (
-        f"beats {other} by {1 - ratio:.0%}" if ratio < 1 else f"loses to {other} by {ratio - 1:.0%}"
-    )
+    if ratio < 1:
+        return f"beats {other} by {1 - ratio:.0%}"
+    return f"loses to {other} by {ratio - 1:.0%}"
 
 
 def evaluate(model: Model, samples: Samples, split: str, level: float = 0.9) -> pd.DataFrame:
     """Return `scores`, with the verdict's figures and sentences in the result's `attrs`."""
     metrics = scores(model, samples, level)
     verdict = Verdict.of(metrics, split, level)
-    notes = verdict.sentences() + [model.drift.note] * bool(model.drift.note)
+    notes = verdict.sentences()
+    is_unaided = error_with_causes(model, samples) > 1 - TIE
+    unaided = np.array(model.task.targets)[is_unaided].tolist()
+    if unaided:
+        notes.append(f"The causes add nothing to the forecast of {verdict.some_targets(unaided)}.")
+    if model.drift.note:
+        notes.append(model.drift.note)
     if upset := metrics["n_upset"].sum():
         ratios = (metrics["rmse_healthy"] / metrics["rmse"]).clip(1e-3, 1e3)
         notes.append(
             f"These figures include {upset:,} forecasts of {metrics['n'].sum():,} in shutdowns and "
             f"other upsets. Without them the RMSE is {np.exp(np.log(ratios).mean()):.0%} as large."
         )
-    metrics.attrs.update(verdict=asdict(verdict), notes=notes)
+    metrics.attrs.update(verdict=asdict(verdict) | {"causes_add_nothing": unaided}, notes=notes)
     return metrics
 
 

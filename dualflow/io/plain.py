@@ -137,6 +137,18 @@ def plain_readings(
     return found
 
 
+def plain_samples(
+    frame: pd.DataFrame, options: Options, names: tuple[str, ...]
+) -> pd.DataFrame | None:
+    """Return these columns at their times, if `frame` has them all and only numbers; else None."""
+    layout = _layout(frame, options, names, (), False)
+    if layout is None or options.value or (layout.times is not None and layout.times.hasnans):
+        return None
+    values = layout.numbers.to_numpy(np.float64).T.take(layout.places, 0)
+    times = None if layout.times is None else layout.times.as_unit("us")
+    return pd.DataFrame(values.T, times, layout.names, copy=False)
+
+
 def _may_hold_codes(values: np.ndarray, names: list[str], options: Options) -> bool:
     """Return whether any of these `values` (names, rows) may stand for no reading."""
     inferred = options.inferred

@@ -27,7 +27,7 @@ from dualflow.io.ownership import fingerprints
 from dualflow.io.plain import plain_readings, plain_table
 from dualflow.io.rows.merging import merge, source_of
 
-__all__ = ["match_name", "read_inputs", "read_series", "read_table"]
+__all__ = ["match_name", "read_inputs", "read_series", "read_sheets", "read_table"]
 
 Sources = Source | Sequence[Source]
 
@@ -234,6 +234,14 @@ def read_inputs(
     listed = data.targets if isinstance(data.targets, tuple) else ()
     columns = Names(table.frame.columns)
     return table, causal, tuple(dict.fromkeys(columns.find(t) or t for t in listed)) or None
+
+
+def read_sheets(source: Sources, options: Options, names: Sequence[str]) -> list[SheetColumns]:
+    """Return each sheet's samples of these `names`, of which it must have at least one."""
+    sheets = _read(source, options, names, others=False)
+    _drop_text(sheets, options, names)
+    _require(sheets, (), "")
+    return sheets
 
 
 def read_table(

@@ -41,6 +41,7 @@ def predict_latest(
     model, origin = state.model, series.end - 1
     if origin - int(series.first[origin]) < series.span - 1:
         raise _too_short(table, series, "does not end with")
+    state.rewind(origin)  # it may have been asked about this origin before
     [part] = state.bounded(series, torch.tensor([origin]), level)
     forecasts = _frame(model, model.labelled(table), series, part)
     forecasts.attrs["notes"] = input_warnings(model, series)

@@ -78,7 +78,7 @@ def build_series(
         upsets=None if upset_values is None else torch.from_numpy(upset_values),
         frozen=is_frozen,
         unsound=_unsound_labels(upsets, frozen, upset_values, task),
-        ticks=table.ticks(),
+        clock_steps=table.clock_steps(),
     )
 
 

@@ -49,7 +49,7 @@ class Series:
         frozen: for each channel that froze, a mask of those rows, which are gaps in `values`.
         unsound: (rows, targets) the labels that must not be learned from in service: they are
             upset or frozen, or their forecast read an upset. None if there are none.
-        ticks: (rows,) each row's time in steps; None if the table has no times.
+        clock_steps: (rows,) each row's time in steps; None if the table has no times.
         history_limit: see `shortened`.
     """
 
@@ -72,7 +72,7 @@ class Series:
     upsets: Tensor | None = None
     frozen: dict[int, np.ndarray] = field(default_factory=dict)
     unsound: np.ndarray | None = None
-    ticks: np.ndarray | None = None
+    clock_steps: np.ndarray | None = None
     history_limit: int | None = None
 
     # Origins and labels

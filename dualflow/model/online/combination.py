@@ -228,8 +228,8 @@ class Combination:
         first = series.first.numpy()
         ends = np.maximum(origins + 1 - wait, first[origins])
         lengths = np.array([0, *(blocks for _, blocks in _WINDOWS)])[:, None] * self.schedule.block
-        if series.ticks is not None:
-            ends = self.schedule.block_start(series.ticks, first, ends)
+        if series.clock_steps is not None:
+            ends = self.schedule.block_start(series.clock_steps, first, ends)
         ends, window_of = np.unique(ends, return_inverse=True)
         return np.maximum(ends - lengths, first[ends]), window_of
 
@@ -239,7 +239,7 @@ class Combination:
         The sums are divided by the weight of a full memory, so a short one gives small weights. A
         simple forecast may only pull towards itself, which steadies the weights (Breiman, 1996).
         """
-        density = 1.0 if series.ticks is None else self.schedule.density
+        density = 1.0 if series.clock_steps is None else self.schedule.density
         labels_per_block = self.schedule.block * density * len(self.anchors) / self.schedule.gap
         means = products / (labels_per_block * sum(weight * blocks for weight, blocks in _WINDOWS))
         gram, moment = means[..., :-1, :-1], means[..., :-1, -1]

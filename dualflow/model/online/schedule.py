@@ -36,16 +36,16 @@ class Schedule:
         block = max(_LABELS_PER_BLOCK * gap, _HORIZONS_PER_BLOCK * horizon)
         return cls(1.0 if density >= 1 else density * _IRRATIONAL, block, gap)
 
-    def is_sampled(self, ticks: np.ndarray) -> np.ndarray:
+    def is_sampled(self, steps: np.ndarray) -> np.ndarray:
         """Return a mask of the sampled origins among those at these times, counted in steps."""
-        return np.floor((ticks + 1) * self.density) > np.floor(ticks * self.density)
+        return np.floor((steps + 1) * self.density) > np.floor(steps * self.density)
 
-    def block_start(self, ticks: np.ndarray, first: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    def block_start(self, steps: np.ndarray, first: np.ndarray, rows: np.ndarray) -> np.ndarray:
         """Return the row at which the block of each of the sorted `rows` begins.
 
-        `ticks` and `first` give every row's time in steps, and the start of its unbroken stretch.
+        `steps` and `first` give every row's time, and the start of its unbroken stretch.
         """
         near = np.arange(max(0, rows[0] - self.block), rows[-1] + 1)
-        block = ticks[near] // self.block
+        block = steps[near] // self.block
         begins = (np.diff(block, prepend=block[0]) != 0) | (first[near] == near)
         return np.maximum.accumulate(np.where(begins, near, near[0]))[rows - near[0]]

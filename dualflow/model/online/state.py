@@ -103,8 +103,8 @@ class OnlineState:
         rows = np.arange(max(self.next_row, wanted[0] - memory), wanted[-1] + 1)
         is_kept = wanted[wanted.searchsorted(rows)] - rows <= memory
         is_kept &= rows - series.first.numpy()[rows] >= series.span - 1
-        if series.ticks is not None:
-            is_kept &= self.model.combination.schedule.is_sampled(series.ticks[rows])
+        if series.clock_steps is not None:
+            is_kept &= self.model.combination.schedule.is_sampled(series.clock_steps[rows])
         return rows[is_kept]
 
     def _note_bounds(self, part: Corrected, offsets: Tensor, is_sampled: np.ndarray) -> None:
@@ -131,7 +131,7 @@ class OnlineState:
             missed, seen = count_misses(
                 self.bounds, series, part.origins.numpy(), self.probes, lateness, intervals.memory
             )
-            density = 1.0 if series.ticks is None else model.combination.schedule.density
+            density = 1.0 if series.clock_steps is None else model.combination.schedule.density
             steered = offsets * intervals.factor(level, missed / density, seen / density)[:, None]
         point = part.forecast.model
         below, above = onto_resting_values(part.rests, point, offsets, steered)
