@@ -1,4 +1,4 @@
-"""A model in service: python -m scripts.service DATA [labs] [prices] [speed]. Prints Markdown."""
+"""A model in service: python -m scripts.service DATA TABLE [TABLE ...]. Prints Markdown."""
 
 import argparse
 import tempfile
@@ -9,7 +9,8 @@ import numpy as np
 import pandas as pd
 
 import dualflow
-from scripts.service import peers
+from scripts.service import changes, chiller, peers, soft_sensors
+from scripts.service.records import read
 from scripts.tables import markdown
 
 EXAMPLE = Path(__file__).resolve().parents[2] / "configs" / "default.yaml"
@@ -20,10 +21,7 @@ LABS = [
     ("gas_turbine", "CO", ["year", "NOX"], 8, 4),
 ]
 TEST_DAYS = 728
-
-
-def read(data: Path, folder: str, **options: object) -> pd.DataFrame:
-    return pd.read_csv(next((data / folder).glob("series.csv*")), **options)
+TABLES = ["labs", "prices", "speed", "chiller", "soft-sensors", "changes"]
 
 
 def lab_case(frame: pd.DataFrame, target: str, every: int, delay: int) -> dict[str, float]:
@@ -104,7 +102,7 @@ def speed() -> pd.DataFrame:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="the folder of public data")
-    parser.add_argument("tables", nargs="+", choices=["labs", "prices", "speed"])
+    parser.add_argument("tables", nargs="+", choices=TABLES)
     parser.add_argument("--markets", nargs="+", default=["prices_np", "prices_be"])
     parser.add_argument("--refit", default="182d")
     given = parser.parse_args()
@@ -112,6 +110,9 @@ def main() -> None:
         "labs": lambda: labs(given.data),
         "prices": lambda: prices(given.data, given.markets, given.refit),
         "speed": speed,
+        "chiller": lambda: chiller.run(given.data),
+        "soft-sensors": lambda: soft_sensors.run(given.data),
+        "changes": changes.run,
     }
     for name in given.tables:
         print(markdown(tables[name]()), end="\n\n", flush=True)
