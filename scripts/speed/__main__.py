@@ -4,10 +4,16 @@ import argparse
 
 import torch
 
-from scripts.speed import commands, forecaster, layers
+from scripts.speed import commands, forecaster, layers, live, memory
 from scripts.tables import markdown
 
-PARTS = {"layers": layers, "forecaster": forecaster, "commands": commands}
+PARTS = {
+    "layers": layers,
+    "forecaster": forecaster,
+    "commands": commands,
+    "live": live,
+    "memory": memory,
+}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
