@@ -22,22 +22,22 @@ REMOVED = 0.2  # of the true edges
 
 
 def run(folder: Path | None) -> pd.DataFrame:
-    """Every figure beside its target; those on public data only if `folder` is given."""
+    """Every figure; those on public data only if `folder` is given."""
     rows = []
     for name, group in pd.DataFrame(_simulated()).groupby("data", sort=False):
         total = group.sum(numeric_only=True)
         rows += [
-            ("true edges supported", name, total["kept"] / total["true"], "≥ 0.95"),
-            ("decoys supported", name, total["fooled"] / total["decoys"], "≤ 0.10"),
-            ("removed edges found", name, total["found"] / total["removed"], "≥ 0.70"),
-            ("suggestions right", name, total["found"] / total["suggested"], "≥ 0.50"),
-            ("AUROC", name, group["auroc"].mean(), "≥ 0.99"),
-            ("false 'reversed' alarms", name, group["alarm"].mean(), "0"),
-            ("transposed graphs noticed", name, group["noticed"].mean(), ""),
+            ("true edges supported", name, total["kept"] / total["true"]),
+            ("decoys supported", name, total["fooled"] / total["decoys"]),
+            ("removed edges found", name, total["found"] / total["removed"]),
+            ("suggestions right", name, total["found"] / total["suggested"]),
+            ("AUROC", name, group["auroc"].mean()),
+            ("false 'reversed' alarms", name, group["alarm"].mean()),
+            ("transposed graphs noticed", name, group["noticed"].mean()),
         ]
     for name in PUBLIC_DRAWS if folder else ():
         rows += public(cases(folder)[name])
-    return pd.DataFrame(rows, columns=["measure", "data", "result", "target"])
+    return pd.DataFrame(rows, columns=["measure", "data", "result"])
 
 
 def public(case: Case) -> list[tuple]:
@@ -56,13 +56,13 @@ def public(case: Case) -> list[tuple]:
     means.loc["both ways"], rows = means.mean(), []
     for way, mean in means.iterrows():
         peers = mean.drop("ours")
-        target = f"≥ {peers.max():.3f} (Granger, {peers.idxmax()})"
-        rows.append((f"AUROC, decoys {way}", case.name, mean["ours"], target))
+        rows.append((f"AUROC, decoys {way}", case.name, mean["ours"]))
+        rows.append((f"AUROC, decoys {way}: Granger, {peers.idxmax()}", case.name, peers.max()))
     transposed = replace(case, graph=case.graph.T)
     return [
         *rows,
-        ("false 'reversed' alarms", case.name, float(_alarm(check(case))), "0"),
-        ("transposed graphs noticed", case.name, float(_alarm(check(transposed))), ""),
+        ("false 'reversed' alarms", case.name, float(_alarm(check(case)))),
+        ("transposed graphs noticed", case.name, float(_alarm(check(transposed)))),
     ]
 
 

@@ -12,7 +12,7 @@ from tests.causal.what_if.trials import BRIEFLY
 NO_TEST = [0.9, 0.1, 0]
 COLOURS, SENSORS = ["red", "green", "blue"], [f"{k}_{n}" for k in ("ir", "vis") for n in "123"]
 
-Row = tuple[str, str, str, str]
+Row = tuple[str, str, str]
 
 
 def run(folder: Path) -> list[Row]:
@@ -42,7 +42,10 @@ def tanks(folder: Path) -> list[Row]:
     error, cover = _scores(
         fitted.what_if(series=test[:50], schedule=test[50:][["pump"]]), test["level"][50:]
     )
-    return [("free-run RMSE; band covers", "tanks", f"{error:.3f} V; {cover:.0%}", "0.396 V")]
+    return [
+        ("free-run RMSE; band covers", "tanks", f"{error:.3f} V; {cover:.0%}"),
+        ("free-run RMSE, a GRU as published", "tanks", "0.396 V"),
+    ]
 
 
 def heater(folder: Path) -> list[Row]:
@@ -54,7 +57,7 @@ def heater(folder: Path) -> list[Row]:
     answer = fitted.what_if(schedule=series[400:500][["Q1", "Q2"]])
     scores = {name: _scores(answer, series[name][400:500]) for name in ("T1", "T2")}
     return [
-        (f"RMSE of {name}; band covers", "heater", f"{error:.2f} °C; {cover:.0%}", "1 °C")
+        (f"RMSE of {name}; band covers", "heater", f"{error:.2f} °C; {cover:.0%}")
         for name, (error, cover) in scores.items()
     ]
 
@@ -73,7 +76,7 @@ def light_tunnel(folder: Path) -> list[Row]:
         truth = changed[SENSORS].mean() - reference[SENSORS][-len(changed) :].mean()
         errors += list((guess / truth - 1).abs())
     sizes = f"{np.mean(errors):.1%}; {np.max(errors):.1%}"
-    return [("error of the mean change: mean; worst of 36", "light_tunnel", sizes, "10%")]
+    return [("error of the mean change: mean; worst of 36", "light_tunnel", sizes)]
 
 
 def tep(folder: Path) -> list[Row]:
@@ -90,4 +93,4 @@ def tep(folder: Path) -> list[Row]:
         change = (_wide(answer) - _wide(answer, "baseline"))[measurement].mean()
         answered.append(f"{valve} {'raises' if change > 0 else 'lowers'} {measurement}")
     result = "; ".join([f"{len(pairs) - len(answered)} of {len(pairs)}", *answered])
-    return [("valves refused", "tep, its inner loops", result, "")]
+    return [("valves refused", "tep, its inner loops", result)]
