@@ -88,8 +88,9 @@ def _upset(model: Model, series: Series, origins: torch.Tensor) -> torch.Tensor:
     cause, effect = map(torch.from_numpy, model.task.link_ends)
     inputs = (~series.upsets[origins].isnan()).T[cause].float()
     inputs = torch.zeros(len(series.own), len(origins)).index_add_(0, effect, inputs) > 0
-    own = series.upsets.index_select(1, torch.from_numpy(model.task.target_nodes))
-    return inputs[:, None] | ~own[series.ahead(origins)[0]].isnan().permute(2, 0, 1)
+    label_rows = series.ahead(origins)[0][..., None]
+    own = series.upsets[label_rows, torch.from_numpy(model.task.target_nodes)]
+    return inputs[:, None] | ~own.isnan().permute(2, 0, 1)
 
 
 def _baseline(soft: bool) -> str:
@@ -99,7 +100,8 @@ def _baseline(soft: bool) -> str:
 def relative_errors(metrics: pd.DataFrame) -> pd.DataFrame:
     """Return each target's RMSE over all horizons as a share of each baseline's.
 
-    The columns are `naive`, `linear` and `simple`. They are NaN where a baseline makes no error, or there are no labels.
+    The columns are `naive`, `linear` and `simple`. They are NaN where a baseline makes no error,
+    or there are no labels.
     """
     naive = f"rmse_{_baseline('rmse_mean' in metrics)}"
     columns = ["rmse", naive, "rmse_linear", "rmse_simple"]

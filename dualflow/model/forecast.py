@@ -19,6 +19,7 @@ class Explained(NamedTuple):
     Attributes:
         contributions: (links, horizons, batch); a self-loop's includes the corrections.
         rest: like the forecast: the corrections of targets that have no self-loop.
+        uncorrected: the network's own forecast.
         attention: by layer, on channels.
     """
 
@@ -26,6 +27,7 @@ class Explained(NamedTuple):
     forecast: Forecast
     contributions: Tensor
     rest: Tensor
+    uncorrected: Tensor
     attention: dict[str, Attention]
 
 
@@ -53,4 +55,5 @@ def explained(model: Model, series: Series, origins: Tensor) -> Iterator[Explain
             total = network.constant.expand_as(final.model).index_add(0, effect, edges)
             rest = final.model - total
             edges.index_add_(0, loops, rest[effect[loops]])
-            yield Explained(batch, final, edges, rest.index_fill_(0, effect[loops], 0), attention)
+            rest.index_fill_(0, effect[loops], 0)
+            yield Explained(batch, final, edges, rest, total, attention)

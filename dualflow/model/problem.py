@@ -120,7 +120,7 @@ def build_problem(
         raise _too_few_rows(table, parts, config)
 
     # Choose the inputs, and how far back they are read.
-    task, screening_notes = screen(task, series, train.origins, training)
+    task, screening_notes = screen(task, train, val)
     _require_manageable_size(task)
     change = typical_change(train) * torch.from_numpy(scaling.spread[task.channel_nodes] > 0)
     step = _clock_step(table)

@@ -161,7 +161,7 @@ class _Totals(NamedTuple):
         for part in explained(model, series, samples.origins):
             forecast = part.forecast
             errors = series.errors(series.labels(part.origins, samples.rows), forecast.model)
-            flow = forecast.model - forecast.linear * model.network.uses_linear
+            flow = part.uncorrected - forecast.linear * model.network.uses_linear
             flow.masked_fill_(errors.isnan(), 0)
             for at, values in enumerate([errors, flow, part.contributions]):
                 squares[at] = squares[at] + values.square().nansum(2).double()

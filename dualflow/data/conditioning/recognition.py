@@ -14,6 +14,8 @@ from dualflow.data.table import Table
 from dualflow.errors import listing
 from dualflow.stats.runs import spans
 
+_ROWS_FOR_HABITS = 2**16  # the latest, in which repeats are counted
+
 
 def recognise(
     table: Table, training: np.ndarray, validation: np.ndarray, data: DataConfig
@@ -89,7 +91,7 @@ def _with_repeats(found: Conditioning, table: Table, names: list[str]) -> Condit
     idle = {}
     frozen_after = {}
     for name in names:
-        values = table.frame[name].to_numpy()
+        values = table.frame[name].to_numpy()[-_ROWS_FOR_HABITS:]
         limit = found.limits.get(name, Limit())
         if repeats.stands_still(values):
             still.append(name)

@@ -12,8 +12,8 @@ from torch import Tensor
 from torch.utils._pytree import tree_map_only
 
 from dualflow.data.angles import TURN, whole_turns
-from dualflow.data.windows.series import Series
-from dualflow.model.corrections.input_flags import STRANGE, input_flags
+from dualflow.data.windows.series import PLAUSIBLE_RANGES, Series
+from dualflow.model.corrections.input_flags import input_flags
 from dualflow.model.corrections.limits import RestingValues, resting_values
 from dualflow.model.corrections.outage_correction import after_gaps, outage_shift, recent_residuals
 from dualflow.model.model import Model
@@ -60,9 +60,9 @@ def mended(model: Model, series: Series, origins: Tensor) -> Corrected:
     flags = input_flags(ranges, series, origins)
     point, variance = raw.model, None
     if model.sparse is not None:
-        point = model.sparse.shrunk(series, origins, raw)
+        point = torch.lerp(raw.last, point, model.sparse.gain(series, origins))
     if model.outages is not None:
-        if flags.age.any() or flags.beyond.max() > STRANGE:
+        if flags.age.any() or flags.beyond.max() > PLAUSIBLE_RANGES:
             residuals = recent_residuals(network, series, origins, raw)
             shrunk = raw._replace(model=point)
             shift, variance = outage_shift(model, series, origins, shrunk, flags, residuals)
@@ -87,6 +87,8 @@ def finished(model: Model, series: Series, part: Corrected, shift: Tensor) -> Co
     A target that is upset is forecast to stay as it reads.
     """
     point, linear, last = part.forecast
+    if model.sparse is not None:
+        shift = shift * model.sparse.gain(series, part.origins)
     point = point + shift
     if series.upsets is not None:
         is_sound = part.upset.isnan()

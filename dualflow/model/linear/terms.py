@@ -16,6 +16,8 @@ from dualflow.nn.flow import Spreads, Wiring, inverse
 _CONTEXT_WIDTH, _BIAS_WIDTH = 0.16, 0.2  # standard deviations: of seasons, clock and paths; of 1
 _OWN_VARIANCE, _SHARED_VARIANCE = 0.025, 0.01  # of a step's weight: alone; with its neighbours'
 
+_STEP_WIDTH = 0.03  # of the usual width, where only levels are to matter
+
 _LEAST_SPREAD = 0.25  # of a column's typical step, so that no input's rounding error is blown up
 _CHUNK_ROWS = 2048
 
@@ -172,10 +174,11 @@ class Terms:
         return torch.block_diag(windows, torch.eye(len(self.gain), seasons_and_clock).double())
 
     def rival_priors(self) -> list[Tensor]:
-        """Return two sets of prior widths (terms,), between which validation rows decide.
+        """Return sets of prior widths (terms,), between which validation rows decide.
 
         In the first, each cause may matter as much as the target's own past. In the second, all
-        causes together may.
+        causes together may. A soft sensor gets a third, in which their levels matter and their
+        steps hardly do.
         """
         is_own = self.wiring.loops
         causes = max(3, len(is_own) - 1)  # with fewer, the two priors would hardly differ
@@ -184,6 +187,10 @@ class Terms:
             by_edge = torch.where(is_own, 1, cause_width).double()
             by_term = by_edge.repeat_interleave(self.lags.length)
             priors.append(torch.cat([by_term, torch.ones_like(self.gain)]))
+        if not is_own.any():
+            by_entry = torch.full((self.lags.length,), _STEP_WIDTH, dtype=torch.float64)
+            by_entry[-1] = 1
+            priors.append(torch.cat([by_entry.repeat(len(is_own)), torch.ones_like(self.gain)]))
         return priors
 
 

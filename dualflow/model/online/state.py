@@ -17,7 +17,7 @@ from dualflow.model.online.ledger import Ledger
 from dualflow.model.online.misses import count_misses
 from dualflow.nn.forecaster import Forecast
 
-_FEWEST_ORIGINS = 64  # at a time, however large a forecast is
+_FEWEST_ORIGINS = 32  # at a time, however large a forecast is
 
 
 class Bounded(NamedTuple):
@@ -67,7 +67,7 @@ class OnlineState:
         memory = combination.memory if self.model.is_combined else None
         sampled = self._sampled_before(series, wanted, memory)
         every = np.union1d(wanted, sampled)
-        count = max(_FEWEST_ORIGINS, BUDGETS.chunk_cells // 4 // combination.usual.size)
+        count = origins_at_a_time(self.model)
         for start in range(0, len(every), count):
             rows = every[start : start + count]
             part = mended(self.model, series, torch.from_numpy(rows))
@@ -137,6 +137,11 @@ class OnlineState:
         below, above = onto_resting_values(part.rests, point, offsets, steered)
         lower, upper = (part.rests.clip(bound) for bound in (point + below, point + above))
         return Bounded(part.origins, part.forecast, lower, upper)
+
+
+def origins_at_a_time(model: Model) -> int:
+    """Return how many origins' forecasts fit the budget, with all that is made from them."""
+    return max(_FEWEST_ORIGINS, BUDGETS.chunk_cells // 4 // model.network.scale.numel())
 
 
 def _among(rows: np.ndarray, others: np.ndarray) -> np.ndarray:

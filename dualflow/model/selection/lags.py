@@ -26,6 +26,7 @@ _BLOCK_GROWTH = 1.5  # from one block's far end to the next one's, so that few c
 _HORIZONS_BACK, _FARTHEST_BLOCK = 32, 8192  # blocks reach back so many horizons, or rows
 _STRETCH_PER_REACH = 8  # so that most training samples have all of their past
 _WORTHWHILE = 0.003  # of the validation error: a smaller gain is noise, and costs time in service
+_MOST_SENSORS = 32  # a soft sensor with more has too many weights for a longer past
 
 # These bound the time of each trial.
 _TRIAL_TARGETS = 12
@@ -61,7 +62,8 @@ def choose_lags(
     if model.kind == "edge" and model.seasons == "auto" and reads_own_past:
         seasons = likely_seasons(train, step, calendar, stretch)
         proposals += [{"seasons": seasons[:count]} for count in range(1, len(seasons) + 1)]
-    if model.kind == "edge" and model.nfeat == "auto":
+    is_crowded = not reads_own_past and wiring.effect.bincount().max() > _MOST_SENSORS
+    if model.kind == "edge" and model.nfeat == "auto" and not is_crowded:
         wanted = _HORIZONS_BACK * max(2, config.data.horizon)
         reach = min(wanted, stretch // _STRETCH_PER_REACH, _FARTHEST_BLOCK)
         windows = [window for window in (lags.window, _LONG_WINDOW) if window < reach]

@@ -6,7 +6,9 @@ from torch import Tensor
 
 from dualflow.budgets import BUDGETS
 from dualflow.data.task import Link, Task
+from dualflow.data.windows.samples import Samples
 from dualflow.data.windows.series import Series
+from dualflow.model.selection.all_sensors import SensorTrial
 from dualflow.model.selection.leakage import without_leaks
 from dualflow.stats.search.features import LaggedColumns
 from dualflow.stats.search.screening import Search, search_inputs
@@ -18,13 +20,10 @@ _ENOUGH_SAMPLES, _MOST_SAMPLES = 500, 5000  # between these, as the budget allow
 _FEWEST_LABELS = 30  # with fewer, the tests' χ² laws do not hold
 
 
-def screen(task: Task, series: Series, origins: Tensor, rows: np.ndarray) -> tuple[Task, list[str]]:
-    """Return the task without the links that leak or that crowd a target, and notes on them.
-
-    `origins` are the training samples, whose labels lie in the mask `rows`.
-    """
-    task, notes = without_leaks(task, series, origins.numpy())
-    task = _without_needless_links(task, series, origins, rows)
+def screen(task: Task, train: Samples, val: Samples) -> tuple[Task, list[str]]:
+    """Return the task without the links that leak or that crowd a target, and notes on them."""
+    task, notes = without_leaks(task, train.series, train.origins.numpy())
+    task = _without_needless_links(task, train, val)
     if task.unused:
         notes.append(
             f"Of {len(task.unused) + len(task.links):,} edges, {len(task.unused):,} into "
@@ -33,8 +32,11 @@ def screen(task: Task, series: Series, origins: Tensor, rows: np.ndarray) -> tup
     return task, notes
 
 
-def _without_needless_links(task: Task, series: Series, origins: Tensor, rows: np.ndarray) -> Task:
-    """Return the task in which each crowded target keeps only the causes that a search finds."""
+def _without_needless_links(task: Task, train: Samples, val: Samples) -> Task:
+    """Return the task in which each crowded target keeps only the causes that a search finds.
+
+    A soft sensor keeps them all if that does clearly better on the validation rows.
+    """
     links_into: dict[str, list[Link]] = {target: [] for target in task.targets}
     for link in task.links:
         if link.hops:
@@ -45,11 +47,17 @@ def _without_needless_links(task: Task, series: Series, origins: Tensor, rows: n
         return task
 
     unused: set[Link] = set()
-    for target, search in _search(task, series, origins, rows, crowded).items():
+    trial = SensorTrial(train, val) if task.hidden else None
+    for target, search in _search(task, train.series, train.origins, train.rows, crowded).items():
         links = crowded[target]
+        sensors = [task.position[link.cause] for link in links]
+        has_labels = len(search.response.rows) >= _FEWEST_LABELS
+        few = list(search.found) or sensors[:1]
+        if trial and has_labels and trial.prefers_all(task.targets.index(target), sensors, few):
+            continue
         if search.found:
             unused.update(link for link in links if task.position[link.cause] not in search.found)
-        elif len(search.response.rows) >= _FEWEST_LABELS:
+        elif has_labels:
             unused.update(links[1:])  # a target needs an edge
         else:
             unused.update(links[_MOST_SOFT_CAUSES:])  # it had too few labels to choose by

@@ -17,7 +17,7 @@ from dualflow.model.intervals.conformal import Intervals, ShortPast
 from dualflow.model.intervals.error_size import ErrorSize
 from dualflow.model.intervals.missing_covariates import MissingCovariateVariance
 from dualflow.model.model import Model
-from dualflow.model.online.state import OnlineState
+from dualflow.model.online.state import OnlineState, origins_at_a_time
 from dualflow.model.problem import Problem
 
 # Samples for one fit, as the budget allows. The lower number gives a 90% bound to 1.3 points.
@@ -67,27 +67,32 @@ def _fit_intervals(problem: Problem) -> Intervals:
     if lacks_labels:  # training labels may serve, since each is foretold from those before
         seen = Samples.within(series, problem.train.rows | held_out.rows)
         held_out = replace(seen, origins=seen.origins[-_REMEMBERED_LABELS:])
-    val = _Errors.of(model, affordable(held_out, 4 * most), online=True)
-    train = _Errors.of(model, affordable(problem.train, most))
-    seed = model.config.train.seed
-    [made] = train.made
-    size = ErrorSize.fit(series, made.origins, made.forecast, train.errors, seed)
+    size, seen_errors = _fit_size(model, affordable(problem.train, most))
 
     is_read = ~series.readings[problem.train.rows].isnan()
     share_read = max(float(is_read.float().mean(0).median()), _LEAST_SHARE_READ)
     memory = round(max(_REMEMBERED_LABELS / share_read, _REMEMBERED_HORIZONS * model.task.horizon))
     if model.task.hidden and set(model.task.hidden).isdisjoint(model.task.delays):
         memory = 0  # such a soft sensor never reads its targets
-    intervals = replace(Intervals.fit(val.scaled(series, size), size, memory), read=share_read)
+    val = _Errors.of(model, affordable(held_out, 4 * most), online=True).scaled(series, size)
+    intervals = replace(Intervals.fit(val, size, memory), read=share_read)
     if lacks_labels:  # errors on training labels flatter, so never go below them
         intervals = replace(intervals, narrowest=1.0)
-    intervals = intervals.pooled(train.scaled(series, size), series.steps)
+    intervals = intervals.pooled(seen_errors, series.steps)
 
     count = BUDGETS.sample_cells // 16 // model.network.scale.numel()
     few = problem.val.thinned(int(np.clip(count, _ENOUGH_FOR_MEANS, _MOST_FOR_MEANS)))
     short = _short_past(model, few, size)
     size = replace(size, unforeseen=_missing_covariate_variance(model, few))
     return replace(intervals, size=size, short=short)
+
+
+def _fit_size(model: Model, train: Samples) -> tuple[ErrorSize, Tensor]:
+    """Return the fit of each error's size, and the training errors over their sizes."""
+    errors = _Errors.of(model, train)
+    parts = [(part.origins, part.forecast) for part in errors.made]
+    size = ErrorSize.fit(train.series, parts, errors.errors, model.config.train.seed)
+    return size, errors.scaled(train.series, size)
 
 
 def _short_past(model: Model, val: Samples, size: ErrorSize) -> ShortPast | None:
@@ -143,12 +148,21 @@ class _Errors(NamedTuple):
         if online:
             made = list(OnlineState(model).corrected(series, origins))
         else:
-            made = [finished(model, series, mended(model, series, origins), torch.zeros(()))]
-        point = torch.cat([part.forecast.model for part in made], 2)
-        return cls(made, series.errors(samples.labels(), point))
+            parts = (
+                mended(model, series, some) for some in origins.split(origins_at_a_time(model))
+            )
+            made = [finished(model, series, part, torch.zeros(())) for part in parts]
+        errors = [
+            series.errors(series.labels(part.origins, samples.rows), part.forecast.model)
+            for part in made
+        ]
+        return cls(made, torch.cat(errors, 2))
 
     def scaled(self, series: Series, size: ErrorSize) -> Tensor:
         """Return each error over the `size` that was expected on its side of the forecast."""
-        sizes = [part.widened(size(series, part.origins, part.forecast)) for part in self.made]
-        below, above = torch.cat(sizes, 3)
-        return self.errors / torch.where(self.errors < 0, below, above)
+        scaled = self.errors.clone()
+        counts = [len(part.origins) for part in self.made]
+        for part, errors in zip(self.made, scaled.split(counts, 2), strict=True):
+            below, above = part.widened(size(series, part.origins, part.forecast))
+            errors /= torch.where(errors < 0, below, above)
+        return scaled

@@ -2,12 +2,13 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from dualflow.budgets import BUDGETS
 from dualflow.errors import DualFlowError
 from dualflow.model.core import wiring_of
 from dualflow.model.linear.fit import LinearFit
@@ -25,6 +26,7 @@ _DIVERGED = 1000  # a loss this large is no fit at all: predicting zero gives ab
 # A pause writes a checkpoint, which may take longer than a short epoch. So short epochs are
 # grouped, up to a tenth of all or up to so many steps.
 _FEWEST_PAUSES, _MOST_STEPS_UNSAVED = 10, 400
+_FEWEST_SAMPLES = 1024  # are learned from, whatever the budget
 _SAMPLES_FOR_SPREADS = 1024  # give a size to about 3%
 
 
@@ -57,11 +59,28 @@ def fit(
     Without `causal`, the fits that only the causal questions need are left out.
     """
     model = problem.model
-    learner = Learner(problem, prepare(problem), device)
-    if causal:
-        normal = NormalFit(model, problem.normal)
+    floor = fit_linear_flow(problem)
+    normal = NormalFit(model, problem.normal) if causal else None
+    if normal:
         model.normal = normal.linear
+    progress = _fit_networks(problem, floor, device, pause, resumed, show)
+    calibrate(problem, is_final=True)
+    if normal:
+        model.normal = normal.with_network(problem.val)
+    return progress
 
+
+def _fit_networks(
+    problem: Problem,
+    floor: float,
+    device: torch.device,
+    pause: Callable[[Progress], None] | None,
+    resumed: Progress | None,
+    show: bool,
+) -> Progress:
+    """Train the attention flow and any step decoder on what the linear flow leaves."""
+    model = problem.model
+    learner = new_learner(problem, floor, device)
     progress = Progress(state=learner.optimiser.state)
     if resumed:
         progress.history = list(resumed.history)
@@ -71,12 +90,11 @@ def fit(
     _run_epochs(problem, learner, progress, pause, show)
     learner.adopt(progress.best)
 
+    blender = learner.blender
+    del learner  # its goals are the largest array in training
     if model.network.decoder is not None:
         fit_decoder(model, model.network.decoder, problem.train)
-        learner.blender.fit(with_decoder=True)
-    calibrate(problem, is_final=True)
-    if causal:
-        model.normal = normal.with_network(problem.val)
+        blender.fit(with_decoder=True)
     return progress
 
 
@@ -85,11 +103,8 @@ def best_epoch(history: list[dict[str, float]]) -> int:
     return int(min(history, key=lambda entry: entry["val_error"])["epoch"]) if history else 0
 
 
-def prepare(problem: Problem) -> Tensor:
-    """Fit all that comes before the first epoch, and return the `goals` of `Optimiser`.
-
-    That is the size of each input, and the linear flow.
-    """
+def fit_linear_flow(problem: Problem) -> float:
+    """Fit each input's size and the linear flow, and return the best floor of the row weights."""
     model, train = problem.model, problem.train
     scaling = model.scaling.of(model.task.channel_nodes)
     farthest = np.maximum(scaling.high - scaling.mean, scaling.mean - scaling.low) / scaling.scale
@@ -100,7 +115,18 @@ def prepare(problem: Problem) -> Tensor:
     linear_fit = LinearFit(wiring_of(model.task), train, problem.val, problem.change)
     linear_fit.write(model.network.linear)
     fit_impulse_responses(model, train)
-    return _goals(problem, linear_fit.best_floor())
+    return linear_fit.best_floor()
+
+
+def new_learner(problem: Problem, floor: float, device: torch.device) -> Learner:
+    """Return a learner of the linear flow's residuals, on as many samples as the budget allows.
+
+    It binds only at long horizons, where neighbouring samples say nearly the same.
+    """
+    goals_per_sample = 2 * problem.model.network.scale.numel()
+    train = problem.train.thinned(max(_FEWEST_SAMPLES, 2 * BUDGETS.kept_cells // goals_per_sample))
+    problem = replace(problem, train=train)
+    return Learner(problem, _goals(problem, floor), device)
 
 
 def _goals(problem: Problem, floor: float) -> Tensor:

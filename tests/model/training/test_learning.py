@@ -46,7 +46,7 @@ def test_alike_edges_start_together_and_unlike_ones_apart(alike):
     effects = signs * causes.abs().shift(1) + (1 if alike else 0.1) * rng.normal(size=causes.shape)
     series, graph = causes.join(effects.add_prefix("y")), edge_list([(x, f"y{x}") for x in names])
     problem, _ = read_problem(load_config({}), series, graph)
-    trainer = learner.Learner(problem, loop.prepare(problem), torch.device("cpu"))
+    trainer = loop.new_learner(problem, loop.fit_linear_flow(problem), torch.device("cpu"))
     for done in range(trainer.trial_epochs):
         trainer.epoch(done)
     assert problem.model.network.flow.own_weight.any() != alike
