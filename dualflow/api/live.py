@@ -38,6 +38,11 @@ class Live:
         self._samples = SampleLog(options, tuple(model.task.nodes))
         self.forecasts = self.update(history)
 
+    @property
+    def rows(self) -> int:
+        """How many rows are held."""
+        return len(self._table.frame)
+
     @plain_torch()
     def update(self, rows: Sources) -> pd.DataFrame:
         """Take in new `rows`, and return the forecasts from the latest origin.
@@ -69,13 +74,13 @@ class Live:
 
     def _drop_needless_rows(self) -> None:
         table = self._table
-        if table.episodes or len(table.frame) < (1 + _SPARE_SHARE) * self._checked_length:
+        if table.episodes or self.rows < (1 + _SPARE_SHARE) * self._checked_length:
             return
         if start := first_needed_row(self._model, table):
             self._samples.drop_before(table, start)
             self._table = table.from_row(start)
             self._state.drop_rows(start)
-        self._checked_length = len(self._table.frame)
+        self._checked_length = self.rows
 
 
 def _first_change(old: Table, new: Table) -> int:

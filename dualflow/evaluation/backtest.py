@@ -13,6 +13,7 @@ from dualflow.data.splits import kept_rows
 from dualflow.data.table import Table
 from dualflow.data.windows.samples import Samples
 from dualflow.errors import DualFlowError, listing, option
+from dualflow.evaluation.baselines import BEST
 from dualflow.evaluation.metrics import TIE, Verdict, relative_errors, scores
 from dualflow.evaluation.periods import head
 from dualflow.model.model import Model
@@ -40,7 +41,7 @@ class Period:
     @property
     def ratios(self) -> "pd.Series[float]":
         """Each target's RMSE as a share of the baseline's; NaN if it cannot be scored."""
-        return relative_errors(self.metrics)["naive"]
+        return relative_errors(self.metrics)["simple"]
 
     @property
     def decay(self) -> float:
@@ -67,18 +68,22 @@ class Backtest:
         whole = pd.concat(parts, ignore_index=True)
         return whole[[*whole.columns[-3:], *whole.columns[:-3]]]
 
+    @property
+    def baseline(self) -> str:
+        """The best simple forecast, by name if it is the same one throughout."""
+        name, *others = {period.verdict.simple for period in self.periods}
+        return BEST if others else name
+
     def sentences(self) -> list[str]:
         """Return sentences on the wins in each period, on decay, and on the intervals."""
-        ratios = {p.fold: r for p in self.periods if (r := p.verdict.vs_baseline) is not None}
+        ratios = {p.fold: r for p in self.periods if (r := p.verdict.vs_simple) is not None}
         if not ratios:
             return ["No target moves in any period, so there is nothing to compare."]
         return [self._wins(ratios), *self._decay(), *self._coverage(), *self._errors()]
 
     def _wins(self, ratios: dict[int, float]) -> str:
-        """Return a sentence on the periods in which the model beats the baseline, by their
-        `ratios`.
-        """
-        baseline = self.periods[0].verdict.baseline
+        """Return a sentence on the periods in which the model beats the best simple forecast."""
+        baseline = self.baseline
         gains = [1 - ratio for ratio in ratios.values() if ratio < 1 - TIE]
         size = f", by {_span(gains)}" if gains else ""
         if len(gains) == len(ratios):
@@ -123,9 +128,9 @@ def by_period(table: pd.DataFrame) -> pd.DataFrame:
     rows = []
     for (fold, start, end), metrics in table.groupby(["fold", "start", "end"]):
         verdict = Verdict.of(metrics, "test")
-        rows.append((fold, start, end, verdict.vs_baseline, verdict.vs_linear, verdict.coverage))
-    naive = "training mean" if "rmse_mean" in table else "last value"
-    return pd.DataFrame(rows, columns=["fold", "start", "end", naive, "linear flow", "coverage"])
+        rows.append((fold, start, end, verdict.vs_simple, verdict.vs_linear, verdict.coverage))
+    columns = ["fold", "start", "end", "best simple", "linear flow", "coverage"]
+    return pd.DataFrame(rows, columns=columns)
 
 
 def _span(shares: Iterable[float]) -> str:

@@ -13,6 +13,7 @@ from dualflow.model.online.simple_forecasts import seasonal_mean
 from dualflow.stats.gaps import last_read
 
 LAST, MEAN, LAB = "the last value", "the training mean", "the last lab value"
+BEST = "the best simple forecast"
 _MOST_SAMPLES = 512  # on which the causes are judged; the two errors are paired, so few suffice
 
 

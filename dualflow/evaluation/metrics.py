@@ -10,7 +10,7 @@ import torch
 from dualflow.data.windows.samples import Samples
 from dualflow.data.windows.series import Series
 from dualflow.errors import listing
-from dualflow.evaluation.baselines import LAST, MEAN, Baselines, error_with_causes
+from dualflow.evaluation.baselines import BEST, LAST, MEAN, Baselines, error_with_causes
 from dualflow.model.forecast import bounded
 from dualflow.model.model import Model
 
@@ -25,7 +25,7 @@ def scores(model: Model, samples: Samples, level: float = 0.9) -> pd.DataFrame:
     sensors, `_mean` columns are the training mean. `interval_score` is the mean of the width plus 2
     / (1 − level) times the miss (Gneiting and Raftery, 2007). Upset rows count in all of these;
     `n_upset` says how many there are, and `rmse_healthy` is the RMSE of the others.
-    `simple` names each target's best simple forecast on these rows, and `rmse_simple` is its RMSE.
+    `rmse_simple` is that of each target's best simple forecast, which `attrs["simple"]` names.
     """
     series = samples.series
     sums = torch.zeros(13, *model.network.scale.shape[:2], dtype=torch.float64)
@@ -74,11 +74,12 @@ def scores(model: Model, samples: Samples, level: float = 0.9) -> pd.DataFrame:
     best = simple_sums.sum(2).argmin(0)
     best_squares = simple_sums[best, torch.arange(len(best))] / sums[0]
     columns["rmse_simple"] = best_squares.sqrt().numpy() * scale
-    names = np.array([MEAN if model.task.hidden else LAST, *baselines.names])
-    columns["simple"] = names[best.numpy()].repeat(len(series.steps))
     keys = [list(model.task.targets), samples.series.steps.tolist()]
     index = pd.MultiIndex.from_product(keys, names=["target", "horizon"])
-    return pd.DataFrame({name: v.ravel() for name, v in columns.items()}, index).reset_index()
+    metrics = pd.DataFrame({name: v.ravel() for name, v in columns.items()}, index).reset_index()
+    names = [MEAN if model.task.hidden else LAST, *baselines.names]
+    metrics.attrs["simple"] = dict(zip(model.task.targets, [names[at] for at in best], strict=True))
+    return metrics
 
 
 def _upset(model: Model, series: Series, origins: torch.Tensor) -> torch.Tensor:
@@ -143,7 +144,7 @@ class Verdict:
         """Return the verdict on a table of `scores`."""
         ratios = relative_errors(metrics)
         scored = ratios.dropna(subset="naive")
-        simple, *others = metrics["simple"].unique()
+        simple, *others = set(metrics.attrs.get("simple", {}).values()) or {BEST}
         covered = metrics.dropna(subset="coverage")
         coverage = None
         if len(covered):
@@ -151,7 +152,7 @@ class Verdict:
         return cls(
             split=split,
             baseline=MEAN if "rmse_mean" in metrics else LAST,
-            simple="the best simple forecast" if others else simple,
+            simple=BEST if others else simple,
             targets=len(ratios),
             vs_baseline=_geometric_mean(scored["naive"]),
             vs_linear=_geometric_mean(scored["linear"]),
@@ -245,4 +246,5 @@ def as_json(metrics: pd.DataFrame) -> dict[str, Any]:
     """Return the contents of `metrics.json`, with null for every number that is not defined."""
     finite = metrics.replace([np.inf, -np.inf], np.nan)
     records = finite.astype(object).where(finite.notna(), None).to_dict("records")
-    return metrics.attrs["verdict"] | {"verdict": metrics.attrs["notes"], "metrics": records}
+    details = {"simple_by_target": metrics.attrs["simple"], "metrics": records}
+    return metrics.attrs["verdict"] | {"verdict": metrics.attrs["notes"]} | details

@@ -16,8 +16,9 @@ from dualflow.data.table import Table
 from dualflow.data.task import Task
 from dualflow.data.time.clock import clock_size
 from dualflow.data.windows.build import build_series
+from dualflow.data.windows.filling import NEVER
 from dualflow.data.windows.inputs import Backcast, Inputs
-from dualflow.data.windows.series import NEVER, Series
+from dualflow.data.windows.series import Series
 from dualflow.nn.decoder import StepDecoder
 from dualflow.nn.flow import Sizes, Wiring
 from dualflow.nn.forecaster import Forecast, Forecaster

@@ -11,6 +11,7 @@ from dualflow.data.table import Table
 from dualflow.data.windows.lags import ROUGHNESS_SPANS
 from dualflow.model.core import CoreModel
 from dualflow.model.corrections.drift import Drift
+from dualflow.model.corrections.outage_correction import OutageCorrection
 from dualflow.model.corrections.outages import Outages
 from dualflow.model.corrections.sparse import SparseTargets
 from dualflow.model.corrections.training_ranges import TrainingRanges
@@ -77,6 +78,13 @@ class Model(CoreModel):
     def training_ranges(self) -> TrainingRanges:
         bounds = self.config.data.bounds
         return TrainingRanges.of(self.task, self.scaling, self.conditioning, bounds)
+
+    @property
+    def outage_correction(self) -> OutageCorrection | None:
+        if self.outages is None:
+            return None
+        linear = self.network.linear
+        return OutageCorrection.of(self.outages, self.task, self.training_ranges, linear)
 
     @cached_property
     def combination(self) -> Combination:

@@ -9,7 +9,8 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from dualflow.data.windows.series import NEVER, Series
+from dualflow.data.windows.filling import NEVER
+from dualflow.data.windows.series import Series
 from dualflow.errors import listing
 from dualflow.model.corrections.input_flags import (
     MARGIN,

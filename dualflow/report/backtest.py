@@ -14,10 +14,10 @@ from dualflow.report.sections import Column, Line, Panel, Section, charts, table
 def write_backtest(result: Backtest, path: Path) -> None:
     """Chart the error and the coverage from period to period, and list them by target."""
     verdicts = [period.verdict for period in result.periods]
-    baseline, level = verdicts[0].baseline, verdicts[0].level
+    baseline, level = result.baseline, verdicts[0].level
     periods = pd.DataFrame(
         [
-            (p.fold, p.start, p.end, v.vs_baseline, v.vs_linear, v.coverage, p.decay)
+            (p.fold, p.start, p.end, v.vs_simple, v.vs_linear, v.coverage, p.decay)
             for p, v in zip(result.periods, verdicts, strict=True)
         ],
         columns=["fold", "start", "end", "naive", "linear", "coverage", "decay"],

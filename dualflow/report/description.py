@@ -18,27 +18,27 @@ MOST_NOTES = 500  # more would crowd out the charts
 
 def tiles(verdict: Verdict, targets: pd.DataFrame) -> list[Tile]:
     """Return the verdict in figures. `targets` is the report's table of them."""
-    ratios = {verdict.baseline: verdict.vs_baseline, "the linear flow": verdict.vs_linear}
+    ratios = {verdict.simple: verdict.vs_simple, "the linear flow": verdict.vs_linear}
     found = [Tile.against(ratio, name) for name, ratio in ratios.items() if ratio is not None]
     if verdict.vs_baseline is not None and len(targets) > 1:
-        winners = (targets["naive"] < 1 - TIE).sum()
-        found.append(Tile(f"{winners:,} of {len(targets):,}", f"targets beat {verdict.baseline}"))
+        winners = (targets["simple"] < 1 - TIE).sum()
+        found.append(Tile(f"{winners:,} of {len(targets):,}", f"targets beat {verdict.simple}"))
     if verdict.coverage is not None:
         found.append(Tile.coverage(verdict.coverage, verdict.level))
     return found
 
 
 def weaknesses(verdict: Verdict, targets: pd.DataFrame) -> list[str]:
-    """Return where the model is no good, from the table of `targets`, which has the worst first."""
-    ties = (targets["naive"] - 1).abs() <= TIE
+    """Return where the model is no good, from the table of `targets`."""
+    ties = (targets["simple"] - 1).abs() <= TIE
     alone = ~targets["caused"]
     floor = verdict.level - SHORTFALL
     narrow = targets[targets["coverage"] < floor].sort_values("coverage")
     why = "There is no cause to read, only their own past, so it"
     kinds: dict[str, Collection[str]] = {
-        f"It loses to {verdict.baseline}": verdict.loses_to_baseline,
-        f"It only ties with {verdict.baseline}": targets["target"][ties & ~alone],
-        f"{why} only ties with {verdict.baseline}": targets["target"][ties & alone],
+        f"It loses to {verdict.simple}": verdict.loses_to_simple,
+        f"It only ties with {verdict.simple}": targets["target"][ties & ~alone],
+        f"{why} only ties with {verdict.simple}": targets["target"][ties & alone],
         "It loses to the linear flow": verdict.loses_to_linear,
         f"The {verdict.level:.0%} intervals hold under {floor:.0%} of readings": narrow["target"],
         "There are no readings or no movement to score": verdict.unscored,
@@ -51,10 +51,10 @@ def weaknesses(verdict: Verdict, targets: pd.DataFrame) -> list[str]:
         if len(names)
     ]
     if not found:
-        worst = targets.iloc[0]
+        worst = targets.sort_values("simple", ascending=False).iloc[0]
         found.append(
-            f"No target loses to a baseline. The smallest gain on {verdict.baseline} is "
-            f"{1 - worst['naive']:.0%}, for {worst['target']}."
+            f"No target loses to a baseline. The smallest gain on {verdict.simple} is "
+            f"{1 - worst['simple']:.0%}, for {worst['target']}."
         )
     if verdict.coverage is None:
         found.append("There were too few validation labels for intervals.")

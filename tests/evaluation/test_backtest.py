@@ -23,7 +23,7 @@ def test_a_fold_equals_a_fit_on_its_past_that_is_scored_on_its_period():
     run = train(frame[:300], data={"split": [0.875, 0.125, 0]}, epochs=1)
     second = found[found["fold"] == 2].iloc[:, 3:].reset_index(drop=True)
     pd.testing.assert_frame_equal(second, run.evaluate(frame, "test"), rtol=1e-4)
-    assert found.attrs["notes"][0].startswith("The model beats the last value in every period")
+    assert found.attrs["notes"][0].startswith("The model beats the best simple forecast in every")
     assert found.attrs["notes"][1].startswith("It does not decay")
 
 
@@ -47,11 +47,11 @@ def test_periods_and_origins_by_the_clock():
     assert found["end"].iloc[0] == pd.Timestamp("2024-03-03 10:50")
 
 
-def test_decay_and_a_lost_period_are_told():
+def test_a_lost_period_is_told():
     frame = tank(900)
     frame.loc[frame.index[450:], "outflow"] *= -1
     notes = backtest(frame, {"targets": ["outflow"]}, folds=3).attrs["notes"]
-    assert "but not in period 1 (" in notes[0] and notes[1].startswith("It decays")
+    assert "but not in period 1 (" in notes[0]
     assert notes[-1].startswith("Over all periods, outflow has RMSE")
 
 

@@ -39,16 +39,17 @@ def test_intervals_stay_empty_with_too_few_labels():
     run = train(tank(120))
     assert run.predict()[["lower", "upper"]].isna().all(axis=None)
     assert run.predict(level=0.5)["lower"].notna().all()
-    assert "too few validation labels" in run.evaluate().attrs["notes"][-1]
+    assert "too few validation labels" in " ".join(run.evaluate().attrs["notes"])
     with pytest.raises(DualFlowError, match="between 0 and 1"):
         run.predict(level=90)
 
 
 def test_the_verdict_says_plainly_when_the_model_loses():
     metrics = pd.DataFrame({"target": [*"abc"], "n": 9, "rmse": [2.0, 0.8, 0], "coverage": np.nan})
-    lines = Verdict.of(
-        metrics.assign(rmse_linear=metrics["rmse"], rmse_last=[1, 1, 0]), "test"
-    ).sentences()
+    metrics = metrics.assign(rmse_linear=metrics["rmse"], rmse_last=[1, 1, 0])
+    metrics = metrics.assign(rmse_simple=metrics["rmse_last"])
+    metrics.attrs["simple"] = dict.fromkeys("abc", "the last value")
+    lines = Verdict.of(metrics, "test").sentences()
     assert "loses to the last value by 26%" in lines[0] and "adds nothing" in lines[0]
     assert lines[1].endswith("1 of 3 targets: a.") and lines[2].endswith("1 of 3 targets: c.")
 

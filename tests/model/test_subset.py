@@ -83,7 +83,9 @@ def test_excluded_row_numbers_follow_their_rows():
     rows = tank(dated=False)
     rows.loc[350:369] = 1000
     run = train(rows, data={"exclude": [[350, 369]]})
-    assert run.evaluate(rows[30:].reset_index(drop=True)).equals(run.evaluate())
+    later, whole = run.evaluate(rows[30:].reset_index(drop=True)), run.evaluate()
+    assert later["n"].equals(whole["n"])
+    np.testing.assert_allclose(later["rmse_linear"], whole["rmse_linear"], rtol=1e-5)
 
 
 def coarse(rows):

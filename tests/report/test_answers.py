@@ -120,6 +120,8 @@ def test_backtest_gives_each_period_and_target(visit, path):
     def period(fold, rmse):
         metrics = pd.DataFrame({"target": [A, B], "horizon": 1, "n": 9, "rmse": [0.5, rmse]})
         metrics = metrics.assign(mae=1.0, rmse_last=1.0, rmse_linear=1.0, coverage=0.7)
+        metrics = metrics.assign(rmse_simple=1.0)
+        metrics.attrs["simple"] = {A: "the last value", B: "the last value"}
         stale = metrics.assign(rmse=metrics["rmse"] * fold)
         return Period(fold, *TIMES[[fold, fold + 1]], metrics, stale, Verdict.of(metrics, "test"))
 

@@ -10,11 +10,12 @@ from dualflow.data.windows.lags import Lags
 from dualflow.evaluation.metrics import Verdict
 from dualflow.report.description import choices, provenance, weaknesses
 
-VERDICT = Verdict("test", "the last value", 4, 0.9, 1.0, ["a"], [], [], 0.9, 0.88)
+LAST = "the last value"
+VERDICT = Verdict("test", LAST, LAST, 4, 0.9, 1.0, 0.9, ["a"], [], ["a"], [], 0.9, 0.88)
 TARGETS = pd.DataFrame(
     {
         "target": list("abcd"),
-        "naive": [1.3, 1.005, 0.995, 0.5],
+        "simple": [1.3, 1.005, 0.995, 0.5],
         "coverage": [0.9, 0.9, np.nan, 0.6],
         "caused": [True, False, True, False],
     }
@@ -31,7 +32,7 @@ def test_losses_ties_and_narrow_intervals_are_named():
 
 
 def test_a_model_without_losses_names_its_smallest_gain():
-    [line] = weaknesses(replace(VERDICT, loses_to_baseline=[]), TARGETS[3:].assign(coverage=0.9))
+    [line] = weaknesses(replace(VERDICT, loses_to_simple=[]), TARGETS[3:].assign(coverage=0.9))
     assert line.endswith("is 50%, for d.")
 
 

@@ -32,7 +32,7 @@ def recognise(
     conditioning = replace(
         conditioning, limits=_limits(table, measurements, upsets), gaps=_usual_gaps(table)
     )
-    conditioning = _with_repeats(conditioning, table, measurements)
+    conditioning = _with_repeats(conditioning, table, measurements, data.horizon)
     return replace(conditioning, notes=_notes(conditioning, table, upsets, data))
 
 
@@ -85,21 +85,20 @@ def _limits(table: Table, names: list[str], upsets: Upsets) -> dict[str, Limit]:
     return limits
 
 
-def _with_repeats(found: Conditioning, table: Table, names: list[str]) -> Conditioning:
+def _with_repeats(
+    found: Conditioning, table: Table, names: list[str], horizon: int
+) -> Conditioning:
     """Return what was `found`, with how each of these tags repeats its readings."""
-    still = []
-    idle = {}
+    rests = {}
     frozen_after = {}
     for name in names:
         values = table.frame[name].to_numpy()[-_ROWS_FOR_HABITS:]
         limit = found.limits.get(name, Limit())
-        if repeats.stands_still(values):
-            still.append(name)
-        if (value := repeats.idle_value(values, limit)) is not None:
-            idle[name] = value
-        if (rows := repeats.freezing_time(values, limit)) is not None:
+        if rest := repeats.resting_habit(values, limit, horizon):
+            rests[name] = rest
+        if rows := repeats.freezing_time(values, limit):
             frozen_after[name] = rows
-    return replace(found, still=tuple(still), idle=idle, frozen_after=frozen_after)
+    return replace(found, rests=rests, frozen_after=frozen_after)
 
 
 def _usual_gaps(table: Table) -> dict[str, int]:

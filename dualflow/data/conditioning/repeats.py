@@ -5,10 +5,10 @@ import math
 import numpy as np
 
 from dualflow.data.conditioning.fence import GLITCH_ROWS
-from dualflow.data.conditioning.recognised import Limit
+from dualflow.data.conditioning.recognised import Limit, Rest
 from dualflow.stats.runs import run_length, spans
 
-_MOSTLY = 0.5
+_MOSTLY, _USUALLY = 0.5, 0.75
 _CHANCE = 1e-9  # per row, of a run that is taken for a freeze: once in thirty years of seconds
 _FEWEST_REPEATS = 5  # a logger may well repeat a value for a row or two
 _FEWEST_STEPS = 30  # from which the share of repeats can be judged
@@ -20,10 +20,22 @@ def stands_still(values: np.ndarray) -> bool:
     return bool(np.count_nonzero(steps == 0) > _MOSTLY * np.count_nonzero(~np.isnan(steps)))
 
 
-def idle_value(values: np.ndarray, limit: Limit) -> float | None:
-    """Return the limit on which most readings sit, as an intermittent demand's do on zero."""
+def resting_habit(values: np.ndarray, limit: Limit, horizon: int) -> Rest | None:
+    """Return how a tag rests up to `horizon` steps ahead; None if it mostly moves."""
+    if not stands_still(values):
+        return None
     most = _MOSTLY * np.count_nonzero(~np.isnan(values))
-    return next((at for at in (limit.low, limit.high) if np.sum(values == at) > most), None)
+    idle = next((at for at in (limit.low, limit.high) if np.sum(values == at) > most), None)
+    stays, returns = [], []
+    for step in range(1, horizon + 1):
+        now, later = values[:-step], values[step:]
+        is_judged = ~np.isnan(now + later) & (now != idle)  # an idle limit would speak for all
+        enough = _USUALLY * np.count_nonzero(is_judged)
+        if np.count_nonzero(is_judged & (later == now)) > enough:
+            stays.append(step)
+        if np.count_nonzero(is_judged & (later == idle)) > enough:
+            returns.append(step)
+    return Rest(tuple(stays), idle, tuple(returns))
 
 
 def freezing_time(values: np.ndarray, limit: Limit) -> int | None:

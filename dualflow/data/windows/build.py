@@ -9,8 +9,9 @@ from dualflow.data.readings import Readings
 from dualflow.data.scaling import Scaling
 from dualflow.data.task import Task
 from dualflow.data.time.clock import local_seconds
+from dualflow.data.windows.filling import fill_gaps
 from dualflow.data.windows.inputs import Backcast
-from dualflow.data.windows.series import PLAUSIBLE_RANGES, Series, fill_gaps
+from dualflow.data.windows.series import PLAUSIBLE_RANGES, Series
 from dualflow.stats import gaps
 from dualflow.stats.lag_designs import delayed
 from dualflow.stats.runs import run_length

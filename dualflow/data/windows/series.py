@@ -14,14 +14,13 @@ from torch.utils._pytree import tree_map_only
 from dualflow.data.angles import whole_turns
 from dualflow.data.time.clock import Times, clock_features, local_seconds
 from dualflow.data.windows import running_sums
+from dualflow.data.windows.filling import NEVER, fill_gaps
 from dualflow.data.windows.inputs import Backcast, Inputs
 from dualflow.data.windows.lags import ROUGHNESS_SPANS, Lags, path_steps
 from dualflow.data.windows.profiles import Profile, cycle_before
 from dualflow.data.windows.running_sums import LARGEST_INPUT, take_rows
-from dualflow.data.windows.transients import FAR, transients
-from dualflow.stats import gaps
+from dualflow.data.windows.transients import FAR, settle
 
-NEVER = 2**30  # the age of a column that has had no reading in its stretch
 PLAUSIBLE_RANGES = 2.0  # beyond the training range; a reading further out would spoil a profile
 
 
@@ -283,22 +282,24 @@ class Series:
         return windows
 
     def _forget_transients(self, inputs: Inputs, origins: Tensor, settled: "_Settled") -> None:
-        """Take the blocks and profiles of `inputs` from the `settled` series, in place.
+        """Take all but the last readings of `inputs` from the `settled` series, in place.
 
-        A column that is outside its range at the origin keeps its own, since its spell may last.
+        A column that is out, or outside its range, keeps its own, since its spell may last.
         """
         channels, targets, series = settled
-        low, high = self._training_range[:, channels]
+        low, high = self.training_range[:, channels]
         last = self.last(origins)[:, channels]
-        is_back = ((last >= low) & (last <= high)).T[:, None]
+        is_back = (last >= low) & (last <= high)
+        if self.age is not None:
+            is_back &= self.age[origins][:, channels] == 0
+        is_back = is_back.T[:, None]
 
         def replaced(own: Tensor, other: Tensor, where: Tensor) -> Tensor:
             return torch.where(where & ~own.isnan(), other, own)
 
-        if blocks := len(self.lags.blocks):
-            means = series._windows(origins)[:blocks].permute(2, 0, 1)
-            older = inputs.windows[:, :blocks]
-            older[channels] = replaced(older[channels], means, is_back)
+        mended = series._windows(origins)[:-1].permute(2, 0, 1)
+        before_last = inputs.windows[:, :-1]
+        before_last[channels] = replaced(before_last[channels], mended, is_back)
         if len(targets):
             seasons = series._seasons(origins, last)
             inputs.seasons[targets] = replaced(
@@ -365,7 +366,7 @@ class Series:
         return torch.from_numpy(path_steps(self._horizon))
 
     @cached_property
-    def _training_range(self) -> Tensor:
+    def training_range(self) -> Tensor:
         """The lowest and highest reading in training, or NaN for any level. Shape (2, channels)."""
         low, high = self.plausible
         margin = (high - low) * PLAUSIBLE_RANGES / (1 + 2 * PLAUSIBLE_RANGES)
@@ -373,23 +374,24 @@ class Series:
 
     @cached_property
     def _settled(self) -> "_Settled | None":
-        """The columns that had a transient, with a gap in its place; None if there are none."""
+        """The columns that had a transient or an upset, without those; None if there are none."""
         lags = self.lags
         if not (lags.blocks or lags.profiled):
             return None
-        low, high = self._training_range
+        low, high = self.training_range
         margin = FAR * (high - low)
         goes_far = (self.values.amin(0) < low - margin) | (self.values.amax(0) > high + margin)
+        if self.upsets is not None and lags.profiled:
+            goes_far |= ~self.upsets.isnan().all(0)
         channels = (goes_far & (margin > 0)).nonzero()[:, 0]
         if not len(channels):
             return None
 
         first = self.first.numpy()
-        cycle = min((season.rows for season in lags.profiled), default=lags.window)
         values = self.arrived(channels).T.copy()
         for column, channel in zip(values, channels, strict=True):
-            ends = float(low[channel]), float(high[channel])
-            column[transients(column, first, *ends, cycle)] = np.nan
+            is_upset = False if self.upsets is None else ~self.upsets[:, channel].isnan().numpy()
+            settle(column, is_upset, first, (float(low[channel]), float(high[channel])), lags)
         age = fill_gaps(values, first, held=0)
         targets = torch.isin(self.own, channels).nonzero()[:, 0]
         series = replace(
@@ -449,16 +451,3 @@ class _Settled(NamedTuple):
     channels: Tensor
     targets: Tensor
     series: Series
-
-
-def fill_gaps(values: np.ndarray, first: np.ndarray, held: int) -> np.ndarray | None:
-    """Bridge every gap in place, and return each value's age in rows; None if there is no gap."""
-    with_gaps = np.flatnonzero(np.isnan(values.sum(1)))
-    if not len(with_gaps):
-        return None
-    age = np.zeros(values.shape, np.int32)
-    for at in with_gaps:
-        latest = gaps.last_read(~np.isnan(values[at]), first)
-        age[at] = np.where(latest < 0, NEVER, np.arange(len(first)) - latest)
-        values[at] = gaps.bridged(values[at], latest, first, held)
-    return age

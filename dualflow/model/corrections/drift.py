@@ -4,6 +4,7 @@ A Gaussian process kriges those errors over time and over the state of the cause
 the same stretch, and only so many rows of it.
 """
 
+import math
 from dataclasses import dataclass, field, replace
 
 import torch
@@ -20,17 +21,19 @@ from dualflow.stats.gaussian_process import Kernel, Points
 
 # Lab values that are kriged at once: so many per row between two, which bounds the cost of a row.
 # On a gas turbine's NOx, 32, 64 and 128 gave errors of 1.08, 1 and 0.95.
-LABELS_PER_ROW, LABELS = 12, (32, 128)
-FITTED_LABELS, BLOCK = 1536, 64  # the latest that fit a kernel, and how many are taken together
-FARTHEST = 5.0  # standard deviations
-CLEAR = 2.0  # standard errors by which a gain on validation rows is no chance
-LIKELY_DELAY, PERSISTENT = 10, 0.4  # rows, and a correlation over them that is worth 8% of the RMSE
+_LABELS_PER_ROW, _FEWEST_LABELS, _MOST_LABELS = 12, 32, 128
+_UNEVENNESS = 1.5  # times their usual span, within which those labels are looked for
+_FEWEST_TO_FIT, _FITTED_LABELS = 4, 1536  # the latest labels, on which a kernel is fitted
+_BLOCK = 64  # labels that its likelihood takes together
+_FARTHEST = 5.0  # standard deviations up to which a state is told from another
+_CLEAR = 2.0  # standard errors by which a gain on validation rows is no chance
+_LIKELY_DELAY, _PERSISTENT = 10, 0.4  # rows, and a correlation over them worth 8% of the RMSE
 
 
 def kriged(task: Task) -> list[int]:
-    """The targets that correct themselves with lab values, by their places."""
-    late = task.delays if task.horizon == 0 else {}
-    return [at for at, name in enumerate(task.hidden) if name in late]
+    """Return the places of the targets that correct themselves with lab values."""
+    delays = task.delays if task.horizon == 0 else {}
+    return [at for at, name in enumerate(task.hidden) if name in delays]
 
 
 @dataclass(frozen=True)
@@ -51,101 +54,118 @@ class LabUpdate:
 
     @classmethod
     def fit(cls, model: CoreModel, samples: Samples, target: int) -> "LabUpdate | None":
-        """From the latest labels of the samples; None if there are hardly any."""
+        """Return the fit to the samples' latest labels; None if there are hardly any."""
         series = samples.series
-        rows = samples.origins[~series.readings[samples.origins, target].isnan()][-FITTED_LABELS:]
-        if len(rows) < 4:
+        rows = samples.origins[~series.readings[samples.origins, target].isnan()][-_FITTED_LABELS:]
+        if len(rows) < _FEWEST_TO_FIT:
             return None
         gap = float(rows.diff().median())
-        labels = int(min(max(LABELS_PER_ROW * gap, LABELS[0]), LABELS[1]))
-        memory = round(1.5 * labels * gap) + int(model.lateness[target])
+        labels = int(min(max(_LABELS_PER_ROW * gap, _FEWEST_LABELS), _MOST_LABELS))
+        memory = round(_UNEVENNESS * labels * gap) + int(model.lateness[target])
+
         points, errors = _lab_errors(model, series, rows, target, gap)
-        size = len(rows) // -(len(rows) // -BLOCK)
-        blocks = torch.arange(len(rows) % size, len(rows)).view(-1, size)
+        block_size = len(rows) // math.ceil(len(rows) / _BLOCK)
+        blocks = torch.arange(len(rows) % block_size, len(rows)).view(-1, block_size)
         update = cls(target, Kernel.fit(points.at(blocks), errors[blocks]), gap, labels, memory)
-        variance = update(model, series, rows[-BLOCK:], points.estimate[-BLOCK:])[1]
+        _, variance = update(model, series, rows[-_BLOCK:], points.estimate[-_BLOCK:])
         return replace(update, usual=float(variance.median()))
 
     def __call__(
         self, model: CoreModel, series: Series, origins: Tensor, estimate: Tensor
     ) -> Tensor:
-        """(2, batch) the expected error of each `estimate`, and its variance."""
-        low = max(0, int(origins[0]) - self.memory)
-        rows = (~series.readings[low : int(origins[-1]) + 1, self.target].isnan()).nonzero()[:, 0]
-        rows = (rows + low)[rows + low - series.first[rows + low] >= series.span - 1]
-        rows = torch.cat([origins[:1] * 0 - 1, rows])  # so that there is always one to leave out
+        """Return the expected error of each `estimate`, and its variance. Shape (2, batch)."""
+        rows = self._label_rows(series, origins)
+        seen, errors = _lab_errors(model, series, rows.clamp(min=0), self.target, self.gap)
+        asked = _points(model, series, origins, estimate, self.target, self.gap)
+
+        # Each origin reads a span of those labels. Origins with the same span share the solve.
         stop = torch.searchsorted(rows, origins - model.lateness[self.target], right=True)
         start = torch.searchsorted(rows, (origins - self.memory).maximum(series.first[origins]))
         spans = torch.stack([start.maximum(stop - self.labels), stop], 1)
-        seen, errors = _lab_errors(model, series, rows.clamp(min=0), self.target, self.gap)
-        new, found = _points(model, series, origins, estimate, self.target, self.gap), []
+        posteriors = []
         for batch in torch.arange(len(origins)).split(BUDGETS.chunk_cells // self.labels**2):
-            ends, group = spans[batch].unique_consecutive(return_inverse=True, dim=0)
-            places = ends[:, 1:] + torch.arange(-self.labels, 0)
-            unread, places = places < ends[:, :1], places.clamp(min=0)
-            window = seen.at(places), errors[places].masked_fill(unread, torch.nan)
-            found.append(torch.stack(self.kernel.posterior(*window, new.at(batch), group)))
-        return torch.cat(found, 1).float()
+            distinct, span_of = spans[batch].unique_consecutive(return_inverse=True, dim=0)
+            places = distinct[:, 1:] + torch.arange(-self.labels, 0)
+            is_unread = places < distinct[:, :1]
+            places = places.clamp(min=0)
+            read = errors[places].masked_fill(is_unread, torch.nan)
+            posterior = self.kernel.posterior(seen.at(places), read, asked.at(batch), span_of)
+            posteriors.append(torch.stack(posterior))
+        return torch.cat(posteriors, 1).float()
+
+    def _label_rows(self, series: Series, origins: Tensor) -> Tensor:
+        """Return the rows with a lab value that any origin may read, after a -1 that none reads."""
+        rows = torch.arange(max(0, int(origins[0]) - self.memory), int(origins[-1]) + 1)
+        has_label = ~series.readings[rows, self.target].isnan()
+        has_window = rows - series.first[rows] >= series.span - 1
+        return torch.cat([torch.tensor([-1]), rows[has_label & has_window]])
 
 
 def _points(
     model: CoreModel, series: Series, rows: Tensor, estimate: Tensor, target: int, gap: float
 ) -> Points:
-    """The state is the last reading of each of the target's causes."""
+    """Return where the `rows` lie for the kernel: their time, estimate and causes' readings."""
     cause, effect = model.task.link_ends
     channels = torch.from_numpy(cause[effect == target])
     last = series.last(rows)[:, channels] * model.network.live[channels, 0, 0]
-    state = (last - whole_turns(last, series.turn[channels])).clamp(-FARTHEST, FARTHEST)
-    estimate = estimate.clamp(-FARTHEST, FARTHEST)
+    state = (last - whole_turns(last, series.turn[channels])).clamp(-_FARTHEST, _FARTHEST)
+    estimate = estimate.clamp(-_FARTHEST, _FARTHEST)
     return Points(rows.double() / gap, estimate.double(), state.double())
 
 
 def _lab_errors(
     model: CoreModel, series: Series, rows: Tensor, target: int, gap: float
 ) -> tuple[Points, Tensor]:
+    """Return the `_points` of some rows, and the network's errors there."""
     estimates = model.run_network(series, rows).model
     errors = series.errors(series.labels(rows), estimates)[target, 0].double()
     return _points(model, series, rows, estimates[target, 0], target, gap), errors
 
 
 def _choose(model: CoreModel, train: Samples, val: Samples, target: int) -> LabUpdate | None:
-    """The target's update. Its attention flow is switched off unless it clearly adds to that.
+    """Return the target's update, and switch its attention flow off unless that clearly helps.
 
     The flow can learn past drift by heart, from inputs that drifted at the same time.
     """
-    series, shrink = train.series, model.network.shrink[target]
-    seen, rows = Samples.within(series, train.rows | val.rows), val.origins[-FITTED_LABELS:]
-    fitted, found = float(shrink), []
-    for share in (0.0, fitted) if fitted and model.network.uses_linear else (fitted,):
-        shrink.fill_(share)
+    series, flow_share = train.series, model.network.shrink[target]
+    seen = Samples.within(series, train.rows | val.rows)
+    rows = val.origins[-_FITTED_LABELS:]
+    fitted = float(flow_share)
+    shares = (0.0, fitted) if fitted and model.network.uses_linear else (fitted,)
+    updates, squared_errors = [], []
+    for share in shares:
+        flow_share.fill_(share)
         if (update := LabUpdate.fit(model, seen, target)) is None:
-            shrink.fill_(fitted)
+            flow_share.fill_(fitted)
             return None
         points, errors = _lab_errors(model, series, rows, target, update.gap)
-        left = errors - update(model, series, rows, points.estimate)[0]
-        found.append((share, update, left[~left.isnan()].square()))
-    saved = found[0][2] - found[-1][2]
-    share, update, _ = found[-bool(saved.sum() > CLEAR * saved.square().sum().sqrt())]
-    shrink.fill_(share)
-    return update
+        corrected = errors - update(model, series, rows, points.estimate)[0]
+        updates.append(update)
+        squared_errors.append(corrected[~corrected.isnan()].square())
+
+    gains = squared_errors[0] - squared_errors[-1]
+    best = -1 if gains.sum() > _CLEAR * gains.square().sum().sqrt() else 0
+    flow_share.fill_(shares[best])
+    return updates[best]
 
 
 def _drifting(model: CoreModel, val: Samples) -> list[str]:
-    """The uncorrected soft sensors whose last validation error says much about the next one."""
-    task, origins, found = model.task, val.origins[-4 * FITTED_LABELS :], []
+    """Return the uncorrected soft sensors whose last validation error says much about the next."""
+    task, series = model.task, val.series
     if task.delays.keys() >= set(task.hidden):
         return []
-    point = model.run_network(val.series, origins).model
-    for name, errors in zip(
-        task.targets, val.series.errors(val.series.labels(origins), point)[:, 0], strict=True
-    ):
+    origins = val.origins[-4 * _FITTED_LABELS :]
+    all_errors = series.errors(series.labels(origins), model.run_network(series, origins).model)
+    names = []
+    for name, errors in zip(task.targets, all_errors[:, 0], strict=True):
         rows, errors = origins[~errors.isnan()], errors[~errors.isnan()]
-        earlier = torch.searchsorted(rows, rows - LIKELY_DELAY, right=True) - 1
+        earlier = torch.searchsorted(rows, rows - _LIKELY_DELAY, right=True) - 1
         now, then = errors[earlier >= 0], errors[earlier[earlier >= 0]]
-        alike = float(torch.cosine_similarity(now, then, 0))
-        if name not in task.delays and alike > max(PERSISTENT, CLEAR / (len(now) + 1) ** 0.5):
-            found.append(name)
-    return found
+        correlation = float(torch.cosine_similarity(now, then, 0))
+        by_chance = _CLEAR / math.sqrt(len(now) + 1)
+        if name not in task.delays and correlation > max(_PERSISTENT, by_chance):
+            names.append(name)
+    return names
 
 
 @dataclass(frozen=True)

@@ -63,22 +63,29 @@ def resting_values(
 
 
 def onto_resting_values(
-    rests: RestingValues, point: Tensor, unsteered: Tensor, offsets: Tensor
+    ranges: TrainingRanges,
+    rests: RestingValues,
+    horizons: np.ndarray | slice,
+    point: Tensor,
+    unsteered: Tensor,
+    offsets: Tensor,
 ) -> tuple[Tensor, Tensor]:
     """Return the `offsets` (2, targets, horizons, batch) of the bounds, taking in resting values.
 
     Many readings may be exactly such a value, and a bound that falls just short of it misses them
-    all. So it is taken in if it lies within one width of the `unsteered` interval.
+    all. So it is taken in where the tag usually reads it, and wherever it lies within one width of
+    the `unsteered` interval.
     """
     below, above = offsets
-    for value in (rests.resting, rests.idle):
+    for value, is_usual in [(rests.resting, ranges.stays), (rests.idle, ranges.returns)]:
         if value.isnan().all():
             continue
         offset = value - point
         width = unsteered[1] - unsteered[0]
-        is_near = (offset >= unsteered[0] - width) & (offset <= unsteered[1] + width)
-        below = torch.where(is_near, below.minimum(offset - ROUNDING / 2), below)
-        above = torch.where(is_near, above.maximum(offset + ROUNDING / 2), above)
+        is_taken = (offset >= unsteered[0] - width) & (offset <= unsteered[1] + width)
+        is_taken |= torch.from_numpy(is_usual[:, horizons, None]) & ~value.isnan()
+        below = torch.where(is_taken, below.minimum(offset - ROUNDING / 2), below)
+        above = torch.where(is_taken, above.maximum(offset + ROUNDING / 2), above)
     return below, above
 
 

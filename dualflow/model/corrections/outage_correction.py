@@ -1,33 +1,21 @@
-"""Fitting `Outages` to a model, and mending its forecasts while inputs are out or wild."""
+"""Mending forecasts while inputs are out or wild, with the filter of `outages`."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from dualflow.budgets import BUDGETS
-from dualflow.data.angles import whole_turns
+from dualflow.data.task import Task
 from dualflow.data.windows.running_sums import LARGEST_INPUT
-from dualflow.data.windows.samples import Samples
 from dualflow.data.windows.series import PLAUSIBLE_RANGES, Series
 from dualflow.model.corrections.input_flags import InputFlags
-from dualflow.model.corrections.outages import (
-    AGES,
-    ERROR,
-    RESIDUALS,
-    History,
-    Outages,
-    between_knots,
-    knots,
-)
-from dualflow.model.corrections.sparse import SparseTargets
-from dualflow.model.model import Model
+from dualflow.model.corrections.outages import AGES, ERROR, RESIDUALS, Outages, between_knots
+from dualflow.model.corrections.training_ranges import TrainingRanges
 from dualflow.nn.decoder import profile_rows
 from dualflow.nn.forecaster import Forecast
-
-# `Outages` is fitted on so many contributions, within these numbers of rows.
-HISTORY_ROWS = (512, 4096)
+from dualflow.nn.linear import LinearFlow
 
 
 def recent_residuals(
@@ -54,140 +42,107 @@ def recent_residuals(
     return series.errors(labels, next_step[..., :-1])
 
 
-def outage_shift(
-    model: Model,
-    series: Series,
-    origins: Tensor,
-    raw: Forecast,
-    found: InputFlags,
-    residuals: Tensor,
-) -> tuple[Tensor, Tensor]:
-    """What to add to the forecast, and to its variance as a multiple of the usual one."""
-    outages, (targets, horizons, _) = model.outages, raw.model.shape
-    cause, effect = (torch.from_numpy(ends) for ends in model.task.link_ends)
-    age, width = torch.from_numpy(found.age), model.training_ranges.width
-    wild = (
-        torch.from_numpy((found.beyond - PLAUSIBLE_RANGES).clip(0) * width)
-        .float()
-        .clamp(max=LARGEST_INPUT)
-    )
-    leap = torch.from_numpy(found.upset) - series.last(origins)
-    leap = leap.abs().nan_to_num(0.0).clamp(max=LARGEST_INPUT)
-    # An upset reading may be true, or may end: after n rows, with a chance of about 1 in n.
-    risk = wild.square() + leap.square() / age.clamp(1, AGES[-1])
+@dataclass(frozen=True)
+class OutageCorrection:
+    """The `outages` of one model, with what it takes to apply them.
 
-    shift, variance = torch.zeros(2, *raw.model.shape)
-    troubled = ((age > 0) | (wild > 0))[:, cause] & torch.from_numpy(model.training_ranges.heeded)
-    if outages is None or not troubled.any():
-        return shift, variance
-    batch, edges = troubled.nonzero().T
-    cells, loop = (batch, cause[edges]), cause[edges] == series.own[effect[edges]]
-    pairs, group, counts = (batch * targets + effect[edges]).unique_consecutive(True, True)
-    at, target = pairs // targets, pairs % targets
-    added = outages.added(edges, age[cells], leap[cells], counts.cumsum(0) - counts)
-
-    residuals = residuals[target, at]
-    fed = torch.stack([residuals[:, -1], residuals[:, :-1].mean(1)], 1)
-    usable = torch.cat([torch.ones(len(fed), 1, dtype=torch.bool), ~fed.isnan()], 1)
-    usable &= not model.task.hidden  # a soft sensor has no reading of its own to fall back on
-    if series.lags.seasons:  # the clock and the profiles run on while a target is out
-        usable[:, 0] &= ~_seasonal(model)[target] | (age[at, series.own[target]] == 0)
-    mostly_healthy = 2 * counts <= effect.bincount()[target] + 1
-    gains, left = outages.filter(
-        target, added, usable, mostly_healthy & (age[at, series.own[target]] > 0)
-    )
-    slope = torch.where(loop[:, None], 1, outages.slope[edges])
-    left.index_add_(0, group, risk[cells][:, None] * slope.square() / outages.noise[effect[edges]])
-
-    read = [(raw.model - raw.last)[target, :, at], *fed.nan_to_num(0.0).T[..., None]]
-    for gain, values in zip(gains.unbind(2), read, strict=True):
-        shift[target, :, at] += between_knots(gain, horizons) * values
-    variance[target, :, at] = between_knots(left, horizons)
-    return shift, variance
-
-
-def _seasonal(model: Model) -> Tensor:
-    """(targets,) whether the farthest linear forecast follows under half of the target's level."""
-    linear, (offsets, _) = (
-        model.network.linear,
-        profile_rows(model.task.lags, len(model.task.steps)),
-    )
-    return (
-        linear.weight[linear.loops, -1].sum(1) + linear.season_weight[:, -1, offsets].sum(1) < 0.5
-    )
-
-
-def after_gaps(model: Model, series: Series, origins: Tensor) -> Tensor | None:
-    """The variance added by causes that came back in the last two rows; None if none did.
-
-    The line across a gap misses the readings just before its end, and is counted as a reading two
-    rows old. A row later it weighs less: by the square of its lag.
+    Attributes:
+        is_seasonal: (targets,) whether the clock and the profiles decide a target's forecast.
     """
-    if model.outages is None or series.age is None:
-        return None
-    ages, rows = series.age.numpy(), origins.numpy()
-    before = ages[np.maximum(rows - np.array([[1], [2]]), series.first.numpy()[rows])]
-    if not (gaps := before > 0).any():
-        return None
-    weight = np.maximum(gaps[0], gaps[1] / 4) * (ages[rows] == 0) * (model.training_ranges.gap == 1)
-    cause, effect = model.task.link_ends
-    edges = np.flatnonzero(weight.any(0)[cause] & (cause != model.task.own_channels[effect]))
-    if not len(edges):
-        return None
-    targets, outages = torch.from_numpy(effect[edges]), model.outages
-    added = outages.stale[torch.from_numpy(edges), 1, :, ERROR, ERROR] / outages.noise[targets]
-    added = between_knots(added, len(series.steps))[..., None]
-    added = added * torch.from_numpy(weight[:, cause[edges]].T).float()[:, None]
-    return torch.zeros(len(series.own), *added.shape[1:]).index_add_(0, targets, added)
 
+    outages: Outages
+    task: Task
+    ranges: TrainingRanges
+    is_seasonal: Tensor
 
-def fit_corrections(model: Model, series: Series, rows: np.ndarray) -> None:
-    """Give a trained model its `outages` and `sparse`, from the mask `rows` that it has seen."""
-    model.outages, model.sparse = (
-        _fit_outages(model, series, rows),
-        _fit_sparse(model, series, rows),
-    )
+    @classmethod
+    def of(
+        cls, outages: Outages, task: Task, ranges: TrainingRanges, linear: LinearFlow
+    ) -> "OutageCorrection":
+        """Return it. A target is seasonal if the far forecast follows under half of its level."""
+        is_seasonal = torch.zeros(len(task.targets), dtype=torch.bool)
+        if task.lags.seasons:
+            offsets, _ = profile_rows(task.lags, len(task.steps))
+            by_window = linear.weight[linear.loops, -1].sum(1)
+            is_seasonal = by_window + linear.season_weight[:, -1, offsets].sum(1) < 0.5
+        return cls(outages, task, ranges, is_seasonal)
 
+    def shift(
+        self, series: Series, origins: Tensor, change: Tensor, flags: InputFlags, residuals: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        """Return what to add to the forecast, and to its variance as a multiple of the usual one.
 
-def _fit_sparse(model: Model, series: Series, rows: np.ndarray) -> SparseTargets | None:
-    task, gap = model.task, torch.from_numpy(model.training_ranges.gap)[series.own]
-    if task.hidden or not (gap > 1).any():
-        return None
-    read = ~series.readings.isnan() & torch.from_numpy(rows)[:, None]
-    samples = Samples.within(series, read[:, gap > 1].any(1).numpy())
-    samples = samples.thinned(
-        max(256, 4 * BUDGETS.sample_cells // 4 // model.network.scale.numel())
-    )
-    raw, labels = model.run_network(series, samples.origins), samples.labels()
-    delay = torch.tensor([task.channels[channel].delay for channel in task.own_channels])
-    gap, delay, count = (part[:, None, None] for part in (gap, delay, read.sum(0)))
-    errors, steps = (series.errors(labels, by) for by in (raw.model, raw.last))
-    return SparseTargets.fit(gap, delay, errors, steps, count)
+        `change` (targets, horizons, batch) is the forecast less the last reading, and `residuals`
+        are the `recent_residuals`.
+        """
+        outages = self.outages
+        targets, horizons, _ = change.shape
+        cause, effect = map(torch.from_numpy, self.task.link_ends)
+        age = torch.from_numpy(flags.age)
+        excess, leap = self._excess_and_leap(series, origins, flags)
+        shift, variance = torch.zeros(2, *change.shape)
+        is_troubled = ((age > 0) | (excess > 0))[:, cause] & torch.from_numpy(self.ranges.heeded)
+        if not is_troubled.any():
+            return shift, variance
 
+        # The troubled edges form a group for each pair of an origin and a target.
+        batch, edges = is_troubled.nonzero().T
+        cells = batch, cause[edges]
+        pairs, group, counts = (batch * targets + effect[edges]).unique_consecutive(True, True)
+        at, target = pairs // targets, pairs % targets
+        added = outages.added(edges, age[cells], leap[cells], counts.cumsum(0) - counts)
 
-def _fit_outages(model: Model, series: Series, rows: np.ndarray) -> Outages | None:
-    """From the latest of the rows; None if there are too few."""
-    network, origins = model.network, series.origins()
-    count = int(np.clip(BUDGETS.sample_cells // 4 // len(model.task.links), *HISTORY_ROWS))
-    origins, at = origins[rows[origins.numpy()]][-count:], knots(len(series.steps))
-    if len(origins) < 4 * RESIDUALS:
-        return None
-    cause, effect, loop = network.linear.cause, network.linear.effect, network.linear.loops
-    batches = model.batches(network.explain, series, origins)
-    changes = torch.cat([part.contributions[:, at] for _, part in batches], 2)
-    point = network.constant[:, at].expand(-1, -1, len(origins)).index_add(0, effect, changes)
-    levels = series.last(origins).T
-    last = (levels - whole_turns(levels, series.turn[:, None]))[series.own, None]
-    changes[loop] -= last[effect[loop]]
-    place = origins + series.first[origins]  # leaps at each new stretch
-    labels = torch.cat([series.labels(part, rows)[:, at] for part in origins.split(256)], 2)
-    residuals = series.errors(last[..., 1:], point[:, :1, :-1])[:, 0] * (place.diff() == 1)
-    history = History(
-        place,
-        changes,
-        levels[cause],
-        point - last,
-        series.errors(labels, point),
-        torch.nn.functional.pad(residuals, (1, 0)),
-    )
-    return Outages.fit(history, effect, cause == series.own[effect])
+        # The filter reads the change, the last residual and the mean of the earlier ones.
+        own_residuals = residuals[target, at]
+        fed_back = torch.stack([own_residuals[:, -1], own_residuals[:, :-1].mean(1)], 1)
+        is_out = age[at, series.own[target]] > 0
+        reads_change = ~(self.is_seasonal[target] & is_out)  # the seasons run on regardless
+        is_usable = torch.cat([reads_change[:, None], ~fed_back.isnan()], 1)
+        is_usable &= not self.task.hidden  # a soft sensor has no reading of its own to go by
+        mostly_healthy = 2 * counts <= effect.bincount()[target] + 1
+        gains, left = outages.filter(target, added, is_usable, mostly_healthy & is_out)
+        inputs = [change[target, :, at], *fed_back.nan_to_num(0.0).T[..., None]]
+        for gain, values in zip(gains.unbind(2), inputs, strict=True):
+            shift[target, :, at] += between_knots(gain, horizons) * values
+
+        # A wild reading may be false. An upset one may be true, or may end: after n rows, with a
+        # chance of about 1 in n.
+        risk = excess.square() + leap.square() / age.clamp(1, AGES[-1])
+        is_loop = cause[edges] == series.own[effect[edges]]
+        slope = torch.where(is_loop[:, None], 1, outages.slope[edges])
+        effect_of_risk = risk[cells][:, None] * slope.square() / outages.noise[effect[edges]]
+        variance[target, :, at] = between_knots(left.index_add_(0, group, effect_of_risk), horizons)
+        return shift, variance
+
+    def after_gaps(self, series: Series, origins: Tensor) -> Tensor | None:
+        """Return the variance added by causes that came back in the last two rows, or None.
+
+        The line across a gap misses the readings just before its end, and is counted as a reading
+        two rows old. A row later it weighs less: by the square of its lag.
+        """
+        if series.age is None:
+            return None
+        ages, rows = series.age.numpy(), origins.numpy()
+        was_out = ages[np.maximum(rows - np.array([[1], [2]]), series.first.numpy()[rows])] > 0
+        weight = np.maximum(was_out[0], was_out[1] / 4) * (ages[rows] == 0) * (self.ranges.gap == 1)
+        cause, effect = self.task.link_ends
+        edges = np.flatnonzero(weight.any(0)[cause] & (cause != self.task.own_channels[effect]))
+        if not len(edges):
+            return None
+
+        targets = torch.from_numpy(effect[edges])
+        two_rows_old = self.outages.stale[torch.from_numpy(edges), AGES.index(2), :, ERROR, ERROR]
+        by_edge = between_knots(two_rows_old / self.outages.noise[targets], len(series.steps))
+        added = by_edge[..., None] * torch.from_numpy(weight[:, cause[edges]].T).float()[:, None]
+        return torch.zeros(len(series.own), *added.shape[1:]).index_add_(0, targets, added)
+
+    def _excess_and_leap(
+        self, series: Series, origins: Tensor, flags: InputFlags
+    ) -> tuple[Tensor, Tensor]:
+        """Return how far each input lies beyond the plausible, and how far an upset one has leapt.
+
+        Both are in standard deviations. Shape (batch, channels).
+        """
+        excess = torch.from_numpy((flags.beyond - PLAUSIBLE_RANGES).clip(0) * self.ranges.width)
+        leap = (torch.from_numpy(flags.upset) - series.last(origins)).abs().nan_to_num(0.0)
+        return excess.float().clamp(max=LARGEST_INPUT), leap.clamp(max=LARGEST_INPUT)

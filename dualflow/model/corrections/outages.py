@@ -20,16 +20,18 @@ AGES = (1, 2, 4, 8, 16, 64, 256, 1024)  # at which the moments are measured
 KNOTS = 4  # horizons at which they are
 RESIDUALS = 4  # one-step residuals that are fed back
 ANCHORS = 512  # origins over which a moment is averaged
+_LEAST_SPREAD = 0.3  # standard deviations; a cause that hardly moved of late shows no slope
 # The filter reads the change forecast, the last residual and the mean of those before it.
 CHANGE, LATEST, EARLIER, ERROR = range(4)
 
 
 def knots(horizons: int) -> Tensor:
+    """Return the places of the horizons at which moments are measured, more near than far."""
     return torch.from_numpy(np.unique(np.geomspace(1, horizons, KNOTS).round()).astype(int) - 1)
 
 
 def between_knots(values: Tensor, horizons: int) -> Tensor:
-    """(count, knots) → (count, horizons), by straight lines."""
+    """Return `values` (count, knots) at every horizon, joined by straight lines."""
     at = knots(horizons).numpy()
     place = torch.from_numpy(np.interp(np.arange(horizons), at, np.arange(len(at))))
     below, above = values[:, place.floor().long()], values[:, place.ceil().long()]
@@ -72,7 +74,10 @@ class Outages:
 
     @classmethod
     def fit(cls, history: History, effect: Tensor, loop: Tensor) -> "Outages":
-        """`effect` is each edge's target, and `loop` says which edges are self-loops."""
+        """Return the moments in a `history`.
+
+        `effect` is each edge's target, and `loop` marks the self-loops.
+        """
         clean = _regressors(
             history.change, history.residuals.nan_to_num(0.0).unfold(1, RESIDUALS, 1)
         )
@@ -90,20 +95,21 @@ class Outages:
                 usual = clean[..., now - RESIDUALS + 1][effect[edges]]
                 shift = _staleness(history, edges, loop[edges], now, age)
                 stale[edges, at] = _moments(usual + shift) - _moments(usual)
+
         levels = history.levels - history.levels.mean(1, keepdim=True)
         sign = (history.changes * levels[:, None]).sum(2).sign()
-        return cls(
-            healthy, stale, sign * history.changes.std(2) / levels.std(1)[:, None].clamp(min=0.3)
-        )
+        spread = levels.std(1)[:, None].clamp(min=_LEAST_SPREAD)
+        return cls(healthy, stale, sign * history.changes.std(2) / spread)
 
     @property
     def noise(self) -> Tensor:
-        """(targets, knots) the mean squared error with healthy inputs."""
+        """The mean squared error with healthy inputs. Shape (targets, knots)."""
         return self.healthy[..., ERROR, ERROR]
 
     def added(self, edges: Tensor, age: Tensor, offset: Tensor, starts: Tensor) -> Tensor:
-        """(groups, knots, 4, 4) the sum over each group of `edges`, which begin at `starts`.
+        """Return the moments that each group of `edges` adds. Shape (groups, knots, 4, 4).
 
+        The groups begin at `starts`.
         Each edge's cause is `age` rows old, or may be wrong by a lasting `offset`, or both.
         """
         place = torch.from_numpy(np.interp(age.numpy(), AGES, np.arange(len(AGES)))).float()
@@ -113,6 +119,8 @@ class Outages:
         total = embedding_bag(
             rows.flatten(), table, 2 * starts, mode="sum", per_sample_weights=weights.flatten()
         ).view(len(starts), *self.stale.shape[2:]).double()  # fmt: skip
+
+        # A lasting offset moves the change one way, and the residuals and the error the other.
         wrong = offset.nonzero()[:, 0]
         error = (self.slope[edges[wrong]] * offset[wrong, None]).double()
         first = error[:, :1].expand_as(error)
@@ -123,7 +131,7 @@ class Outages:
     def filter(
         self, targets: Tensor, added: Tensor, usable: Tensor, boost: Tensor
     ) -> tuple[Tensor, Tensor]:
-        """The gains (count, knots, 3), and the variance that is left as a multiple of the noise.
+        """Return the gains (count, knots, 3), and the variance left as a multiple of the noise.
 
         Args:
             usable: (count, 3) which of the three can be read.
@@ -133,6 +141,8 @@ class Outages:
         healthy, usable = self.healthy[targets].double(), usable[:, None]
         gram = (healthy + added)[..., :ERROR, :ERROR] * usable[..., None] * usable[..., None, :]
         cross, noise = added[..., :ERROR, ERROR] * usable, healthy[..., ERROR, ERROR]
+
+        # A floor and a ridge keep the gains small where a regressor hardly moves.
         diagonal = gram.diagonal(dim1=2, dim2=3)
         diagonal.clamp_(min=healthy.diagonal(dim1=2, dim2=3)[..., :ERROR] / 4)
         diagonal += 1e-9 * diagonal + 0.01 * noise[:, :1, None]
@@ -140,20 +150,23 @@ class Outages:
         low[~boost, :, CHANGE], high[~boost, :, CHANGE] = -1, 0
         gains = bounded_solution(gram, cross, low, high)
         won = ((2 * cross - (gram @ gains[..., None])[..., 0]) * gains).sum(2)
-        gains *= (won > 0)[..., None]
+        gains *= (won > 0)[..., None]  # a filter that would win nothing is not used
         left = (added[..., ERROR, ERROR] - won.clamp(min=0)).clamp(min=0)
         return gains.float(), (left / noise).float()
 
 
 def _regressors(change: Tensor, residuals: Tensor) -> Tensor:
-    """(count, knots, 4, origins) from the last `residuals` (count, origins, RESIDUALS) of each."""
+    """Return the filter's inputs and a blank error. Shape (count, knots, 4, origins).
+
+    `residuals` (count, origins, RESIDUALS) are the last ones at each origin.
+    """
     change = change[..., change.shape[2] - residuals.shape[1] :]
     fed = (residuals[:, None, :, -1], residuals[:, None, :, :-1].mean(3))
     return torch.stack([change, *(r.expand_as(change) for r in fed), torch.zeros_like(change)], 2)
 
 
 def _staleness(history: History, edges: Tensor, loop: Tensor, now: Tensor, age: int) -> Tensor:
-    """(edges, knots, 4, origins) how each of the four differs if a cause is `age` rows old."""
+    """Return how the four differ if a cause is `age` rows old: (edges, knots, 4, origins)."""
     changes, levels = history.changes[edges], history.levels[edges]
     then = changes[..., now - age]
     error = changes[..., now] - then

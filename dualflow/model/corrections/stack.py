@@ -15,7 +15,7 @@ from dualflow.data.angles import TURN, whole_turns
 from dualflow.data.windows.series import PLAUSIBLE_RANGES, Series
 from dualflow.model.corrections.input_flags import input_flags
 from dualflow.model.corrections.limits import RestingValues, resting_values
-from dualflow.model.corrections.outage_correction import after_gaps, outage_shift, recent_residuals
+from dualflow.model.corrections.outage_correction import recent_residuals
 from dualflow.model.model import Model
 from dualflow.nn.forecaster import Forecast
 
@@ -27,6 +27,7 @@ class Corrected(NamedTuple):
         variance: (targets, horizons, batch) what is added to it, in usual squared errors, or None.
         fresh: (targets, 1, batch) the last reading, or NaN where the next is overdue.
         upset: like that, the target's reading where it is upset, and otherwise NaN.
+        shift: what the online combination has added to the forecast, if anything yet.
     """
 
     origins: Tensor
@@ -35,6 +36,14 @@ class Corrected(NamedTuple):
     fresh: Tensor
     upset: Tensor
     rests: RestingValues
+    shift: Tensor | None = None
+
+    @property
+    def for_sizing(self) -> Forecast:
+        """The forecast, with the linear flow's shifted too, so that they differ as in training."""
+        if self.shift is None:
+            return self.forecast
+        return self.forecast._replace(linear=self.forecast.linear + self.shift)
 
     def widened(self, size: Tensor) -> Tensor:
         """Return an error's size as a multiple of the usual one, from that with healthy inputs."""
@@ -61,13 +70,12 @@ def mended(model: Model, series: Series, origins: Tensor) -> Corrected:
     point, variance = raw.model, None
     if model.sparse is not None:
         point = torch.lerp(raw.last, point, model.sparse.gain(series, origins))
-    if model.outages is not None:
+    if (outages := model.outage_correction) is not None:
         if flags.age.any() or flags.beyond.max() > PLAUSIBLE_RANGES:
             residuals = recent_residuals(network, series, origins, raw)
-            shrunk = raw._replace(model=point)
-            shift, variance = outage_shift(model, series, origins, shrunk, flags, residuals)
+            shift, variance = outages.shift(series, origins, point - raw.last, flags, residuals)
             point = point + shift
-        variance = _sum(variance, after_gaps(model, series, origins))
+        variance = _sum(variance, outages.after_gaps(series, origins))
     if model.drift.labs:
         shift, unsure = model.drift(model, series, origins, raw.model)
         point = point + shift
@@ -81,15 +89,18 @@ def mended(model: Model, series: Series, origins: Tensor) -> Corrected:
     return Corrected(origins, raw._replace(model=point), variance, fresh, upset, rests)
 
 
-def finished(model: Model, series: Series, part: Corrected, shift: Tensor) -> Corrected:
+def finished(
+    model: Model, series: Series, part: Corrected, shift: Tensor | None = None
+) -> Corrected:
     """Return the forecast with the combination's `shift`, on its dial and within its limits.
 
     A target that is upset is forecast to stay as it reads.
     """
     point, linear, last = part.forecast
-    if model.sparse is not None:
-        shift = shift * model.sparse.gain(series, part.origins)
-    point = point + shift
+    if shift is not None:
+        if model.sparse is not None:
+            shift = shift * model.sparse.gain(series, part.origins)
+        point = point + shift
     if series.upsets is not None:
         is_sound = part.upset.isnan()
         point = torch.where(is_sound, point, part.upset)
@@ -99,7 +110,7 @@ def finished(model: Model, series: Series, part: Corrected, shift: Tensor) -> Co
         middle = torch.from_numpy(((scaling.low >= 0) * TURN / 2 - scaling.mean) / scaling.scale)
         turn = series.turn[series.own, None, None]
         point = point - whole_turns(point - middle.float()[:, None, None], turn)
-    return part._replace(forecast=Forecast(part.rests.clip(point), linear, last))
+    return part._replace(forecast=Forecast(part.rests.clip(point), linear, last), shift=shift)
 
 
 def _sum(first: Tensor | None, second: Tensor | None) -> Tensor | None:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dualflow.data.conditioning.recognised import Conditioning, Limit
+from dualflow.data.conditioning.recognised import Conditioning, Limit, Rest
 from dualflow.data.scaling import Scaling
 from dualflow.data.task import Task
 
@@ -27,6 +27,7 @@ class TrainingRanges:
         is_read: (targets,) False for a soft sensor, whose own readings are hidden.
         stands_still: (targets,) whether most readings repeat the one before.
         idle: (targets,) the standardised limit on which most readings sit; NaN for none.
+        stays, returns: (targets, horizons) masks of the steps in `Rest.stays` and `Rest.returns`.
     """
 
     middle: np.ndarray
@@ -38,6 +39,8 @@ class TrainingRanges:
     is_read: np.ndarray
     stands_still: np.ndarray
     idle: np.ndarray
+    stays: np.ndarray
+    returns: np.ndarray
 
     @classmethod
     def of(
@@ -50,7 +53,8 @@ class TrainingRanges:
         middle[[channel.column in unbounded for channel in task.channels]] = np.nan
 
         limits = _limits(task, targets, found, bounds)
-        idle = np.array([found.idle.get(name, np.nan) for name in task.targets])
+        rests = [found.rests.get(name, Rest((), None, ())) for name in task.targets]
+        idle = np.array([rest.idle for rest in rests], float)
         is_read = ~np.isin(task.targets, task.hidden)
         return cls(
             middle=middle,
@@ -60,8 +64,10 @@ class TrainingRanges:
             limits=((limits - targets.mean) / targets.scale).astype(np.float32),
             limits_in_units=limits,
             is_read=is_read,
-            stands_still=np.isin(task.targets, found.still) & is_read,
+            stands_still=np.isin(task.targets, list(found.rests)) & is_read,
             idle=((idle - targets.mean) / targets.scale).astype(np.float32),
+            stays=np.array([np.isin(task.steps, rest.stays) for rest in rests]),
+            returns=np.array([np.isin(task.steps, rest.returns) for rest in rests]),
         )
 
     def beyond(

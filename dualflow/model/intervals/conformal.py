@@ -22,6 +22,7 @@ from dualflow.nn.forecaster import Forecast
 from dualflow.stats.effective_samples import overlapping_samples
 
 _RANKS = 401  # order statistics per target and horizon: a quarter of a percent apart
+_TRIMMED_RANKS = 20  # 5% at each end, so that a stop or two do not set the scale of all errors
 _PROBES = 4  # horizons whose misses are counted
 _FOR_SHAPE, _FOR_SCALE = 200, 20  # effective samples at which validation errors count for half
 _LEAST_OVERLAP = 4  # even errors one step ahead come in spells, so so many count as one
@@ -83,8 +84,9 @@ class Intervals:
         """
         ranks = torch.linspace(0, 1, self.errors.shape[2]) * (self.count - 1)
         trained = _quantiles(seen, (ranks + 1) / (self.count + 1))
-        held_out_size = self.errors.abs().mean(2, keepdim=True) + 1e-9
-        trained_size = trained.abs().mean(2, keepdim=True) + 1e-9
+        inner = slice(_TRIMMED_RANKS, -_TRIMMED_RANKS)
+        held_out_size = self.errors[..., inner].abs().mean(2, keepdim=True) + 1e-9
+        trained_size = trained[..., inner].abs().mean(2, keepdim=True) + 1e-9
         growth = (held_out_size / trained_size).log()
 
         effective = overlapping_samples(self.count, steps[:, None], _LEAST_OVERLAP)

@@ -140,7 +140,9 @@ def _features(
     how_far = steps.clamp(min=1).log() / math.log(len(series.steps) + 1) * 2 - 1
     roughness = (series.roughness(origins) / usual_step[:, :1]).nan_to_num_(1.0)
     roughness = roughness.add_(_LEAST_ROUGHNESS).log_()
-    level = forecast.model[:, horizons].clamp(-_FARTHEST_LEVEL, _FARTHEST_LEVEL)
+    low, high = series.training_range[:, series.own, None, None]  # it was learned only there
+    level = forecast.model[:, horizons].fmax(low).fmin(high)
+    level = level.clamp_(-_FARTHEST_LEVEL, _FARTHEST_LEVEL)
 
     from_last = (forecast.model - forecast.last) / usual_error
     from_linear = (forecast.model - forecast.linear)[:, horizons] / usual_error[:, horizons]

@@ -20,7 +20,7 @@ class MissingCovariateVariance(NamedTuple):
     variance: Tensor
 
     def widened(self, size: Tensor, series: Series, origins: Tensor) -> Tensor:
-        """The `size` (2, targets, horizons, batch) of each error, given the future at hand.
+        """Return the `size` (2, targets, horizons, batch) of each error, given the future at hand.
 
         A step that lacks a value adds the `variance`. A wild value may be false, and bears on every
         step: it adds the variance once for each squared standard deviation of its excess.

@@ -96,6 +96,7 @@ class Terms:
         gain: the same for the other terms, each on its own.
         per_step: (edges,) the inverse of each cause's typical step.
         sizes: how many terms the windows, the seasons, the clock, the paths and the bias have.
+        is_soft: whether the task has targets that do not read their own past.
     """
 
     wiring: Wiring
@@ -104,9 +105,12 @@ class Terms:
     gain: Tensor
     per_step: Tensor
     sizes: list[int]
+    is_soft: bool
 
     @classmethod
-    def of(cls, wiring: Wiring, lags: Lags, spreads: Spreads, clock_size: int) -> "Terms":
+    def of(
+        cls, wiring: Wiring, lags: Lags, spreads: Spreads, clock_size: int, is_soft: bool
+    ) -> "Terms":
         """Return the terms of a `wiring` that has one target. A flat column's are all zero."""
         cause = wiring.cause
         varies = spreads.change > 0
@@ -121,7 +125,7 @@ class Terms:
         ]
         sizes = [len(cause) * lags.length, *map(len, gains)]
         per_step = inverse(spreads.change[cause])
-        return cls(wiring, lags, basis, torch.cat(gains).double(), per_step, sizes)
+        return cls(wiring, lags, basis, torch.cat(gains).double(), per_step, sizes, is_soft)
 
     def values(self, inputs: Inputs) -> Tensor:
         """Return the design matrix of these `inputs`. Shape (terms, batch)."""
@@ -187,7 +191,7 @@ class Terms:
             by_edge = torch.where(is_own, 1, cause_width).double()
             by_term = by_edge.repeat_interleave(self.lags.length)
             priors.append(torch.cat([by_term, torch.ones_like(self.gain)]))
-        if not is_own.any():
+        if self.is_soft:
             by_entry = torch.full((self.lags.length,), _STEP_WIDTH, dtype=torch.float64)
             by_entry[-1] = 1
             priors.append(torch.cat([by_entry.repeat(len(is_own)), torch.ones_like(self.gain)]))
@@ -227,7 +231,8 @@ def regressions(
     series, own_wiring, channels = narrowed(parts[0].series, wiring, torch.tensor([target]))
     inputs_of_parts = [series.inputs(part.origins) for part in parts]
     spreads = spreads_of(inputs_of_parts[0], change[channels], series)
-    terms = Terms.of(own_wiring, series.lags, spreads, len(inputs_of_parts[0].clock))
+    is_soft = bool(wiring.loops.sum() < len(wiring.targets))
+    terms = Terms.of(own_wiring, series.lags, spreads, len(inputs_of_parts[0].clock), is_soft)
 
     found = []
     for part, inputs in zip(parts, inputs_of_parts, strict=True):

@@ -13,7 +13,8 @@ import torch
 
 from dualflow.budgets import BUDGETS
 from dualflow.data.angles import whole_turns
-from dualflow.data.windows.series import NEVER, Series
+from dualflow.data.windows.filling import NEVER
+from dualflow.data.windows.series import Series
 from dualflow.model.online.ledger import Ledger
 from dualflow.model.online.schedule import Schedule
 from dualflow.model.online.simple_forecasts import recent_mean, seasonal_mean, window_means

@@ -88,7 +88,7 @@ class OnlineState:
         sampled = self._sampled_before(series, wanted, model.miss_memory or None)
         for part in self.corrected(series, torch.from_numpy(np.union1d(wanted, sampled))):
             rows = part.origins.numpy()
-            sizes = part.widened(intervals.sizes(series, part.origins, part.forecast))
+            sizes = part.widened(intervals.sizes(series, part.origins, part.for_sizing))
             unsteered = offsets * sizes
             self._note_bounds(part, unsteered, _among(rows, sampled))
 
@@ -115,7 +115,9 @@ class OnlineState:
         noted = part.only(is_sampled)
         point = noted.forecast.model[:, self.probes]
         offsets = _at(offsets[:, :, self.probes], is_sampled)
-        below, above = onto_resting_values(noted.rests, point, offsets, offsets)
+        below, above = onto_resting_values(
+            self.model.training_ranges, noted.rests, self.probes, point, offsets, offsets
+        )
         hit_counts = torch.ones_like(point)
         if noted.variance is not None and not self.model.drift.labs:
             hit_counts *= noted.variance[:, self.probes] < 1  # an outage's wide bounds say little
@@ -134,7 +136,9 @@ class OnlineState:
             density = 1.0 if series.clock_steps is None else model.combination.schedule.density
             steered = offsets * intervals.factor(level, missed / density, seen / density)[:, None]
         point = part.forecast.model
-        below, above = onto_resting_values(part.rests, point, offsets, steered)
+        below, above = onto_resting_values(
+            model.training_ranges, part.rests, slice(None), point, offsets, steered
+        )
         lower, upper = (part.rests.clip(bound) for bound in (point + below, point + above))
         return Bounded(part.origins, part.forecast, lower, upper)
 

@@ -11,7 +11,7 @@ from dualflow.budgets import BUDGETS
 from dualflow.data.windows.samples import Samples
 from dualflow.data.windows.series import Series
 from dualflow.model.corrections.drift import Drift
-from dualflow.model.corrections.outage_correction import fit_corrections
+from dualflow.model.corrections.fitting import fit_outages, fit_sparse
 from dualflow.model.corrections.stack import Corrected, finished, mended
 from dualflow.model.intervals.conformal import Intervals, ShortPast
 from dualflow.model.intervals.error_size import ErrorSize
@@ -45,7 +45,9 @@ def calibrate(problem: Problem, is_final: bool) -> None:
     if model.drift.note:
         model.provenance.summary["Drift"] = model.drift.note
     _fit_centres(model, affordable(problem.train, 4 * _MOST_SAMPLES))
-    fit_corrections(model, problem.train.series, problem.train.rows | problem.val.rows)
+    series, seen = problem.train.series, problem.train.rows | problem.val.rows
+    model.outages = fit_outages(model, series, seen)
+    model.sparse = fit_sparse(model, series, seen, model.training_ranges.gap)
     model.intervals = _fit_intervals(problem)
 
 
@@ -151,7 +153,7 @@ class _Errors(NamedTuple):
             parts = (
                 mended(model, series, some) for some in origins.split(origins_at_a_time(model))
             )
-            made = [finished(model, series, part, torch.zeros(())) for part in parts]
+            made = [finished(model, series, part) for part in parts]
         errors = [
             series.errors(series.labels(part.origins, samples.rows), part.forecast.model)
             for part in made
@@ -163,6 +165,6 @@ class _Errors(NamedTuple):
         scaled = self.errors.clone()
         counts = [len(part.origins) for part in self.made]
         for part, errors in zip(self.made, scaled.split(counts, 2), strict=True):
-            below, above = part.widened(size(series, part.origins, part.forecast))
+            below, above = part.widened(size(series, part.origins, part.for_sizing))
             errors /= torch.where(errors < 0, below, above)
         return scaled

@@ -38,7 +38,7 @@ def to_format_3(record: Record) -> Record:
     }
     provenance = model["provenance"]
     provenance["inferred"] = provenance.pop("settled") | _column_facts(model)
-    model["conditioning"] |= {"rates": [], "still": [], "idle": {}, "frozen_after": {}}
+    model["conditioning"] |= {"rates": [], "rests": {}, "frozen_after": {}}
     del model["drift"]["bias"]  # the online combination takes its place
     provenance["inferred"]["hours"] = None
     _use_forward_slashes(record)

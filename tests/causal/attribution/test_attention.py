@@ -24,7 +24,8 @@ def test_the_summary_is_that_of_the_rows(tank_run):
 
 
 def test_contributions_are_centred_on_the_training_rows(tank_run):
-    rows = tank_run.contributions(split="train")
+    rows = tank_run.contributions(split="train").astype({"cause": str, "effect": str})
+    rows = rows.query("cause != effect")  # the own past also carries the online correction
     assert rows.groupby(["cause", "effect", "horizon"])["contribution"].mean().abs().max() < 1e-4
 
 

@@ -8,7 +8,7 @@ import torch
 from dualflow.api.training import read_problem
 from dualflow.config import load_config
 from dualflow.errors import DualFlowError
-from dualflow.model.training import learner, loop
+from dualflow.model.training import loop
 from tests.systems import edge_list, matrix, tank, train
 
 
