@@ -12,7 +12,7 @@ from dualflow.io.reading import Sources
 from dualflow.io.writing import write_table
 from dualflow.model.latest import first_needed_row
 from dualflow.model.online.state import OnlineState
-from dualflow.model.predict import joined, predict, predict_latest
+from dualflow.model.predict import counter_notes, joined, predict, predict_latest
 from dualflow.model.training.devices import plain_torch
 from dualflow.runs.folders import Location
 
@@ -48,7 +48,7 @@ class Forecasts(RunBase):
             forecasts = predict_latest(state, table, self.model.series(table), level)
         else:
             forecasts = joined(predict(self.model, table, self.model.series(table), level))
-            forecasts.attrs["notes"] = []
+            forecasts.attrs["notes"] = counter_notes(self.model)
         for note in forecasts.attrs["notes"]:
             log.warning("%s", note)
         if out is not None:

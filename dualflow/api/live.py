@@ -48,12 +48,18 @@ class Live:
         """Take in new `rows`, and return the forecasts from the latest origin.
 
         They may be late or repeated, and lack columns. A reading replaces an earlier one for its
-        time. Rows that are refused leave the earlier ones as they were.
+        time. Rows that cannot be read change nothing. The first few after a break are kept, but
+        raise a `DualFlowError` until there are enough for a forecast.
         """
         model = self._model
         samples = self._samples.with_rows(rows)
         table = samples.table()
         table.require_step(model.provenance.step)
+        if self._ends_with_strays(table):
+            time = table.frame.index[table.starts[-1]]
+            log.warning("Rows dated %s are dropped, since earlier ones go on arriving.", time)
+            samples = samples.before(time)
+            table = samples.table()
 
         # A forecast reads the known columns up to its horizon, so a change there reaches back.
         look_ahead = model.task.horizon if model.task.known else 0
@@ -63,6 +69,21 @@ class Live:
         self._warn(self.forecasts.attrs["notes"])
         self._drop_needless_rows()
         return self.forecasts
+
+    def _ends_with_strays(self, table: Table) -> bool:
+        """Return whether a few rows lie alone at the end, while the stretch before them grows.
+
+        They have a wrong date, and would otherwise block every forecast until then.
+        """
+        old, start = self._table, table.starts[-1]
+        if (
+            table.episodes
+            or not old.starts[-1]
+            or len(table.frame) - start >= self._model.task.span
+        ):
+            return False
+        is_the_same_end = table.frame.index[start:].equals(old.frame.index[old.starts[-1] :])
+        return bool(is_the_same_end and start > old.starts[-1])
 
     def _warn(self, notes: list[str]) -> None:
         """Log each kind of warning when it begins, and not again with every row."""
@@ -90,6 +111,6 @@ def _first_change(old: Table, new: Table) -> int:
         return 0
     before, after = old.frame.to_numpy()[:count], new.frame.to_numpy()[:count]
     differs = (before.view(np.int64) != after.view(np.int64)).any(1)  # by bits, so NaN equals NaN
-    differs |= old.frame.index.values[:count] != new.frame.index.values[:count]
+    differs |= old.frame.index[:count] != new.frame.index[:count]
     breaks = np.setxor1d(old.starts, new.starts)
     return int(np.r_[np.flatnonzero(differs)[:1], breaks, count].min())

@@ -96,8 +96,10 @@ class Readings:
         frozen = {}
         for some in (names[start : start + size] for start in range(0, len(names), size)):
             values = self.table.values(some)
-            repeats_twice = (values[:, 2:] == values[:, 1:-1]) & (values[:, 2:] == values[:, :-2])
-            for at in np.flatnonzero(repeats_twice.any(1)):
+            is_repeat = values[:, 1:] == values[:, :-1]
+            repeats_twice = is_repeat[:, 1:] & is_repeat[:, :-1]
+            repeats_four_times = repeats_twice[:, 2:] & repeats_twice[:, :-2]
+            for at in np.flatnonzero(repeats_four_times.any(1)):  # no tag freezes sooner
                 name = some[at]
                 limit = conditioning.limits.get(name, Limit())
                 rows = conditioning.frozen_after[name]

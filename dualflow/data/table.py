@@ -1,5 +1,6 @@
 """Readings on a regular grid of times."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import date, datetime
@@ -61,23 +62,33 @@ class Table:
         return self.step.total_seconds() if isinstance(self.step, pd.Timedelta) else self.step
 
     def clock_steps(self) -> np.ndarray | None:
-        """Return each row's time as a number of steps since 1970 or zero; None without times."""
-        index: Any = self.frame.index
-        if self.step is None:
+        """Return each row's time as a rough number of steps since 1970 or zero; None without times.
+
+        The step is cut to two digits, so that two estimates of an uneven one count alike.
+        """
+        if not (step := self.step_seconds):
             return None
         if isinstance(self.step, pd.Timedelta):
-            return index.asi8 // round(self.step / pd.Timedelta(1, index.unit))
-        return np.rint(index.to_numpy() / self.step).astype(np.int64)
+            times = self.frame.index.to_numpy("datetime64[us]").view(np.int64) / 1e6
+        else:
+            times = self.frame.index.to_numpy(float)
+        unit = 10.0 ** (math.floor(math.log10(step)) - 1)
+        rough_step = math.floor(step / unit + 1e-6) * unit
+        return np.floor(times / rough_step + 0.25).astype(np.int64)  # no round time is on an edge
 
     def values(self, names: Sequence[str], rows: slice = slice(None)) -> np.ndarray:
         """Return these columns, with NaN for any that is absent. Shape (names, rows)."""
         place = {name: at for at, name in enumerate(self.frame.columns.tolist())}
         present = [at for at, name in enumerate(names) if name in place]
         columns = [place[names[at]] for at in present]
-        if self.frame.size <= BUDGETS.chunk_cells:  # one block is quicker than pandas' indexing
-            found = self.frame.to_numpy().T[columns, rows]
+        frame = self.frame
+        if frame.size > BUDGETS.chunk_cells:
+            frame = frame.iloc[rows]
+            rows = slice(None)
+        if frame.size <= 4 * BUDGETS.chunk_cells:  # one block is quicker than pandas' indexing
+            found = frame.to_numpy().T[columns, rows]
         else:
-            found = self.frame.iloc[rows, columns].to_numpy().T
+            found = frame.iloc[:, columns].to_numpy().T
         if len(present) == len(names):
             return found
         values = np.full((len(names), found.shape[1]), np.nan)

@@ -9,6 +9,7 @@ import pandas as pd
 from dualflow.data.table import Table
 from dualflow.errors import DualFlowError
 from dualflow.io.columns.sheet_columns import SheetColumns
+from dualflow.io.columns.times import in_zone
 from dualflow.io.files.formats import FRAME
 from dualflow.io.options import Options
 from dualflow.io.plain import plain_samples, plain_table
@@ -65,11 +66,16 @@ class SampleLog:
             self.samples.loc[self.samples.index[start], name] = earlier.iloc[-1:].mean()
         self.samples = self.samples.iloc[start:]
 
+    def before(self, time: object) -> "SampleLog":
+        """Return a log without the samples from this time on."""
+        return replace(self, samples=self.samples[_times_of(self.samples.index) < time])
+
     def _joined(self, new: pd.DataFrame, is_timed: bool) -> "SampleLog":
         """Return a log with the `new` samples laid over these."""
         old = self.samples
         if not is_timed:
             new = _numbered_after(old, new)
+        new = self._in_the_configured_zone(new)
         if len(old):
             new = self._on_the_same_clock(new, is_timed)
             new = pd.concat([old, new])
@@ -77,6 +83,24 @@ class SampleLog:
             levels = list(range(new.index.nlevels))
             new = new.groupby(level=levels, sort=len(levels) == 1).last()
         return replace(self, samples=new, is_timed=is_timed)
+
+    def _in_the_configured_zone(self, new: pd.DataFrame) -> pd.DataFrame:
+        """Return the `new` samples on the clock of `data.timezone`, if that is set.
+
+        A time in the hour that comes twice is the second one if the first has another reading.
+        """
+        zone, times = self.options.timezone, _times_of(new.index)
+        if not (zone and isinstance(times, pd.DatetimeIndex)):
+            return new
+        first = in_zone(times, zone, np.zeros(len(times), int), FRAME)
+        if times.tz is not None or not len(self.samples):
+            return _at_times(new, first)
+        second = times.tz_localize(zone, ambiguous=np.zeros(len(times), bool))
+        if first.equals(second):
+            return _at_times(new, first)
+        held = self.samples.reindex(_at_times(new, first).index).to_numpy()
+        clashes = (abs(held - new.to_numpy()) > 0).any(1)
+        return _at_times(new, first.where(~clashes, second))
 
     def _on_the_same_clock(self, new: pd.DataFrame, is_timed: bool) -> pd.DataFrame:
         """Return the `new` samples in the zone of the earlier ones, whose kind they must be of."""
@@ -131,10 +155,14 @@ def _times_of(index: pd.Index) -> Any:
     return index.get_level_values(-1)
 
 
+def _at_times(samples: pd.DataFrame, times: pd.Index) -> pd.DataFrame:
+    """Return the samples with other times, in the same episodes."""
+    if samples.index.nlevels == 1:
+        return samples.set_axis(times)
+    return samples.set_axis(pd.MultiIndex.from_arrays([samples.index.get_level_values(0), times]))
+
+
 def _numbered_after(old: pd.DataFrame, new: pd.DataFrame) -> pd.DataFrame:
     """Return `new` rows without times, numbered on from the `old` ones."""
     start = _times_of(old.index).max() + 1 if len(old) else 0
-    numbers = pd.RangeIndex(start, start + len(new))
-    if new.index.nlevels == 1:
-        return new.set_axis(numbers)
-    return new.set_axis(pd.MultiIndex.from_arrays([new.index.get_level_values(0), numbers]))
+    return _at_times(new, pd.RangeIndex(start, start + len(new)))

@@ -96,8 +96,8 @@ class Model(CoreModel):
 
     @property
     def is_combined(self) -> bool:
-        """Whether forecasts are combined with simple ones. Estimates of the present are not."""
-        return self.task.horizon > 0 and self.combination.wait > 0
+        """Whether any target's labels arrive in service, so that the combination can learn."""
+        return self.combination.wait > 0
 
     @property
     def miss_memory(self) -> int:
@@ -113,10 +113,10 @@ class Model(CoreModel):
         """
         delay = max(channel.delay for channel in self.task.channels)
         frozen = max(self.conditioning.frozen_after.values(), default=0)
-        learned = self.drift.memory + self.combination.wait
+        learned = self.drift.memory
         read = ROUGHNESS_SPANS[-1]
         if self.is_combined:
-            learned = self.combination.memory
+            learned += self.combination.memory
             read = max(read, self.combination.reach)
         beyond_reach = max(0, read - self.task.lags.reach)
         return self.miss_memory + learned + beyond_reach + delay + frozen + _SPARE_ROWS

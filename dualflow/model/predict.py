@@ -12,7 +12,7 @@ from torch import Tensor
 from dualflow.data.angles import band_on_dial, dial_start
 from dualflow.data.table import Table
 from dualflow.data.windows.series import Series
-from dualflow.errors import DualFlowError
+from dualflow.errors import DualFlowError, listing
 from dualflow.model.corrections.limits import snap_to_limits
 from dualflow.model.forecast import bounded
 from dualflow.model.model import Model
@@ -44,8 +44,14 @@ def predict_latest(
     state.rewind(origin)  # it may have been asked about this origin before
     [part] = state.bounded(series, torch.tensor([origin]), level)
     forecasts = _frame(model, model.labelled(table), series, part)
-    forecasts.attrs["notes"] = input_warnings(model, series)
+    forecasts.attrs["notes"] = [*counter_notes(model), *input_warnings(model, series)]
     return forecasts
+
+
+def counter_notes(model: Model) -> list[str]:
+    """Return a sentence on any targets whose forecasts are rates and not counts."""
+    names = [name for name in model.task.targets if name in model.conditioning.rates]
+    return [f"Counters, forecast as their rise per row: {listing(names)}."] if names else []
 
 
 def _too_short(table: Table, series: Series, lacks: str) -> DualFlowError:

@@ -114,3 +114,23 @@ def test_refused_rows_change_nothing():
     with pytest.raises(DualFlowError, match="none of"):
         live.update(frame[990:].add_prefix("other_"))
     assert_same(live.update(frame[990:]), run.predict(frame, latest=True))
+
+
+def test_local_times_go_on_through_the_hour_that_comes_twice():
+    frame = tank(1500)
+    times = pd.date_range(end="2024-10-27 04:00", periods=1500, freq="10min", tz="Europe/Berlin")
+    frame.index = times.tz_localize(None)
+    run = train(frame[:600], data={"timezone": "Europe/Berlin"})
+    live = run.live(frame[:1475])
+    for row in range(1475, 1500):
+        found = live.update(frame[row - 1 : row + 1])
+        assert found["origin"].iloc[0] == times[row]
+    assert_same(found, run.predict(frame, latest=True))
+
+
+def test_a_row_with_a_wrong_date_does_not_stop_the_service():
+    run, frame = trained(), daily(1000, seed=8)
+    live = run.live(frame[:990])
+    with pytest.raises(DualFlowError, match="without a gap"):
+        live.update(frame[990:991].shift(365, freq="D"))
+    assert_same(live.update(frame[990:]), run.predict(frame, latest=True))

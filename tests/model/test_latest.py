@@ -18,9 +18,16 @@ def run():
         ("rain", slice(5, 9), np.nan, True),
         ("river", slice(100, None), np.nan, False),
         ("river", slice(100, None), 0.0, False),
+        ("river", slice(100, None), 51.0, False),
         ("outflow", slice(5, 9), -3.0, True),
     ],
-    ids=["an old gap", "a long outage", "a long shutdown", "a floor that was passed long ago"],
+    ids=[
+        "an old gap",
+        "a long outage",
+        "a long shutdown",
+        "a long freeze",
+        "a floor that was passed long ago",
+    ],
 )
 def test_only_rows_without_a_bearing_are_cut(run, column, rows, value, cut):
     series = tank(1500, seed=1)

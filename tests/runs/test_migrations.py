@@ -59,7 +59,10 @@ def test_format_1_checkpoints_still_give_their_forecasts(kind):
 def without_the_online_state(table, target):
     """The table without the figures that take in the online correction."""
     if "contribution" in table:  # it counts under the target's own past
-        table = table[table["cause"] != table.get("effect", target)].reset_index(drop=True)
+        is_own = (table["cause"] == table.get("effect", target)) | (
+            table["cause"] == "(correction)"
+        )
+        table = table[~is_own].reset_index(drop=True)
     corrected = ["rmse", "mae", "r2", "coverage", "interval_score", "rmse_healthy", "importance"]
     return table.drop(columns=[*corrected, "attention_used"], errors="ignore")
 

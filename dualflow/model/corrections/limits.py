@@ -40,18 +40,18 @@ def resting_values(
     """
     rows = origins.numpy()
     recent = slice(max(0, rows[0] - memory), rows[-1] + 1)
-    readings = series.own_readings[recent]
-    if series.upsets is not None:  # one of the two is NaN
-        readings = np.fmin(readings, series.upsets.numpy()[recent][:, series.own.numpy()])
-
+    readings = _arrived(ranges, series, recent)
     limits = np.empty((2, len(series.own), 1, len(rows)), np.float32)
     for side, sign in enumerate((-1, 1)):
         seen: np.ndarray = ranges.limits[0, side]
         firm: np.ndarray = ranges.limits[1, side]
         limits[side] = np.where(np.isinf(seen), firm, seen)[:, None, None]
-        has_passed = readings < seen - ROUNDING if sign < 0 else readings > seen + ROUNDING
-        for target in np.flatnonzero(has_passed.any(0) & ranges.is_read):
-            rows_since = run_length(~has_passed[:, target])[rows - recent.start]
+        if np.isinf(seen).all():
+            continue
+        extreme = (np.fmin if sign < 0 else np.fmax).reduce(readings)
+        for target in np.flatnonzero(sign * (extreme - seen) > ROUNDING):
+            has_passed = sign * (readings[:, target] - seen[target]) > ROUNDING
+            rows_since = run_length(~has_passed)[rows - recent.start]
             was_passed = (rows_since < memory) & (rows_since <= rows - recent.start)
             limits[side, target, 0, was_passed] = firm[target]
 
@@ -60,6 +60,19 @@ def resting_values(
     is_resting = stands_still | (last == floor) | (last == ceiling)
     idle = torch.from_numpy(ranges.idle)[:, None, None].expand_as(floor)
     return RestingValues(floor, ceiling, last.masked_fill(~is_resting, torch.nan), idle)
+
+
+def _arrived(ranges: TrainingRanges, series: Series, rows: slice) -> np.ndarray:
+    """Return each target's readings in the `rows` where they arrive, upset or not."""
+    if ranges.lab_delays:
+        sampled = np.arange(rows.start, rows.stop)[:, None] - [*ranges.lab_delays.values()]
+        labels = np.take_along_axis(series.readings.numpy(), sampled.clip(0), 0)
+        return np.where(sampled >= 0, labels, np.nan)
+    readings = series.own_readings[rows]
+    if series.upsets is None:
+        return readings
+    upsets = series.upsets.numpy()[rows][:, series.own.numpy()]
+    return np.fmin(readings, upsets)  # one of the two is NaN
 
 
 def onto_resting_values(

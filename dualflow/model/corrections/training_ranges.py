@@ -8,6 +8,7 @@ import numpy as np
 from dualflow.data.conditioning.recognised import Conditioning, Limit, Rest
 from dualflow.data.scaling import Scaling
 from dualflow.data.task import Task
+from dualflow.data.windows.filling import NEVER
 
 Bounds = Mapping[str, tuple[float | None, float | None]]
 
@@ -24,7 +25,7 @@ class TrainingRanges:
         limits: (2, 2, targets) those seen in training and the firm ones, each as floor and ceiling.
             They are standardised, and infinite for none. A firm limit replaces the other.
         limits_in_units: the same in the targets' own units.
-        is_read: (targets,) False for a soft sensor, whose own readings are hidden.
+        lab_delays: for each soft sensor, by its place, the rows until a label arrives, or `NEVER`.
         stands_still: (targets,) whether most readings repeat the one before.
         idle: (targets,) the standardised limit on which most readings sit; NaN for none.
         stays, returns: (targets, horizons) masks of the steps in `Rest.stays` and `Rest.returns`.
@@ -36,7 +37,7 @@ class TrainingRanges:
     heeded: np.ndarray
     limits: np.ndarray
     limits_in_units: np.ndarray
-    is_read: np.ndarray
+    lab_delays: dict[int, int]
     stands_still: np.ndarray
     idle: np.ndarray
     stays: np.ndarray
@@ -63,7 +64,9 @@ class TrainingRanges:
             heeded=(channels.spread[cause] > 0) | (cause == task.own_channels[effect]),
             limits=((limits - targets.mean) / targets.scale).astype(np.float32),
             limits_in_units=limits,
-            is_read=is_read,
+            lab_delays={
+                at: max(1, task.delays.get(name, NEVER)) for at, name in enumerate(task.hidden)
+            },
             stands_still=np.isin(task.targets, list(found.rests)) & is_read,
             idle=((idle - targets.mean) / targets.scale).astype(np.float32),
             stays=np.array([np.isin(task.steps, rest.stays) for rest in rests]),

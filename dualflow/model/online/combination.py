@@ -28,6 +28,8 @@ _MEAN_BLOCKS = 2  # over which the target's recent mean is taken
 PROFILE_CYCLES = 7  # of the shortest season: a week of days
 _ANCHORS = (0.0, 0.3, 1.0)  # the steps that are learned from, as shares of the horizon
 
+_FORECASTS, _REGRESSORS = range(2)  # the arrays of its ledger
+
 # These are in usual errors, and were chosen on the training and validation rows of ten data sets.
 _PENALTY = 0.5  # on a weight's square, against the mean squared error
 _RELATIVE_PENALTY = 0.01  # of a regressor's own mean square, which steadies it after a large change
@@ -92,11 +94,11 @@ class Combination:
         `last` (targets, 1, batch) is each last reading, or NaN where it is out of date.
         """
         point = point[:, self.anchors]
-        blank = np.zeros((len(ledger.arrays[1]), *point.shape), np.float32)
+        blank = np.zeros((len(ledger.arrays[_REGRESSORS]), *point.shape), np.float32)
         ledger.add(origins, point, blank)  # first, since each origin reads the errors of the others
         errors = self._errors(ledger, series)
         regressors = self._regressors(ledger, errors, series, origins, point, last, self.anchors)
-        ledger.arrays[1][..., -len(origins) :] = regressors
+        ledger.arrays[_REGRESSORS][..., -len(origins) :] = regressors
 
     def shift(
         self,
@@ -137,7 +139,7 @@ class Combination:
     def _errors(self, ledger: Ledger, series: Series) -> np.ndarray:
         """Return the errors of the ledger's forecasts; NaN without a sound label."""
         labels = series.sound_labels(torch.from_numpy(ledger.origins), self.anchors)
-        return series.errors(labels, torch.from_numpy(ledger.arrays[0])).numpy()
+        return series.errors(labels, torch.from_numpy(ledger.arrays[_FORECASTS])).numpy()
 
     def _regressors(
         self,
@@ -159,7 +161,7 @@ class Combination:
         simple = [last, recent_mean(readings, first, origins, _MEAN_BLOCKS * self.schedule.block)]
         simple += [seasonal_mean(readings, first, origins, steps, *each) for each in self._profiles]
 
-        regressors = np.empty((len(ledger.arrays[1]), *point.shape), np.float32)
+        regressors = np.empty((len(ledger.arrays[_REGRESSORS]), *point.shape), np.float32)
         constant, departures, biases = np.split(regressors, [1, 1 + len(simple)])
         constant[:] = self._usual[:, horizons]
         for departure, forecast in zip(departures, simple, strict=True):
@@ -198,7 +200,7 @@ class Combination:
         self, ledger: Ledger, errors: np.ndarray, series: Series, origins: np.ndarray
     ) -> np.ndarray:
         """Return the weights that the labels so far give. Shape (regressors, targets, batch)."""
-        regressors = ledger.arrays[1]
+        regressors = ledger.arrays[_REGRESSORS]
         usual = self._usual[:, self.anchors]
         scaled = errors / usual
         huber_root = np.sqrt(_HUBER / np.maximum(abs(scaled), _HUBER))

@@ -5,6 +5,7 @@ import torch
 
 from dualflow.data.windows.series import Series
 from dualflow.model.online.ledger import Ledger
+from dualflow.model.online.simple_forecasts import take_last
 
 _RECENT_SHARE, _RECENT_WEIGHT = 0.25, 5  # so the weights add up to twice the memory
 
@@ -38,7 +39,7 @@ def count_misses(
         lateness = lateness[:1]  # one search then serves all targets
     newest = origins - lateness[..., None]
     now, recent, old = (
-        np.take_along_axis(totals, ledger.origins.searchsorted(newest - age, "right")[None], 3)
+        take_last(totals, ledger.origins.searchsorted(newest - age, "right"))
         for age in (0, int(_RECENT_SHARE * memory), memory)
     )
     return (_RECENT_WEIGHT * (now - recent) + recent - old).sum(2)

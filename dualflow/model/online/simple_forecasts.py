@@ -12,10 +12,7 @@ def recent_mean(
 ) -> np.ndarray:
     """Return the mean of so many `rows` up to each of the sorted origins: (targets, 1, batch)."""
     starts = np.maximum(origins + 1 - rows, first[origins])
-    lowest = starts[0]
-    ends = origins + 1 - lowest
-    period = readings[lowest : origins[-1] + 1].T
-    return window_means(period, starts[None] - lowest, ends[None])[:, None]
+    return window_means(readings.T, starts, origins + 1)[:, None]
 
 
 def seasonal_mean(
@@ -49,13 +46,21 @@ def window_means(values: np.ndarray, starts: np.ndarray, ends: np.ndarray) -> np
 
     Blanks are left out, and the mean of none is NaN. The windows broadcast against the values.
     """
+    lowest = starts.min()
+    values = values[..., lowest : ends.max()]
     is_read = ~np.isnan(values)
     sums = np.zeros((2, *values.shape[:-1], values.shape[-1] + 1))
     np.cumsum(np.where(is_read, values, 0), -1, dtype=float, out=sums[0, ..., 1:])
     np.cumsum(is_read, -1, out=sums[1, ..., 1:])
-    before, after = (np.take_along_axis(sums, at[None], -1) for at in (starts, ends))
-    total, count = after - before
+    total, count = take_last(sums, ends - lowest) - take_last(sums, starts - lowest)
     return _ratio(total, count).astype(np.float32)
+
+
+def take_last(values: np.ndarray, places: np.ndarray) -> np.ndarray:
+    """Return `values` (2, ..., places) at some `places` (..., batch), which broadcast to them."""
+    if places.size == places.shape[-1]:  # the same places for all are much quicker to take
+        return values.take(places.ravel(), -1)
+    return np.take_along_axis(values, places[None], -1)
 
 
 def _ratio(total: np.ndarray, count: np.ndarray) -> np.ndarray:

@@ -36,8 +36,9 @@ class OnlineState:
     on them. So a new state and one that has been kept give the same answers.
 
     Attributes:
-        made: what the combination learns from.
-        bounds: what the misses are counted from.
+        made: what the combination learns from: at its anchors, the forecasts and the regressors.
+        bounds: what the misses are counted from: at the probes, the forecasts, the offsets of
+            their lower and upper bounds, and whether a hit counts.
         next_row: the first row that has not been passed yet.
     """
 
@@ -103,6 +104,8 @@ class OnlineState:
         rows = np.arange(max(self.next_row, wanted[0] - memory), wanted[-1] + 1)
         is_kept = wanted[wanted.searchsorted(rows)] - rows <= memory
         is_kept &= rows - series.first.numpy()[rows] >= series.span - 1
+        if not self.model.task.horizon:  # when its label arrives, the state is rewound to that row
+            is_kept &= ~np.isnan(series.readings.numpy()[rows]).all(1)
         if series.clock_steps is not None:
             is_kept &= self.model.combination.schedule.is_sampled(series.clock_steps[rows])
         return rows[is_kept]

@@ -83,9 +83,9 @@ def test_eval_equals_a_replay_that_reveals_each_value_when_it_arrives(plant, dat
 
 
 def test_the_memory_is_finite(plant, run):
-    frame, model = plant[0], run.model
+    frame, model = pd.concat([plant[0]] * 2, ignore_index=True), run.model
     tail = frame.tail(model.hindsight + model.task.lags.reach)
-    assert len(tail) < 0.6 * ROWS
+    assert len(tail) < 0.8 * len(frame)
     latest, whole = run.predict(tail, latest=True)[BOUNDS], run.predict(frame)[BOUNDS].tail(1)
     assert latest.to_numpy() == pytest.approx(whole.to_numpy(), abs=1e-4)
 
@@ -131,3 +131,12 @@ def test_the_correction_is_kept_and_contributions_still_add_up(plant, run, tmp_p
     total = model.network.constant + found.contributions.sum(0) + found.rest
     assert found.rest.abs().min() > 0.1
     assert total.numpy() == pytest.approx(found.forecast.model.numpy(), abs=1e-5)
+
+
+def test_a_step_below_zero_is_followed_though_training_showed_no_drift():
+    feed, heat, noise = np.random.default_rng(3).standard_normal((3, ROWS))
+    frame = pd.DataFrame({"feed": feed, "heat": heat, "lab": 6 + heat + 0.1 * noise})
+    run = soft_sensor(frame[:1000], delay={"lab": 2})
+    frame.loc[1100:, "lab"] -= 8
+    rows = run.predict(frame).query("time >= 1400")
+    assert (rows["prediction"] - rows["actual"]).abs().mean() < 0.3
