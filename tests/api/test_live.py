@@ -134,3 +134,13 @@ def test_a_row_with_a_wrong_date_does_not_stop_the_service():
     with pytest.raises(DualFlowError, match="without a gap"):
         live.update(frame[990:991].shift(365, freq="D"))
     assert_same(live.update(frame[990:]), run.predict(frame, latest=True))
+
+
+def test_rows_without_times_keep_their_numbers_at_a_long_horizon():
+    run, frame = trained(30, dated=False), tank(3600, seed=9, dated=False)
+    whole = run.predict(frame).tail(90).reset_index(drop=True)
+    live = run.live(frame[:3300])
+    for start in range(3300, 3600, 100):
+        found = live.update(frame[start : start + 100])
+    assert_same(found, whole)
+    assert_same(run.predict(frame, latest=True), whole)

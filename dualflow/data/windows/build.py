@@ -1,12 +1,14 @@
 """From prepared `Readings` to the `Series` that the forecaster reads."""
 
 import numpy as np
+import pandas as pd
 import torch
 
 from dualflow.budgets import BUDGETS
 from dualflow.data.angles import TURN
 from dualflow.data.readings import Readings
 from dualflow.data.scaling import Scaling
+from dualflow.data.table import Table
 from dualflow.data.task import Task
 from dualflow.data.time.clock import local_seconds
 from dualflow.data.windows.filling import fill_gaps
@@ -15,6 +17,9 @@ from dualflow.data.windows.series import PLAUSIBLE_RANGES, Series
 from dualflow.stats import gaps
 from dualflow.stats.lag_designs import delayed
 from dualflow.stats.runs import run_length
+
+# Without a clock the online state has to learn from every origin, which is too slow beyond this.
+_LONGEST_WITHOUT_CLOCK = 24
 
 
 def build_series(
@@ -79,8 +84,21 @@ def build_series(
         upsets=None if upset_values is None else torch.from_numpy(upset_values),
         frozen=is_frozen,
         unsound=_unsound_labels(upsets, frozen, upset_values, task),
-        clock_steps=table.clock_steps(),
+        clock_steps=_clock_steps(table, task),
     )
+
+
+def _clock_steps(table: Table, task: Task) -> np.ndarray | None:
+    """Return `Series.clock_steps`. At a long horizon, row numbers stand in for missing times."""
+    steps = table.clock_steps()
+    if steps is None and task.horizon > _LONGEST_WITHOUT_CLOCK:
+        return np.arange(len(table.frame)) + _first_number(table)
+    return steps
+
+
+def _first_number(table: Table) -> int:
+    index = table.frame.index
+    return int(index[0]) if pd.api.types.is_integer_dtype(index) else 0
 
 
 def _end_of_measurements(values: np.ndarray, known: list[int]) -> int:

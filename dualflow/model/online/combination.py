@@ -5,6 +5,7 @@ simple forecast lies from the model's (Granger and Ramanathan, 1984). While the 
 in training the weights stay near zero. After a change they move to whatever is right again.
 """
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -258,8 +259,11 @@ def _window_products(terms: torch.Tensor, places: np.ndarray) -> torch.Tensor:
     `terms` is (targets, entries, anchors, terms), and `places` are the bounds of `_windows` as
     numbers of entries. The entries between two neighbouring bounds are summed only once.
     """
-    cuts, cut_of = np.unique(places, return_inverse=True)
-    end, *starts = torch.from_numpy(cut_of.reshape(places.shape))
+    cuts = np.unique(places)
+    mean_length = math.ceil((cuts[-1] - cuts[0] + 1) / max(1, len(cuts) - 1))
+    if np.diff(cuts).max(initial=0) > 2 * mean_length:  # all pieces are padded to the longest
+        cuts = np.union1d(cuts, np.arange(cuts[0], cuts[-1], mean_length))
+    end, *starts = torch.from_numpy(cuts.searchsorted(places))
     entries = cuts[:-1, None] + np.arange(np.diff(cuts).max(initial=0))
     is_inside = torch.from_numpy(entries < cuts[1:, None])[..., None, None]
     pieces = terms[:, torch.from_numpy(entries.clip(max=terms.shape[1] - 1))] * is_inside
