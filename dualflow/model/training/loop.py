@@ -124,7 +124,7 @@ def new_learner(problem: Problem, floor: float, device: torch.device) -> Learner
     It binds only at long horizons, where neighbouring samples say nearly the same.
     """
     goals_per_sample = 2 * problem.model.network.scale.numel()
-    train = problem.train.thinned(max(_FEWEST_SAMPLES, 2 * BUDGETS.kept_cells // goals_per_sample))
+    train = problem.train.thinned(max(_FEWEST_SAMPLES, BUDGETS.kept_cells // goals_per_sample))
     problem = replace(problem, train=train)
     return Learner(problem, _goals(problem, floor), device)
 
