@@ -15,6 +15,7 @@ from dualflow.config.reading import NeedsKey
 from dualflow.data.inferred import InferredOptions
 from dualflow.data.time.calendar import Calendar
 from dualflow.data.time.dates import parse_dates, period_named
+from dualflow.data.time.grid import SECOND, ticks
 from dualflow.data.time.opening_hours import OpeningHours
 from dualflow.errors import DualFlowError
 
@@ -69,7 +70,7 @@ class Table:
         if not (step := self.step_seconds):
             return None
         if isinstance(self.step, pd.Timedelta):
-            times = self.frame.index.to_numpy("datetime64[us]").view(np.int64) / 1e6
+            times = ticks(self.frame.index) / SECOND
         else:
             times = self.frame.index.to_numpy(float)
         unit = 10.0 ** (math.floor(math.log10(step)) - 1)

@@ -28,3 +28,9 @@ def latch(begins: np.ndarray, lasts: np.ndarray) -> np.ndarray:
     """
     since_begin = run_length(~begins)
     return run_length(begins | lasts) > since_begin
+
+
+def held_within(mask: np.ndarray, places: int) -> np.ndarray:
+    """Return whether the mask held in any of the last `places`, the present one included."""
+    since = run_length(~mask)
+    return (since < places) & (since <= np.arange(mask.shape[-1]))

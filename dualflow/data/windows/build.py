@@ -16,7 +16,7 @@ from dualflow.data.windows.inputs import Backcast
 from dualflow.data.windows.series import PLAUSIBLE_RANGES, Series
 from dualflow.stats import gaps
 from dualflow.stats.lag_designs import delayed
-from dualflow.stats.runs import run_length
+from dualflow.stats.runs import held_within
 
 # Without a clock the online state has to learn from every origin, which is too slow beyond this.
 _LONGEST_WITHOUT_CLOCK = 24
@@ -168,8 +168,7 @@ def _unsound_labels(
         cause, effect = task.link_ends
         is_upset = ~np.isnan(upset_values)
         for channel in np.flatnonzero(is_upset.any(0)):
-            rows_since = run_length(~is_upset[:, channel])
-            is_in_view = (rows_since <= task.span + task.horizon) & (rows_since <= np.arange(rows))
+            is_in_view = held_within(is_upset[:, channel], task.span + task.horizon + 1)
             unsound[effect[cause == channel]] |= is_in_view
     return unsound.T.copy()
 

@@ -117,14 +117,19 @@ class Series:
             labels -= whole_turns(labels - last + whole_turns(last, turn), turn)
         return labels.permute(2, 0, 1)
 
-    def sound_labels(self, origins: Tensor, horizons: np.ndarray) -> Tensor:
-        """Return the `labels` at the places of some horizons, with NaN for the `unsound` ones."""
-        ahead, exists = (part.numpy() for part in self.ahead(origins, self.steps[horizons]))
+    def sound_errors(
+        self, origins: np.ndarray, horizons: np.ndarray, point: np.ndarray
+    ) -> np.ndarray:
+        """Return the errors of forecasts at the places of some horizons; NaN if `unsound`."""
+        rows = self.ahead(torch.from_numpy(origins), self.steps[horizons])
+        ahead, exists = (part.numpy() for part in rows)
         labels = self.readings.numpy()[ahead]
         labels[~exists] = np.nan
         if self.unsound is not None:
             labels[self.unsound[ahead]] = np.nan
-        return torch.from_numpy(labels).permute(2, 0, 1)
+        return self.errors(
+            torch.from_numpy(labels).permute(2, 0, 1), torch.from_numpy(point)
+        ).numpy()
 
     def errors(self, labels: Tensor, forecast: Tensor) -> Tensor:
         """Return `labels` − `forecast`; for an angle, the short way round."""

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from dualflow.data.windows.series import Series
 from dualflow.model.corrections.training_ranges import TrainingRanges
-from dualflow.stats.runs import run_length
+from dualflow.stats.runs import held_within
 
 ROUNDING = 1e-5  # standard deviations; more than float32 loses
 
@@ -51,8 +51,7 @@ def resting_values(
         extreme = (np.fmin if sign < 0 else np.fmax).reduce(readings)
         for target in np.flatnonzero(sign * (extreme - seen) > ROUNDING):
             has_passed = sign * (readings[:, target] - seen[target]) > ROUNDING
-            rows_since = run_length(~has_passed)[rows - recent.start]
-            was_passed = (rows_since < memory) & (rows_since <= rows - recent.start)
+            was_passed = held_within(has_passed, memory)[rows - recent.start]
             limits[side, target, 0, was_passed] = firm[target]
 
     floor, ceiling = torch.from_numpy(limits)

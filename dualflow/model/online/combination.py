@@ -76,6 +76,17 @@ class Combination:
         seasonal = [period * cycles for period, cycles in self._profiles]
         return max([_MEAN_BLOCKS * self.schedule.block, *seasonal])
 
+    def density(self, series: Series) -> float:
+        """Return the share of a series' origins that are sampled: all, if it has no clock."""
+        return 1.0 if series.clock_steps is None else self.schedule.density
+
+    def newest_labelled(self, origins: np.ndarray, horizons: np.ndarray) -> np.ndarray:
+        """Return the latest origin whose label each knows: (targets or 1, horizons, batch)."""
+        lateness = self.lateness[:, horizons, None]
+        if (lateness == lateness[:1]).all():
+            lateness = lateness[:1]  # one search then serves all targets
+        return origins - lateness
+
     def new_ledger(self) -> Ledger:
         """Return an empty ledger of the model's forecasts and the regressors, at the anchors."""
         targets, anchors = len(self.usual), len(self.anchors)
@@ -139,8 +150,7 @@ class Combination:
 
     def _errors(self, ledger: Ledger, series: Series) -> np.ndarray:
         """Return the errors of the ledger's forecasts; NaN without a sound label."""
-        labels = series.sound_labels(torch.from_numpy(ledger.origins), self.anchors)
-        return series.errors(labels, torch.from_numpy(ledger.arrays[_FORECASTS])).numpy()
+        return series.sound_errors(ledger.origins, self.anchors, ledger.arrays[_FORECASTS])
 
     def _regressors(
         self,
@@ -186,10 +196,7 @@ class Combination:
         blocks: int,
     ) -> np.ndarray:
         """Return the mean of the latest errors that are known at each origin, or 0 for none."""
-        lateness = self.lateness[:, self.anchors, None]
-        if (lateness == lateness[:1]).all():
-            lateness = lateness[:1]  # one search then serves all targets
-        newest = origins - lateness
+        newest = self.newest_labelled(origins, self.anchors)
         oldest = np.maximum(newest + 1 - blocks * self.schedule.block, first[origins])
         starts = ledger.origins.searchsorted(oldest)
         ends = ledger.origins.searchsorted(newest, "right").clip(starts)
@@ -243,7 +250,7 @@ class Combination:
         The sums are divided by the weight of a full memory, so a short one gives small weights. A
         simple forecast may only pull towards itself, which steadies the weights (Breiman, 1996).
         """
-        density = 1.0 if series.clock_steps is None else self.schedule.density
+        density = self.density(series)
         labels_per_block = self.schedule.block * density * len(self.anchors) / self.schedule.gap
         means = products / (labels_per_block * sum(weight * blocks for weight, blocks in _WINDOWS))
         gram, moment = means[..., :-1, :-1], means[..., :-1, -1]

@@ -2,7 +2,7 @@
 
 Neighbouring origins of a long horizon say nearly the same, so only some are sampled. Both that
 sample and the blocks in which it is forgotten go by the clock, and not by the place in a file.
-A table without times has no clock: every origin is then sampled, and begins a block of its own.
+Where a series has no clock, every origin is sampled, and begins a block of its own.
 """
 
 import math

@@ -75,9 +75,9 @@ class OnlineState:
             self.next_row = int(rows[-1]) + 1
 
             self.made.keep(rows[0] - combination.memory)
-            if len((noted := part.only(_among(rows, sampled))).origins):
+            if len((noted := part.only(np.isin(rows, sampled))).origins):
                 combination.note(self.made, series, *noted.as_arrays())
-            if len((part := part.only(_among(rows, wanted))).origins):
+            if len((part := part.only(np.isin(rows, wanted))).origins):
                 shift = combination.shift(self.made, series, *part.as_arrays())
                 yield finished(self.model, series, part, torch.from_numpy(shift))
 
@@ -91,9 +91,9 @@ class OnlineState:
             rows = part.origins.numpy()
             sizes = part.widened(intervals.sizes(series, part.origins, part.for_sizing))
             unsteered = offsets * sizes
-            self._note_bounds(part, unsteered, _among(rows, sampled))
+            self._note_bounds(part, unsteered, np.isin(rows, sampled))
 
-            is_wanted = _among(rows, wanted)
+            is_wanted = np.isin(rows, wanted)
             if is_wanted.any():
                 yield self._steered(series, part.only(is_wanted), _at(unsteered, is_wanted), level)
 
@@ -132,11 +132,9 @@ class OnlineState:
         model, intervals = self.model, self.model.intervals
         steered = offsets
         if intervals.memory:
-            lateness = model.combination.lateness[:, self.probes]
-            missed, seen = count_misses(
-                self.bounds, series, part.origins.numpy(), self.probes, lateness, intervals.memory
-            )
-            density = 1.0 if series.clock_steps is None else model.combination.schedule.density
+            newest = model.combination.newest_labelled(part.origins.numpy(), self.probes)
+            missed, seen = count_misses(self.bounds, series, self.probes, newest, intervals.memory)
+            density = model.combination.density(series)
             steered = offsets * intervals.factor(level, missed / density, seen / density)[:, None]
         point = part.forecast.model
         below, above = onto_resting_values(
@@ -149,11 +147,6 @@ class OnlineState:
 def origins_at_a_time(model: Model) -> int:
     """Return how many origins' forecasts fit the budget, with all that is made from them."""
     return max(_FEWEST_ORIGINS, BUDGETS.chunk_cells // 4 // model.network.scale.numel())
-
-
-def _among(rows: np.ndarray, others: np.ndarray) -> np.ndarray:
-    """Return a mask of the `rows` that are among the sorted `others`."""
-    return others.searchsorted(rows, "right") > others.searchsorted(rows)
 
 
 def _at(values: Tensor, mask: np.ndarray) -> Tensor:
